@@ -1,0 +1,5 @@
+//! The smallest useful guest.
+
+fn main() {
+    println!("hello");
+}

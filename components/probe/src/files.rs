@@ -1,0 +1,59 @@
+//! The steps that use files, through the standard library as any program would.
+
+use crate::number;
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    time::{Duration, UNIX_EPOCH},
+};
+
+pub fn run(step: &[&str]) -> io::Result<()> {
+    match *step {
+        ["read", path] => println!("{}", fs::read_to_string(path)?),
+        ["show", path] => _ = io::copy(&mut File::open(path)?, &mut io::stdout())?,
+        ["write", path, text] => fs::write(path, text)?,
+        ["save", path] => _ = io::copy(&mut io::stdin(), &mut File::create(path)?)?,
+        ["append", path, text] => File::options().append(true).open(path)?.write_all(text.as_bytes())?,
+        ["resize", path, bytes] => {
+            File::options().write(true).create(true).truncate(false).open(path)?.set_len(number(bytes))?
+        }
+        ["touch", path, seconds] => {
+            File::open(path)?.set_modified(UNIX_EPOCH + Duration::from_secs(number(seconds)))?
+        }
+        ["stat", path] => println!("{}", fs::metadata(path)?.len()),
+        ["mkdir", path] => fs::create_dir_all(path)?,
+        ["rm", path] => fs::remove_file(path)?,
+        ["rmdir", path] => fs::remove_dir(path)?,
+        ["rmtree", path] => fs::remove_dir_all(path)?,
+        ["mv", from, to] => fs::rename(from, to)?,
+        ["ln", from, to] => fs::hard_link(from, to)?,
+        #[expect(deprecated, reason = "its replacement is not stable for WASI")]
+        ["symlink", target, path] => fs::soft_link(target, path)?,
+        ["ls", path] => {
+            let names =
+                fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+            println!("{}", names.collect::<io::Result<Vec<_>>>()?.join(" "));
+        }
+        ["fill", path, mib] => {
+            let (mut file, block) = (File::create(path)?, vec![b'x'; 1 << 20]);
+            (0..number(mib)).try_for_each(|_| file.write_all(&block))?;
+        }
+        ["many", dir, count, text] => {
+            (0..number(count)).try_for_each(|index| fs::write(format!("{dir}/{index}"), text))?
+        }
+        ["hold", path, count] => {
+            _ = (0..number(count)).map(|_| File::open(path)).collect::<io::Result<Vec<_>>>()?
+        }
+        ["interleave", dir, count] => {
+            let mut files = (0..number(count))
+                .map(|index| File::create(format!("{dir}/{index}")))
+                .collect::<io::Result<Vec<_>>>()?;
+            ["a", "b"]
+                .iter()
+                .try_for_each(|text| files.iter_mut().try_for_each(|file| file.write_all(text.as_bytes())))?;
+        }
+        ["increment", path] => fs::write(path, (number(&fs::read_to_string(path)?) + 1).to_string())?,
+        _ => panic!("unknown step {step:?}"),
+    }
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! Bytes as the log shows them: a length, a digest, and a preview or all of them.
+
+use crate::{digest, policy::Payloads};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::Serialize;
+use std::borrow::Cow;
+
+const PREVIEW_BYTES: usize = 64;
+
+#[derive(Serialize)]
+pub(crate) struct Payload<'a> {
+    len: u64,
+    sha256: String,
+    #[serde(flatten)]
+    shown: Shown<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Shown<'a> {
+    Preview(Cow<'a, str>),
+    Text(&'a str),
+    Base64(String),
+}
+
+/// A payload that arrives in pieces.
+#[derive(Clone)]
+pub(crate) struct PayloadBuilder {
+    len: u64,
+    hasher: digest::Sha256,
+    kept: Vec<u8>,
+    payloads: Payloads,
+}
+
+impl<'a> Payload<'a> {
+    pub(crate) fn of(bytes: &'a [u8], payloads: Payloads) -> Self {
+        Self { len: bytes.len() as u64, sha256: digest::sha256(bytes), shown: Shown::of(bytes, payloads) }
+    }
+}
+
+impl<'a> Shown<'a> {
+    fn of(bytes: &'a [u8], payloads: Payloads) -> Self {
+        match payloads {
+            Payloads::Digest => {
+                Self::Preview(String::from_utf8_lossy(&bytes[..bytes.len().min(PREVIEW_BYTES)]))
+            }
+            Payloads::Full => {
+                str::from_utf8(bytes).map_or_else(|_| Self::Base64(BASE64_STANDARD.encode(bytes)), Self::Text)
+            }
+        }
+    }
+}
+
+impl PayloadBuilder {
+    pub(crate) fn new(payloads: Payloads) -> Self {
+        Self { len: 0, hasher: digest::Sha256::default(), kept: Vec::new(), payloads }
+    }
+
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
+        self.len += bytes.len() as u64;
+        self.hasher.update(bytes);
+        let room = if self.payloads == Payloads::Full { usize::MAX } else { PREVIEW_BYTES - self.kept.len() };
+        self.kept.extend_from_slice(&bytes[..bytes.len().min(room)]);
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.len
+    }
+}
+
+impl Serialize for PayloadBuilder {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Payload {
+            len: self.len,
+            sha256: self.hasher.clone().hex(),
+            shown: Shown::of(&self.kept, self.payloads),
+        }
+        .serialize(serializer)
+    }
+}

@@ -1,0 +1,158 @@
+//! The sessions in the state directory: naming, finding, listing and pruning them.
+
+use super::AuditLog;
+use crate::{
+    Commit, Error, ErrorKind, Outcome, Result,
+    home::{self, Home},
+    text,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::{
+    fs,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+/// Crockford's base 32, whose order is the order of the numbers.
+const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
+const TIME_DIGITS: usize = 11;
+const RANDOM_DIGITS: usize = 9;
+
+/// One line of `wasmhost audit list`. It is read from the log without verifying it.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct SessionSummary {
+    /// The session's id.
+    pub session: String,
+    /// When it started, in RFC 3339.
+    pub time: Option<String>,
+    /// `run`, or what it did to the changes of `parent`: `apply`, `discard` or `recover`.
+    pub action: Option<String>,
+    /// The session that this one follows from.
+    pub parent: Option<String>,
+    /// The name of its program.
+    pub program: Option<String>,
+    /// What caused it, in the caller's words.
+    pub trigger: Option<String>,
+    /// `None` while it runs, and if its log is unsealed.
+    pub outcome: Option<Outcome>,
+    /// Whether it is still running.
+    pub running: bool,
+    /// The guest's exit code.
+    pub exit_code: Option<i32>,
+    /// How many distinct things were refused.
+    pub denials: u64,
+    /// How many paths it changed.
+    pub changes: u64,
+    /// What became of the changes when it ended.
+    pub commit: Option<Commit>,
+    /// Whether its changes are waiting now to be applied or discarded.
+    pub held: bool,
+}
+
+/// Microseconds since 1970, then 45 random bits. Ids sort in the order that sessions started.
+pub(crate) fn new_session_id() -> Result<String> {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    let now = micros(SystemTime::now());
+    let time = now.max(LAST.fetch_update(Relaxed, Relaxed, |last| Some(now.max(last + 1))).unwrap_or(0) + 1);
+    let random = getrandom::u64()
+        .map_err(|cause| Error::new(ErrorKind::Host, format!("the system gives no randomness: {cause}")))?;
+    Ok(digits(time, TIME_DIGITS) + &digits(random, RANDOM_DIGITS))
+}
+
+/// The id that `query` means: an id, a unique prefix of one, or `last`.
+pub(crate) fn find_session(home: &Home, query: &str) -> Result<String> {
+    let wanted = query.trim().to_ascii_lowercase();
+    if is_id(&wanted) && (home.sessions.join(&wanted).exists() || home.held.join(&wanted).exists()) {
+        return Ok(wanted);
+    }
+    let mut ids = all_ids(home)?;
+    if wanted == "last" {
+        return ids.pop().ok_or_else(|| {
+            Error::new(ErrorKind::Input, "there are no sessions yet")
+                .with_help("run one with `wasmhost exec`")
+        });
+    }
+    ids.retain(|id| !wanted.is_empty() && id.starts_with(&wanted));
+    match &ids[..] {
+        [only] => Ok(only.clone()),
+        [] => Err(Error::new(ErrorKind::Input, format!("no session matches `{}`", text::inert(query)))
+            .with_help("give an id from `wasmhost audit list`, the start of one, or `last`")),
+        [.., a, b] => Err(Error::new(
+            ErrorKind::Input,
+            format!("`{wanted}` matches {} sessions, such as {a} and {b}", ids.len()),
+        )
+        .with_help("give more of the id")),
+    }
+}
+
+/// The newest `limit` sessions, and every older one whose changes are held, oldest first.
+pub(crate) fn list_sessions(home: &Home, limit: usize) -> Result<Vec<SessionSummary>> {
+    let (ids, held) = (all_ids(home)?, home::names_in(&home.held)?);
+    let first_recent = ids.len().saturating_sub(limit);
+    let shown = ids.into_iter().enumerate().filter(|(index, id)| *index >= first_recent || held.contains(id));
+    Ok(shown.map(|(_, id)| summarise(home, held.contains(&id), id)).collect())
+}
+
+/// Removes the logs of sessions that began more than `age` ago. Returns how many went.
+///
+/// A session that is running, or whose changes are held, stays.
+pub(crate) fn prune(home: &Home, age: Duration) -> Result<usize> {
+    let cutoff = digits(SystemTime::now().checked_sub(age).map_or(0, micros), TIME_DIGITS);
+    let mut removed = 0;
+    for id in home::names_in(&home.sessions)?.into_iter().filter(|id| is_id(id) && *id < cutoff) {
+        if AuditLog::of_session(home, &id).is_being_written() || home.held.join(&id).exists() {
+            continue;
+        }
+        let dir = home.sessions.join(id);
+        match fs::remove_dir_all(&dir) {
+            Ok(()) => removed += 1,
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {}
+            Err(cause) => return Err(Error::io(ErrorKind::Host, "remove", &dir, &cause)),
+        }
+    }
+    Ok(removed)
+}
+
+fn summarise(home: &Home, held: bool, session: String) -> SessionSummary {
+    let log = AuditLog::of_session(home, &session);
+    let (start, end) = (log.start_record().unwrap_or_default(), log.end_record().unwrap_or_default());
+    let text = |value: &Value| value.as_str().map(str::to_owned);
+    SessionSummary {
+        session,
+        time: text(&start["time"]),
+        action: text(&start["action"]),
+        parent: text(&start["parent"]),
+        program: text(&start["program"]["name"]),
+        trigger: text(&start["trigger"]),
+        outcome: Outcome::deserialize(&end["outcome"]).ok(),
+        running: end.is_null() && log.is_being_written(),
+        exit_code: i32::deserialize(&end["exit_code"]).ok(),
+        denials: end["denials"].as_u64().unwrap_or(0),
+        changes: end["changes"].as_u64().unwrap_or(0),
+        commit: Commit::deserialize(&end["commit"]).ok(),
+        held,
+    }
+}
+
+/// Sorted. Held changes count even if someone has deleted their log.
+fn all_ids(home: &Home) -> Result<Vec<String>> {
+    let mut ids = [home::names_in(&home.sessions)?, home::names_in(&home.held)?].concat();
+    ids.retain(|id| is_id(id));
+    ids.sort_unstable();
+    ids.dedup();
+    Ok(ids)
+}
+
+fn is_id(text: &str) -> bool {
+    text.len() == TIME_DIGITS + RANDOM_DIGITS && text.bytes().all(|byte| ALPHABET.contains(&byte))
+}
+
+fn digits(number: u64, count: usize) -> String {
+    (0..count).rev().map(|place| char::from(ALPHABET[(number >> (5 * place)) as usize % 32])).collect()
+}
+
+fn micros(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as u64)
+}

@@ -1,0 +1,218 @@
+//! What one session leaves behind: its log, and the denials and warnings for its report.
+
+use super::{FORMAT, LOG_FILE, SigningKey, writer::LogWriter};
+use crate::{
+    Denial, Result,
+    control::{Control, Stop, Stopped},
+    error::describe_io,
+    home::{self, Home},
+    policy::{Limit, units::rounded_size},
+    secrets::Secrets,
+};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use std::{
+    fs::File,
+    io,
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+/// The report keeps this many distinct denials, and as many warnings. The log has them all.
+const MAX_REPORTED: usize = 100;
+
+pub(crate) struct Trail {
+    dir: PathBuf,
+    control: Arc<Control>,
+    state: Mutex<State>,
+}
+
+struct State {
+    log: LogWriter,
+    calls: u64,
+    denials: Vec<Denial>,
+    denials_left_out: u64,
+    warnings: Vec<String>,
+}
+
+/// The `start` record.
+#[derive(Serialize)]
+pub(crate) struct Start<'a> {
+    pub(crate) session: &'a str,
+    pub(crate) parent: Option<&'a str>,
+    pub(crate) trigger: Option<&'a str>,
+    /// `run`, or what was done later to the changes of `parent`.
+    pub(crate) action: &'a str,
+    pub(crate) program: Option<serde_json::Value>,
+    pub(crate) policy: Option<&'a RawValue>,
+}
+
+impl Trail {
+    /// Creates the session's directory and log. The log stays locked while it is open.
+    pub(crate) fn start(home: &Home, start: &Start, secrets: Secrets, control: Arc<Control>) -> Result<Self> {
+        #[derive(Serialize)]
+        struct Stamped<'a> {
+            format: u64,
+            time: String,
+            wasmhost: &'static str,
+            #[serde(flatten)]
+            start: &'a Start<'a>,
+        }
+        let dir = home.sessions.join(start.session);
+        let create = || {
+            home::create_private_dir(&dir)?;
+            let file = File::options().write(true).create_new(true).mode(0o600).open(dir.join(LOG_FILE))?;
+            // Only so that others can tell a live session from a dead one.
+            _ = file.try_lock();
+            let mut log = LogWriter::new(file);
+            log.secrets = secrets;
+            let time = format!("{:.6}", jiff::Timestamp::now());
+            log.append(
+                0,
+                "start",
+                &members(&Stamped { format: FORMAT, time, wasmhost: env!("CARGO_PKG_VERSION"), start }),
+            )?;
+            Ok(log)
+        };
+        let log = create().map_err(|cause| home::unusable(&home.sessions, &cause))?;
+        let state = State { log, calls: 0, denials: Vec::new(), denials_left_out: 0, warnings: Vec::new() };
+        Ok(Self { dir, control, state: Mutex::new(state) })
+    }
+
+    pub(crate) fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub(crate) fn log_path(&self) -> PathBuf {
+        self.dir.join(LOG_FILE)
+    }
+
+    pub(crate) fn record_call(&self, ns: u64, members: &[u8]) -> Result<(), Stopped> {
+        let mut state = self.state.lock();
+        state.log.append(ns, "call", members).map_err(|cause| self.failed(&cause))?;
+        state.calls += 1;
+        self.admit(&state.log)
+    }
+
+    pub(crate) fn record(&self, kind: &str, fields: &impl Serialize) -> Result<(), Stopped> {
+        self.record_closing(kind, fields)?;
+        self.admit(&self.state.lock().log)
+    }
+
+    /// Records something that is about to happen outside, and returns once the system has the record.
+    pub(crate) fn announce(&self, kind: &str, fields: &impl Serialize) -> Result<(), Stopped> {
+        self.record(kind, fields)?;
+        self.flush()
+    }
+
+    /// For the records that close a session, which are written even past `limits.audit`.
+    pub(crate) fn record_closing(&self, kind: &str, fields: &impl Serialize) -> Result<(), Stopped> {
+        let members = members(fields);
+        self.state
+            .lock()
+            .log
+            .append(self.control.elapsed_ns(), kind, &members)
+            .map_err(|cause| self.failed(&cause))
+    }
+
+    pub(crate) fn deny(&self, mut denial: Denial) {
+        let secrets = self.secrets();
+        [&mut denial.target, &mut denial.reason]
+            .into_iter()
+            .chain(&mut denial.fix)
+            .for_each(|text| secrets.scrub_text(text));
+        tracing::info!(denied = denial.target, reason = denial.reason, "denial");
+        // If this fails, the session is stopped; the refusal holds either way.
+        _ = self.record(
+            "denial",
+            &serde_json::json!({ "target": denial.target, "reason": denial.reason, "fix": denial.fix }),
+        );
+        let mut state = self.state.lock();
+        match state
+            .denials
+            .iter()
+            .position(|known| known.target == denial.target && known.reason == denial.reason)
+        {
+            Some(index) => state.denials[index].count += 1,
+            None if state.denials.len() < MAX_REPORTED => state.denials.push(denial),
+            None => state.denials_left_out += 1,
+        }
+    }
+
+    /// Notes something that the operator can mend, but that did not end the session.
+    pub(crate) fn warn(&self, mut warning: String) {
+        let mut state = self.state.lock();
+        state.log.secrets.scrub_text(&mut warning);
+        if state.warnings.len() < MAX_REPORTED && !state.warnings.contains(&warning) {
+            state.warnings.push(warning);
+        }
+    }
+
+    pub(crate) fn secrets(&self) -> Secrets {
+        self.state.lock().log.secrets.clone()
+    }
+
+    pub(crate) fn flush(&self) -> Result<(), Stopped> {
+        self.state.lock().log.flush().map_err(|cause| self.failed(&cause))
+    }
+
+    pub(crate) fn sync(&self) -> Result<(), Stopped> {
+        self.state.lock().log.sync().map_err(|cause| self.failed(&cause))
+    }
+
+    pub(crate) fn has_buffered(&self) -> bool {
+        self.state.lock().log.has_buffered()
+    }
+
+    /// How much more the log may take.
+    pub(crate) fn room(&self) -> u64 {
+        self.control.limit(Limit::Audit).saturating_sub(self.state.lock().log.len())
+    }
+
+    pub(crate) fn calls(&self) -> u64 {
+        self.state.lock().calls
+    }
+
+    /// The denials and the warnings.
+    pub(crate) fn take_findings(&self) -> (Vec<Denial>, Vec<String>) {
+        let state = &mut *self.state.lock();
+        if state.denials_left_out > 0 {
+            state.warnings.push(format!("{} more denials are only in the audit log", state.denials_left_out));
+        }
+        (std::mem::take(&mut state.denials), std::mem::take(&mut state.warnings))
+    }
+
+    /// The error is a message for the report.
+    pub(crate) fn seal(&self, facts: &impl Serialize, key: &SigningKey) -> Result<(), String> {
+        self.state
+            .lock()
+            .log
+            .seal(self.control.elapsed_ns(), &members(facts), key)
+            .map_err(|cause| self.describe_failure(&cause))
+    }
+
+    fn admit(&self, log: &LogWriter) -> Result<(), Stopped> {
+        self.control.admit(Limit::Audit, log.len(), || {
+            format!("the audit log has reached {}", rounded_size(log.len()))
+        })
+    }
+
+    fn failed(&self, cause: &io::Error) -> Stopped {
+        self.control.stop(Stop::Failed(self.describe_failure(cause)))
+    }
+
+    fn describe_failure(&self, cause: &io::Error) -> String {
+        format!("cannot write the audit log {}: {}", self.log_path().display(), describe_io(cause))
+    }
+}
+
+/// The inside of the JSON object for `fields`.
+fn members(fields: &impl Serialize) -> Vec<u8> {
+    let mut json =
+        serde_json::to_vec(fields).expect("records hold only text, numbers and maps with text keys");
+    json.pop();
+    json.remove(0);
+    json
+}

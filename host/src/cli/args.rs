@@ -1,0 +1,143 @@
+//! The commands and their flags.
+
+use crate::policy::units::parse_duration;
+use clap::{Args, Parser, Subcommand};
+use std::{path::PathBuf, time::Duration};
+
+const EXEC_HELP: &str = "\
+Examples:
+  wasmhost exec tool.wasm --policy task.toml
+  wasmhost exec tool.wasm --policy task.toml --report report.json -- --verbose input.txt
+
+Exit status:
+  the guest's  it exited (it may choose one of those below: the report is authoritative)
+  124          a limit stopped it
+  125          wasmhost failed: a bad policy or program, an unwritable log, a conflict at commit
+  126          it was refused before it started
+  130, 143     it was interrupted or terminated
+  134          it trapped";
+
+/// Run untrusted WebAssembly with only what one TOML policy grants.
+#[derive(Parser)]
+#[command(
+    name = "wasmhost",
+    version,
+    after_help = "State and cache live in $WASMHOST_HOME, else in the platform's directories."
+)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub(super) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Run a program under a policy
+    #[command(after_help = EXEC_HELP)]
+    Exec(Exec),
+    /// Read, verify and prune the logs of sessions
+    #[command(subcommand)]
+    Audit(Audit),
+    /// Review, apply and discard the file changes of sessions
+    #[command(subcommand)]
+    Changes(Changes),
+}
+
+#[derive(Args)]
+pub(super) struct Exec {
+    /// A WASI 0.2 component or a WASI 0.1 module
+    pub(super) program: PathBuf,
+    /// What the program may do [default: nothing]
+    #[arg(long, short, value_name = "FILE")]
+    pub(super) policy: Option<PathBuf>,
+    /// Write the session's report here, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub(super) report: Option<PathBuf>,
+    /// What caused this run, for the log
+    #[arg(long, value_name = "TEXT")]
+    pub(super) trigger: Option<String>,
+    /// The program's arguments; put them after `--`
+    pub(super) args: Vec<String>,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Audit {
+    /// List recent sessions, and all whose changes are held
+    List {
+        /// How many recent sessions
+        #[arg(long, short = 'n', default_value_t = 50, value_name = "COUNT")]
+        limit: usize,
+        /// List every session
+        #[arg(long, conflicts_with = "limit")]
+        all: bool,
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show what a session did, as a timeline
+    Show {
+        /// An id, the start of one, `last`, or the path of a log
+        session: String,
+        /// Show every host call, with nothing folded
+        #[arg(long)]
+        all: bool,
+        /// Print the log's own records
+        #[arg(long, conflicts_with = "all")]
+        json: bool,
+    },
+    /// Check that a log is whole and unaltered; exits 1 if it is not
+    Verify {
+        /// An id, the start of one, `last`, or the path of a log
+        session: String,
+        /// The public key of the machine that wrote it [default: this machine's]
+        #[arg(long, value_name = "FILE")]
+        key: Option<PathBuf>,
+    },
+    /// Print the public key that verifies this machine's logs
+    Key,
+    /// Delete old logs, except those of running sessions and held changes
+    Prune {
+        /// Such as 12h or 90d
+        #[arg(long, default_value = "30d", value_name = "AGE", value_parser = parse_age)]
+        older_than: Duration,
+        /// Delete logs of any age
+        #[arg(long, conflicts_with = "older_than")]
+        all: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub(super) enum Changes {
+    /// Print a session's changes as a diff that `git apply` accepts
+    Show {
+        /// An id, the start of one, or `last`
+        session: String,
+        /// List the paths, without the diff
+        #[arg(long, visible_alias = "stat")]
+        summary: bool,
+        /// Print the held bytes of one file, named as the guest saw it
+        #[arg(long, value_name = "PATH", conflicts_with = "summary")]
+        file: Option<String>,
+    },
+    /// Apply held changes: all of them, or none
+    Apply {
+        /// An id, the start of one, or `last`
+        session: String,
+        /// Overwrite files that have changed since, losing those edits
+        #[arg(long)]
+        force: bool,
+    },
+    /// Delete held changes; their diff stays in the log
+    Discard {
+        /// An id, the start of one, or `last`
+        session: String,
+    },
+    /// Finish or undo commits that a crash interrupted
+    Recover,
+}
+
+fn parse_age(text: &str) -> Result<Duration, String> {
+    if text.trim_end_matches(char::is_alphabetic) == "0" {
+        return Ok(Duration::ZERO);
+    }
+    parse_duration(text).map_err(|invalid| format!("it {}; {}", invalid.problem, invalid.help))
+}

@@ -1,0 +1,172 @@
+//! `wasmhost exec`.
+
+use super::{args::Exec, console, status};
+use crate::{
+    Commit, Error, ErrorKind, Host, Outcome, Policy, Program, Report, Result, Task, program::Source, text,
+};
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+};
+
+/// The report has them all.
+const MAX_DENIALS_SHOWN: usize = 10;
+/// After a limit or a signal, a stderr that nobody reads must not keep the process alive.
+const STDERR_GRACE: Duration = Duration::from_millis(250);
+
+pub(super) async fn run(args: Exec) -> Result<u8> {
+    let policy = args.policy.as_ref().map(Policy::load).transpose()?.unwrap_or_default();
+    let source = Source::read(&args.program)?;
+    let host = Host::new()?;
+    // A program that is not pinned never reaches the compiler.
+    let program = match policy.grants().program.decide(&source.name, &source.sha256) {
+        Ok(()) => host.compile(source)?,
+        Err(denial) => Program::new(source, Err(denial)),
+    };
+    let report_file = args.report.as_deref().map(ReportFile::open).transpose()?;
+
+    let signalled = watch_signals()
+        .map_err(|cause| Error::new(ErrorKind::Host, format!("cannot listen for signals: {cause}")))?;
+    let mut cancel = signalled.clone();
+    let mut task = Task::new(&program, &policy)
+        .args(args.args)
+        .inherit_stdio()
+        .cancel_on(async move { cancel.changed().await });
+    task.protected.extend(args.report);
+    if let Some(trigger) = args.trigger {
+        task = task.trigger(trigger);
+    }
+    let report = host.run(task).await?;
+
+    let written = report_file.map(|file| file.write(&report)).transpose();
+    let messages = messages(&report);
+    if !messages.is_empty() {
+        let patience = if matches!(report.outcome, Outcome::Limit | Outcome::Cancelled) {
+            STDERR_GRACE
+        } else {
+            Duration::MAX
+        };
+        _ = tokio::time::timeout(patience, crate::blocking(move || messages.iter().for_each(console::say)))
+            .await;
+    }
+    written?;
+    Ok(exit_status(&report, *signalled.borrow()))
+}
+
+/// Holds the exit status for the first signal. A second one exits at once; a journal covers any commit.
+fn watch_signals() -> io::Result<watch::Receiver<u8>> {
+    let (sender, receiver) = watch::channel(0);
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let (mut signals, sender) = (signal(kind)?, sender.clone());
+        tokio::spawn(async move {
+            let status = 128 + kind.as_raw_value() as u8;
+            signals.recv().await;
+            sender.send_replace(status);
+            // `timeout` and the like signal the process and then its group, which is one request, not two.
+            _ = tokio::time::timeout(Duration::from_millis(500), async {
+                while signals.recv().await.is_some() {}
+            })
+            .await;
+            signals.recv().await;
+            std::process::exit(status.into());
+        });
+    }
+    Ok(receiver)
+}
+
+fn exit_status(report: &Report, signal_status: u8) -> u8 {
+    match report.outcome {
+        Outcome::Failed => status::FAILED,
+        _ if report.commit == Some(Commit::Conflict) => status::FAILED,
+        // A code such as 256 must not read as success.
+        Outcome::Exited => report.exit_code.map_or(1, |code| if code == 0 { 0 } else { (code as u8).max(1) }),
+        Outcome::Limit => status::LIMIT,
+        Outcome::Refused => status::REFUSED,
+        Outcome::Trapped => status::TRAPPED,
+        Outcome::Cancelled => signal_status,
+    }
+}
+
+/// What the user can act on. A session that went well has nothing to say.
+fn messages(report: &Report) -> Vec<String> {
+    let session = &report.session;
+    let shown = report.denials.iter().take(MAX_DENIALS_SHOWN).filter(|_| report.outcome != Outcome::Refused);
+    let mut messages: Vec<String> = shown.map(|denial| format!("denied {denial}")).collect();
+    if report.denials.len() > MAX_DENIALS_SHOWN {
+        messages.push(format!("for the other denials: wasmhost audit show {session}"));
+    }
+    messages.extend(report.warnings.iter().map(|warning| format!("warning: {}", text::inert(warning))));
+    messages.extend(report.message.iter().map(|message| match (report.outcome, report.limit) {
+        (_, Some(limit)) => {
+            format!("stopped: {message}\n  to allow more, raise `{limit}` under [limits] in the policy")
+        }
+        (Outcome::Trapped | Outcome::Refused, _) => format!("{}: {message}", report.outcome),
+        _ => message.clone(),
+    }));
+    let changes = text::count(report.changes.len(), "change");
+    match report.commit {
+        Some(Commit::Held | Commit::Conflict) => messages.push(format!(
+            "{changes} held, not applied\n  to read:    wasmhost changes show {session}\n  to apply:   wasmhost changes apply {session}\n  to discard: wasmhost changes discard {session}"
+        )),
+        Some(Commit::Discarded) if !report.changes.is_empty() => {
+            messages.push(format!("{changes} discarded, not applied\n  to read: wasmhost changes show {session}"));
+        }
+        _ => {}
+    }
+    messages
+}
+
+/// Opened before the session, so that a bad path is an error while nothing has happened yet.
+struct ReportFile {
+    file: File,
+    path: PathBuf,
+    /// It is ours and still empty, so it goes again if no session starts.
+    is_placeholder: bool,
+}
+
+impl ReportFile {
+    fn open(path: &Path) -> Result<Self> {
+        let is_placeholder = fs::symlink_metadata(path).is_err();
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .open(path)
+            .map_err(|cause| Self::failed(path, &cause))?;
+        Ok(Self { file, path: path.to_owned(), is_placeholder })
+    }
+
+    fn write(mut self, report: &Report) -> Result<()> {
+        self.is_placeholder = false;
+        let mut write = || {
+            // What the guest wrote to `/dev/stdout` has to stay.
+            if self.file.metadata()?.is_file()
+                && !["/dev/stdout", "/dev/stderr", "/dev/fd"]
+                    .iter()
+                    .any(|stream| self.path.starts_with(stream))
+            {
+                self.file.set_len(0)?;
+            }
+            self.file.write_all((serde_json::to_string_pretty(report)? + "\n").as_bytes())
+        };
+        write().map_err(|cause| Self::failed(&self.path, &cause))
+    }
+
+    fn failed(path: &Path, cause: &io::Error) -> Error {
+        Error::io(ErrorKind::Input, "write the report to", path, cause)
+            .with_help("give --report a file in a directory that you can write")
+    }
+}
+
+impl Drop for ReportFile {
+    fn drop(&mut self) {
+        if self.is_placeholder {
+            _ = fs::remove_file(&self.path);
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! The command line. It is not part of the library's API.
+
+mod args;
+mod audit;
+mod changes;
+mod console;
+mod exec;
+mod timeline;
+
+use crate::{Error, ErrorKind, Result};
+use args::{Cli, Command};
+use clap::Parser;
+use std::ffi::OsString;
+
+/// The exit statuses that are wasmhost's own.
+mod status {
+    pub(super) const UNVERIFIED: u8 = 1;
+    pub(super) const LIMIT: u8 = 124;
+    pub(super) const FAILED: u8 = 125;
+    pub(super) const REFUSED: u8 = 126;
+    pub(super) const TRAPPED: u8 = 134;
+}
+
+/// Runs the command, and returns its exit status.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            _ = usage.print();
+            return if usage.use_stderr() { status::FAILED } else { 0 };
+        }
+    };
+    run(cli.command).unwrap_or_else(|error| {
+        console::error(&error);
+        if matches!(error.kind(), ErrorKind::Unsealed | ErrorKind::Tampered) {
+            status::UNVERIFIED
+        } else {
+            status::FAILED
+        }
+    })
+}
+
+fn run(command: Command) -> Result<u8> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|cause| Error::new(ErrorKind::Host, format!("cannot start: {cause}")))?;
+    let status = runtime.block_on(async {
+        match command {
+            Command::Exec(args) => exec::run(args).await,
+            Command::Audit(command) => audit::run(command).map(|()| 0),
+            Command::Changes(command) => changes::run(command).await.map(|()| 0),
+        }
+    });
+    runtime.shutdown_background();
+    status
+}

@@ -1,0 +1,197 @@
+//! Comparing a plan with the real directories as they are now, and turning it into swaps.
+
+use super::{
+    disk::Disk,
+    journal::Swap,
+    links,
+    plan::{Bytes, Item, Plan},
+};
+use crate::{
+    entry::{Content, Kind, Stamp, Times},
+    policy::{fold_characters, split},
+};
+use rustix::fs::{Access, AtFlags};
+use std::{
+    collections::{HashMap, HashSet},
+    io,
+};
+
+/// What has to be done to the disk.
+#[derive(Default)]
+pub(super) struct Work<'a> {
+    /// One for each changed path whose parent stays. Whatever changes below it goes with it.
+    pub(super) swaps: Vec<Swap>,
+    /// Each entry to make, with the index of its swap. Parents come first.
+    pub(super) builds: Vec<(&'a Item, usize)>,
+    /// Directories that stay, and only get new times.
+    pub(super) touches: Vec<(String, Times)>,
+    /// Why the plan cannot be applied. Empty if it can.
+    pub(super) conflicts: Vec<String>,
+}
+
+struct Checker<'a> {
+    plan: &'a Plan,
+    disk: &'a Disk,
+    /// Overwrite files that have changed. It never lets a directory go with entries that the guest did not see.
+    force: bool,
+    /// Directories that the plan makes, and the swap that brings each in.
+    created: HashMap<&'a str, usize>,
+    removed: HashSet<&'a str>,
+    /// The folded paths that the plan deletes. Where case is ignored, one may be an added path's other spelling.
+    deleted_spellings: HashMap<String, Stamp>,
+    work: Work<'a>,
+}
+
+pub(super) fn check<'a>(plan: &'a Plan, disk: &'a Disk, force: bool) -> io::Result<Work<'a>> {
+    let deleted = plan.items.iter().filter(|item| item.edit.after.is_none());
+    let deleted_spellings = deleted
+        .filter_map(|item| Some((fold_characters(&item.edit.path).into_owned(), item.edit.before?)))
+        .collect();
+    let mut checker = Checker {
+        plan,
+        disk,
+        force,
+        created: HashMap::new(),
+        removed: HashSet::new(),
+        deleted_spellings,
+        work: Work::default(),
+    };
+    for item in &plan.items {
+        if let Some(why) = checker.check_item(item)? {
+            checker.work.conflicts.push(format!("{} {why}", item.guest_path));
+        }
+    }
+    Ok(checker.work)
+}
+
+impl<'a> Checker<'a> {
+    /// Adds the work for `item`, and returns its conflict if it has one.
+    fn check_item(&mut self, item: &'a Item) -> io::Result<Option<&'static str>> {
+        let (path, after) = (item.edit.path.as_str(), item.edit.after_kind());
+        let parent = split(path).0;
+        if let Some(&swap) = self.created.get(parent) {
+            self.add_build(item, swap);
+            return self.check_content(item);
+        }
+        let is_top = !self.removed.contains(parent);
+        let mut now =
+            if path == "/" { None } else { self.disk.stat(path)?.map(|metadata| Stamp::of(&metadata)) };
+        let is_respelled = |now: &Stamp| {
+            self.deleted_spellings
+                .get(&*fold_characters(path))
+                .is_some_and(|gone| gone.identity == now.identity)
+        };
+        if item.edit.before.is_none()
+            && now.as_ref().is_some_and(is_respelled)
+            && !self.is_spelled_so(path)?
+        {
+            now = None;
+        }
+        if after == Some(Kind::Dir) && now.is_some_and(|now| now.kind == Kind::Dir) {
+            self.work.touches.extend(
+                item.edit
+                    .after
+                    .iter()
+                    .filter(|entry| !entry.times.is_unset())
+                    .map(|entry| (path.to_owned(), entry.times)),
+            );
+            return Ok(None);
+        }
+        if after.is_some() && !(is_top && (parent == "/" || self.disk.kind(parent)? == Some(Kind::Dir))) {
+            return Ok(Some("would be in a directory that has gone"));
+        }
+        if is_top {
+            // Before comparing, so that the swap notices whatever happens after the comparison.
+            let old = now.map(|_| self.disk.fingerprint(path)).transpose()?.flatten();
+            self.work.swaps.push(Swap { path: path.to_owned(), old, new: after.map(|_| String::new()) });
+            if after.is_some() {
+                self.add_build(item, self.work.swaps.len() - 1);
+            }
+        }
+        Ok(self.check_target(item, now)?.or(self.check_content(item)?))
+    }
+
+    fn add_build(&mut self, item: &'a Item, swap: usize) {
+        if item.edit.after_kind() == Some(Kind::Dir) {
+            self.created.insert(&item.edit.path, swap);
+        }
+        self.work.builds.extend(item.edit.after.is_some().then_some((item, swap)));
+    }
+
+    /// Is what the item replaces or deletes still what the guest saw?
+    fn check_target(&mut self, item: &'a Item, now: Option<Stamp>) -> io::Result<Option<&'static str>> {
+        let path = item.edit.path.as_str();
+        let why = match (item.edit.before, now) {
+            (None, None) => return Ok(None),
+            (Some(Stamp { kind: Kind::Dir, .. }), Some(Stamp { kind: Kind::Dir, .. })) => {
+                self.removed.insert(path);
+                return self.check_removed_dir(path);
+            }
+            (_, Some(Stamp { kind: Kind::Dir | Kind::Special, .. })) => {
+                return Ok(Some("is now a directory or a special file"));
+            }
+            (Some(before), Some(now))
+                if self.is_same(path, before, now, item.before_sha256.as_deref())? =>
+            {
+                return Ok(None);
+            }
+            (Some(before), Some(_)) if !before.appeared => "has changed since the guest first touched it",
+            (_, Some(_)) => "has been created by someone else",
+            (Some(_), None) => "has been deleted by someone else",
+        };
+        Ok((!self.force).then_some(why))
+    }
+
+    fn check_removed_dir(&self, path: &str) -> io::Result<Option<&'static str>> {
+        let children = self.disk.children(path)?;
+        if !children.iter().all(|child| self.plan.find(child).is_some_and(|item| item.edit.before.is_some()))
+        {
+            return Ok(Some("holds entries that the guest never saw"));
+        }
+        // It is only renamed at first, which would succeed even if it could then not be emptied.
+        if !children.is_empty() {
+            self.disk.at(path, |dir, name| {
+                Ok(rustix::fs::accessat(dir, name, Access::WRITE_OK, AtFlags::empty())?)
+            })?;
+        }
+        Ok(None)
+    }
+
+    /// Is what the item puts in place still what was recorded, and still safe?
+    fn check_content(&self, item: &Item) -> io::Result<Option<&'static str>> {
+        Ok(match item.edit.after.as_ref().map(|entry| (&entry.content, &entry.source)) {
+            Some((Content::Link(_), _)) => links::leaves_its_grant(self.plan, self.disk, item)?
+                .then_some("is a link that would lead out of its grant"),
+            Some((Content::Unchanged, Some(source))) => {
+                match self.disk.stat(&source.path)?.map(|metadata| Stamp::of(&metadata)) {
+                    Some(now)
+                        if now.kind == Kind::File
+                            && (self.force
+                                || self.is_same(
+                                    &source.path,
+                                    source.stamp,
+                                    now,
+                                    item.after_sha256.as_deref(),
+                                )?) =>
+                    {
+                        None
+                    }
+                    _ => Some("was moved or linked from a file that has changed since"),
+                }
+            }
+            _ => None,
+        })
+    }
+
+    /// The same bytes count as unchanged, so that undoing an outside edit ends the conflict.
+    fn is_same(&self, path: &str, then: Stamp, now: Stamp, sha256: Option<&str>) -> io::Result<bool> {
+        if then == now || then.kind != now.kind || sha256.is_none() {
+            return Ok(then == now);
+        }
+        Ok(Bytes::real(self.disk, path)?.map(Bytes::sha256).transpose()?.as_deref() == sha256)
+    }
+
+    fn is_spelled_so(&self, path: &str) -> io::Result<bool> {
+        Ok(self.disk.children(split(path).0)?.contains(path))
+    }
+}

@@ -1,0 +1,138 @@
+//! One file's change, in the form that `git apply` reads.
+
+use super::binary_patch;
+use crate::text::is_active;
+use similar::{Algorithm, DiffTag};
+use std::{io::Write, ops::Range, time::Instant};
+
+const CONTEXT_LINES: usize = 3;
+
+/// One version of a file.
+pub(super) struct Side {
+    pub(super) path: String,
+    pub(super) mode: Mode,
+    pub(super) bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    Plain = 0o100644,
+    Executable = 0o100755,
+    Link = 0o120000,
+}
+
+/// Past `deadline` the diff is still right, but may be longer than it need be.
+pub(super) fn write_diff(
+    out: &mut Vec<u8>,
+    old: Option<&Side>,
+    new: Option<&Side>,
+    deadline: Instant,
+) -> std::io::Result<()> {
+    let (Some(first), Some(last)) = (old.or(new), new.or(old)) else { return Ok(()) };
+    if (first.mode == Mode::Link) != (last.mode == Mode::Link) {
+        write_diff(out, old, None, deadline)?;
+        return write_diff(out, None, new, deadline);
+    }
+    let (old_bytes, new_bytes) =
+        (old.map_or(&[][..], |side| &side.bytes), new.map_or(&[][..], |side| &side.bytes));
+    let is_renamed = first.path != last.path;
+    if old.is_some() && new.is_some() && old_bytes == new_bytes && first.mode == last.mode && !is_renamed {
+        return Ok(());
+    }
+    writeln!(out, "diff --git {} {}", quote("a/", &first.path), quote("b/", &last.path))?;
+    match (old, new) {
+        (None, _) => writeln!(out, "new file mode {:o}", last.mode as u32)?,
+        (_, None) => writeln!(out, "deleted file mode {:o}", first.mode as u32)?,
+        _ if first.mode != last.mode => {
+            writeln!(out, "old mode {:o}\nnew mode {:o}", first.mode as u32, last.mode as u32)?
+        }
+        _ => {}
+    }
+    if is_renamed {
+        writeln!(out, "rename from {}\nrename to {}", quote("", &first.path), quote("", &last.path))?;
+    }
+    if old_bytes == new_bytes {
+        return Ok(());
+    }
+    if old_bytes.contains(&0) || new_bytes.contains(&0) {
+        return binary_patch::write(out, old.map(|side| &side.bytes[..]), new.map(|side| &side.bytes[..]));
+    }
+    for (marker, prefix, side) in [("---", "a/", old), ("+++", "b/", new)] {
+        match side {
+            // The tab tells `patch` where a name with spaces ends.
+            Some(side) => writeln!(
+                out,
+                "{marker} {}{}",
+                quote(prefix, &side.path),
+                if side.path.contains(' ') { "\t" } else { "" }
+            )?,
+            None => writeln!(out, "{marker} /dev/null")?,
+        }
+    }
+    write_hunks(out, old_bytes, new_bytes, deadline)
+}
+
+fn write_hunks(out: &mut Vec<u8>, old: &[u8], new: &[u8], deadline: Instant) -> std::io::Result<()> {
+    // Not `similar`'s own lines, which also end at a lone carriage return where git's do not.
+    let [old, new]: [Vec<&[u8]>; 2] =
+        [old, new].map(|bytes| bytes.split_inclusive(|byte| *byte == b'\n').collect());
+    let ops = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
+    // Counted here, because the positions in `ops` are not always exact for the side that an op leaves alone.
+    let mut shift = 0;
+    for hunk in similar::group_diff_ops(ops, CONTEXT_LINES) {
+        let old_start =
+            hunk.iter().find(|op| !op.old_range().is_empty()).map_or(0, |op| op.old_range().start);
+        let old_len: usize = hunk.iter().map(|op| op.old_range().len()).sum();
+        let new_len: usize = hunk.iter().map(|op| op.new_range().len()).sum();
+        writeln!(
+            out,
+            "@@ -{} +{} @@",
+            position(old_start, old_len),
+            position(old_start.saturating_add_signed(shift), new_len)
+        )?;
+        shift += new_len as isize - old_len as isize;
+        for op in hunk {
+            if op.tag() == DiffTag::Equal {
+                write_lines(out, b' ', &old, op.old_range());
+            } else {
+                write_lines(out, b'-', &old, op.old_range());
+                write_lines(out, b'+', &new, op.new_range());
+            }
+        }
+    }
+    Ok(())
+}
+
+fn position(start: usize, lines: usize) -> String {
+    match lines {
+        0 => format!("{start},0"),
+        1 => (start + 1).to_string(),
+        _ => format!("{},{lines}", start + 1),
+    }
+}
+
+fn write_lines(out: &mut Vec<u8>, marker: u8, lines: &[&[u8]], range: Range<usize>) {
+    for line in range.map(|index| lines[index]) {
+        out.push(marker);
+        out.extend_from_slice(line);
+        if !line.ends_with(b"\n") {
+            out.extend_from_slice(b"\n\\ No newline at end of file\n");
+        }
+    }
+}
+
+/// A path as git writes it: in quotes, with octal escapes, if it could be taken for anything else.
+pub(super) fn quote(prefix: &str, path: &str) -> String {
+    let is_special = |c: char| is_active(c) || matches!(c, '"' | '\\');
+    if !path.contains(is_special) && path.trim() == path {
+        return format!("{prefix}{path}");
+    }
+    let escape = |c: char| {
+        if is_special(c) {
+            c.to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect()
+        } else {
+            c.to_string()
+        }
+    };
+    format!("\"{prefix}{}\"", path.chars().map(escape).collect::<String>())
+}

@@ -1,0 +1,235 @@
+//! The real filesystem, addressed by real path and never through a link.
+
+use crate::{
+    digest::Sha256,
+    entry::{Kind, Stamp, Times, Timestamp},
+    error::describe_io,
+    nofollow,
+    policy::{join, split},
+};
+use cap_std::{
+    ambient_authority,
+    fs::{Dir, Metadata, MetadataExt},
+};
+use rustix::{
+    fs::{AtFlags, RenameFlags, Timespec, Timestamps},
+    io::Errno,
+};
+use std::{
+    cell::RefCell,
+    collections::{BTreeSet, HashSet},
+    fs::File,
+    io,
+    rc::Rc,
+};
+
+/// Up to this many entries are synced one by one. Past it, syncing their whole filesystem is quicker.
+pub(super) const FEW: usize = 128;
+
+pub(super) struct Disk {
+    top: Rc<Dir>,
+    /// Neighbours are handled together, so the last few directories save most walks from the top.
+    recent: RefCell<Vec<(String, Rc<Dir>)>>,
+    /// Runs before each step that changes something. Tests make it fail, or kill the process.
+    before_step: Box<dyn Fn() -> io::Result<()>>,
+}
+
+impl Disk {
+    pub(super) fn new() -> io::Result<Self> {
+        Self::with_hook(Box::new(|| Ok(())))
+    }
+
+    pub(super) fn with_hook(before_step: Box<dyn Fn() -> io::Result<()>>) -> io::Result<Self> {
+        Ok(Self {
+            top: Rc::new(Dir::open_ambient_dir("/", ambient_authority())?),
+            recent: RefCell::default(),
+            before_step,
+        })
+    }
+
+    /// Marks a point at which a commit can be interrupted.
+    pub(super) fn step(&self) -> io::Result<()> {
+        (self.before_step)()
+    }
+
+    /// Forgets open directories, after a wait in which someone may have moved them.
+    pub(super) fn refresh(&self) {
+        self.recent.borrow_mut().clear();
+    }
+
+    pub(super) fn dir(&self, path: &str) -> io::Result<Rc<Dir>> {
+        let mut recent = self.recent.borrow_mut();
+        if let Some((_, dir)) = recent.iter().find(|(known, _)| known == path) {
+            return Ok(dir.clone());
+        }
+        let dir = Rc::new(nofollow::descend(&self.top, path)?);
+        recent.truncate(3);
+        recent.insert(0, (path.to_owned(), dir.clone()));
+        Ok(dir)
+    }
+
+    /// Runs `act` on the directory and name of `path`. An error names the path.
+    pub(super) fn at<T>(&self, path: &str, act: impl FnOnce(&Dir, &str) -> io::Result<T>) -> io::Result<T> {
+        let (dir, name) = split(path);
+        self.dir(dir)
+            .and_then(|dir| act(&dir, name))
+            .map_err(|cause| io::Error::new(cause.kind(), format!("{path}: {}", describe_io(&cause))))
+    }
+
+    /// As [`Self::at`], for something that changes the disk.
+    pub(super) fn change<T>(
+        &self,
+        path: &str,
+        act: impl FnOnce(&Dir, &str) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.step()?;
+        self.at(path, act)
+    }
+
+    /// `None` if there is no such entry, or something on the way to it is not a directory.
+    pub(super) fn stat(&self, path: &str) -> io::Result<Option<Metadata>> {
+        match self.dir(split(path).0).map_err(|cause| Errno::from_io_error(&cause)) {
+            Err(Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP)) => Ok(None),
+            _ => self.at(path, nofollow::stat),
+        }
+    }
+
+    pub(super) fn kind(&self, path: &str) -> io::Result<Option<Kind>> {
+        Ok(self.stat(path)?.map(|metadata| Kind::of(metadata.file_type())))
+    }
+
+    pub(super) fn open(&self, path: &str) -> io::Result<(File, Metadata)> {
+        self.at(path, nofollow::open_file)
+    }
+
+    pub(super) fn read_link(&self, path: &str) -> io::Result<String> {
+        self.at(path, |dir, name| {
+            nofollow::read_link(dir, name)?.ok_or_else(|| io::ErrorKind::InvalidData.into())
+        })
+    }
+
+    /// The paths in a directory, sorted.
+    pub(super) fn children(&self, path: &str) -> io::Result<BTreeSet<String>> {
+        self.at(path, |dir, name| {
+            nofollow::list(&nofollow::open_dir(dir, name)?)?
+                .map(|entry| Ok(join(path, &entry?.0.to_string_lossy())))
+                .collect()
+        })
+    }
+
+    /// A digest of the names, sizes and times at and below `path`, which renaming and linking leave alone.
+    pub(super) fn fingerprint(&self, path: &str) -> io::Result<Option<String>> {
+        let mut digest = Sha256::default();
+        let mut pending = vec![path.to_owned()];
+        while let Some(next) = pending.pop() {
+            let stamp = self.stat(&next)?.map(|metadata| Stamp::of(&metadata));
+            let facts = match stamp {
+                None if next == path => return Ok(None),
+                Some(Stamp { kind: Kind::Dir, .. }) => {
+                    pending.extend(self.children(&next)?);
+                    None
+                }
+                other => other.map(|stamp| (stamp.kind, stamp.size, stamp.modified)),
+            };
+            serde_json::to_writer(&mut digest, &(&next[path.len()..], facts))?;
+        }
+        Ok(Some(digest.hex()[..32].to_owned()))
+    }
+
+    /// Renames within one directory, over whatever has the new name.
+    pub(super) fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.forget_below(&[from, to]);
+        self.change(to, |dir, name| Ok(rustix::fs::renameat(dir, split(from).1, dir, name)?))
+    }
+
+    /// Renames within one directory, to a name that must be free.
+    pub(super) fn rename_to_free(&self, from: &str, to: &str) -> io::Result<()> {
+        self.forget_below(&[from, to]);
+        self.change(to, |dir, name| {
+            match rustix::fs::renameat_with(dir, split(from).1, dir, name, RenameFlags::NOREPLACE) {
+                // Not every filesystem has the flag.
+                Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if nofollow::stat(dir, name)?.is_none() => {
+                    Ok(rustix::fs::renameat(dir, split(from).1, dir, name)?)
+                }
+                Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Err(Errno::EXIST.into()),
+                other => Ok(other?),
+            }
+        })
+    }
+
+    /// Returns false where the filesystem has no hard links, or none between these two places.
+    pub(super) fn try_link(&self, existing: &str, new: &str) -> io::Result<bool> {
+        let (from, from_name) = (self.dir(split(existing).0)?, split(existing).1);
+        self.change(new, |dir, name| {
+            match rustix::fs::linkat(&*from, from_name, dir, name, AtFlags::empty()) {
+                Err(Errno::XDEV | Errno::PERM | Errno::NOTSUP | Errno::NOSYS | Errno::MLINK) => Ok(false),
+                other => Ok(other.map(|()| true)?),
+            }
+        })
+    }
+
+    /// Removes `path` and all below it, if it exists.
+    pub(super) fn remove(&self, path: &str) -> io::Result<()> {
+        let kind = self.kind(path)?;
+        self.forget_below(&[path]);
+        match kind {
+            None => Ok(()),
+            Some(Kind::Dir) => self.change(path, |dir, name| dir.remove_dir_all(name)),
+            Some(_) => self.change(path, |dir, name| dir.remove_file(name)),
+        }
+    }
+
+    pub(super) fn set_times(&self, path: &str, times: Times) -> io::Result<()> {
+        let omit = Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_OMIT };
+        let spec = |time: Option<Timestamp>| {
+            time.map_or(omit, |Timestamp(seconds, nanos)| Timespec { tv_sec: seconds, tv_nsec: nanos.into() })
+        };
+        let both = Timestamps { last_access: spec(times.accessed), last_modification: spec(times.modified) };
+        if times.is_unset() {
+            Ok(())
+        } else {
+            self.change(path, |dir, name| {
+                Ok(rustix::fs::utimensat(dir, name, &both, AtFlags::SYMLINK_NOFOLLOW)?)
+            })
+        }
+    }
+
+    /// Puts the contents of `files`, and the entries of `dirs`, on the disk.
+    pub(super) fn sync<'a>(
+        &self,
+        files: &[String],
+        dirs: impl IntoIterator<Item = &'a str>,
+    ) -> io::Result<()> {
+        self.step()?;
+        let dirs: BTreeSet<&str> = dirs.into_iter().collect();
+        let mut one_by_one = files.len() + dirs.len() <= FEW;
+        let mut synced_devices = HashSet::new();
+        for path in dirs {
+            let dir = match self.dir(path) {
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
+                dir => dir?,
+            };
+            if !one_by_one && synced_devices.insert(dir.dir_metadata()?.dev()) {
+                one_by_one = !sync_filesystem(&nofollow::as_file(&dir)?)?;
+            }
+            if one_by_one {
+                nofollow::as_file(&dir)?.sync_all()?;
+            }
+        }
+        files.iter().filter(|_| one_by_one).try_for_each(|path| self.open(path)?.0.sync_all())
+    }
+
+    fn forget_below(&self, paths: &[&str]) {
+        self.recent
+            .borrow_mut()
+            .retain(|(known, _)| !paths.iter().any(|path| crate::policy::is_within(known, path)));
+    }
+}
+
+/// Returns false on a system that cannot sync one filesystem.
+pub(super) fn sync_filesystem(any_file: &File) -> io::Result<bool> {
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(any_file)?;
+    let _ = any_file;
+    Ok(cfg!(target_os = "linux"))
+}

@@ -1,0 +1,229 @@
+//! A session's edits with their digests: all that is needed to show them or apply them later.
+
+use super::disk::Disk;
+use crate::{
+    Change, ChangeKind, EntryType, digest,
+    entry::{Content, Edit, Kind, Stamp},
+    nofollow,
+    policy::{FileRules, split},
+};
+use cap_std::fs::Dir;
+use serde::{Deserialize, Serialize};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    fs::File,
+    io::{self, Read},
+};
+
+pub(super) const FORMAT: u64 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Plan {
+    format: u64,
+    pub(super) session: String,
+    pub(super) trigger: Option<String>,
+    /// Sorted by real path, so a directory comes before what is in it.
+    pub(super) items: Vec<Item>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Item {
+    #[serde(flatten)]
+    pub(super) edit: Edit,
+    pub(super) guest_path: String,
+    /// The real directory of the innermost grant that holds it.
+    pub(super) root: String,
+    /// Of a file's bytes or a link's target. Unknown if it had changed before the session ended.
+    pub(super) before_sha256: Option<String>,
+    pub(super) after_sha256: Option<String>,
+}
+
+/// A file's bytes or a link's target, ready to read.
+pub(super) enum Bytes {
+    File(File, cap_std::fs::Metadata),
+    Link(String),
+}
+
+impl Plan {
+    pub(super) fn new(
+        session: &str,
+        trigger: Option<&str>,
+        edits: Vec<Edit>,
+        rules: &FileRules,
+        disk: &Disk,
+        staged: &Dir,
+    ) -> io::Result<Self> {
+        let mut uses = HashMap::new();
+        let mut lends = HashSet::new();
+        for (edit, entry) in edits.iter().filter_map(|edit| Some((edit, edit.after.as_ref()?))) {
+            if let Content::Staged(blob) = entry.content {
+                *uses.entry(blob).or_insert(0) += 1;
+            }
+            lends.extend(
+                entry.source.iter().map(|source| source.path.clone()).filter(|path| *path != edit.path),
+            );
+        }
+        let mut blob_digests = HashMap::new();
+        let mut items = Vec::with_capacity(edits.len());
+        for edit in edits {
+            let item = Item::new(edit, rules, disk, staged, &mut blob_digests)?;
+            let is_rewrite_of_the_same = item.edit.after.as_ref().is_some_and(|entry| {
+                let is_alone = !matches!(entry.content, Content::Staged(blob) if uses[&blob] > 1)
+                    && !lends.contains(&item.edit.path);
+                is_alone
+                    && entry.times.is_unset()
+                    && entry.source.as_ref().is_none_or(|source| source.path == item.edit.path)
+            }) && item.edit.before_kind() == item.edit.after_kind()
+                && item.before_sha256.is_some()
+                && item.before_sha256 == item.after_sha256;
+            if !is_rewrite_of_the_same {
+                items.push(item);
+            }
+        }
+        Ok(Self { format: FORMAT, session: session.to_owned(), trigger: trigger.map(str::to_owned), items })
+    }
+
+    pub(super) fn find(&self, path: &str) -> Option<&Item> {
+        self.items
+            .binary_search_by(|item| item.edit.path.as_str().cmp(path))
+            .ok()
+            .map(|index| &self.items[index])
+    }
+
+    /// The directories to lock.
+    pub(super) fn roots(&self) -> BTreeSet<String> {
+        self.items.iter().map(|item| item.root.clone()).collect()
+    }
+
+    /// For each path that a file or link was renamed to, the item that it left.
+    pub(super) fn renames(&self) -> HashMap<&str, &Item> {
+        let mut claimed = HashSet::new();
+        let moved = self
+            .items
+            .iter()
+            .filter(|item| item.edit.before.is_none() && item.edit.after_kind() != Some(Kind::Dir));
+        let pairs = moved.filter_map(|item| {
+            Some((item.edit.path.as_str(), self.find(&item.edit.after.as_ref()?.source.as_ref()?.path)?))
+        });
+        pairs.filter(|(_, old)| old.edit.after.is_none() && claimed.insert(&old.edit.path)).collect()
+    }
+
+    /// Each item as a person sees it. A directory that is only added or deleted along with what is in it is left out.
+    pub(super) fn changes(&self) -> Vec<(&Item, Change)> {
+        let parents: HashSet<&str> = self.items.iter().map(|item| split(&item.edit.path).0).collect();
+        let renames = self.renames();
+        let describe = |item: &Item| {
+            let (kind, shown) = match (item.edit.before_kind(), item.edit.after_kind()) {
+                (None, after) => (ChangeKind::Added, after),
+                (before, None) => (ChangeKind::Deleted, before),
+                (_, after) => (ChangeKind::Modified, after),
+            };
+            let entry_type = match shown {
+                Some(Kind::Dir)
+                    if kind != ChangeKind::Modified && parents.contains(item.edit.path.as_str()) =>
+                {
+                    return None;
+                }
+                Some(Kind::Dir) => EntryType::Directory,
+                Some(Kind::Link) => EntryType::Link,
+                _ => EntryType::File,
+            };
+            let renamed_from = renames.get(item.edit.path.as_str()).map(|old| old.guest_path.clone());
+            Some(Change { path: item.guest_path.clone(), kind, entry_type, renamed_from })
+        };
+        self.items.iter().filter_map(|item| Some((item, describe(item)?))).collect()
+    }
+}
+
+impl Item {
+    fn new(
+        edit: Edit,
+        rules: &FileRules,
+        disk: &Disk,
+        staged: &Dir,
+        blob_digests: &mut HashMap<usize, String>,
+    ) -> io::Result<Self> {
+        let before_sha256 =
+            edit.before.map(|stamp| digest_if_unchanged(disk, &edit.path, stamp)).transpose()?.flatten();
+        let after_sha256 = match edit.after.as_ref().map(|entry| (&entry.content, &entry.source)) {
+            Some((Content::Link(target), _)) => Some(digest::sha256(target.as_bytes())),
+            Some((Content::Unchanged, Some(source))) => {
+                digest_if_unchanged(disk, &source.path, source.stamp)?
+            }
+            Some((Content::Staged(blob), _)) => {
+                if !blob_digests.contains_key(blob) {
+                    blob_digests.insert(*blob, digest::sha256_of(open_blob(staged, *blob)?.0)?);
+                }
+                blob_digests.get(blob).cloned()
+            }
+            _ => None,
+        };
+        let (guest_path, root) =
+            (rules.guest_path(None, &edit.path), rules.root_of(&edit.path).unwrap_or("/").to_owned());
+        Ok(Self { edit, guest_path, root, before_sha256, after_sha256 })
+    }
+
+    /// What the guest wants at this path. `None` for a directory, a deletion, or a moved file that has gone.
+    pub(super) fn after_bytes(&self, disk: &Disk, staged: &Dir) -> io::Result<Option<Bytes>> {
+        match self.edit.after.as_ref().map(|entry| (&entry.content, &entry.source)) {
+            Some((Content::Link(target), _)) => Ok(Some(Bytes::Link(target.clone()))),
+            Some((Content::Staged(blob), _)) => {
+                open_blob(staged, *blob).map(|(file, metadata)| Some(Bytes::File(file, metadata)))
+            }
+            Some((Content::Unchanged, Some(source))) => Bytes::real(disk, &source.path),
+            _ => Ok(None),
+        }
+    }
+}
+
+impl Bytes {
+    /// `None` unless `path` is a file or a link.
+    pub(super) fn real(disk: &Disk, path: &str) -> io::Result<Option<Self>> {
+        Ok(match disk.kind(path)? {
+            Some(Kind::File) => Some(disk.open(path).map(|(file, metadata)| Self::File(file, metadata))?),
+            Some(Kind::Link) => Some(Self::Link(disk.read_link(path)?)),
+            _ => None,
+        })
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        match self {
+            Self::File(_, metadata) => metadata.len(),
+            Self::Link(target) => target.len() as u64,
+        }
+    }
+
+    pub(super) fn read(self) -> io::Result<Vec<u8>> {
+        let length = self.len();
+        match self {
+            Self::File(file, _) => {
+                let mut bytes = Vec::with_capacity(length as usize);
+                file.take(length).read_to_end(&mut bytes)?;
+                Ok(bytes)
+            }
+            Self::Link(target) => Ok(target.into_bytes()),
+        }
+    }
+
+    pub(super) fn sha256(self) -> io::Result<String> {
+        match self {
+            Self::File(file, _) => digest::sha256_of(file),
+            Self::Link(target) => Ok(digest::sha256(target.as_bytes())),
+        }
+    }
+}
+
+pub(super) fn open_blob(staged: &Dir, blob: usize) -> io::Result<(File, cap_std::fs::Metadata)> {
+    nofollow::open_file(staged, &blob.to_string())
+}
+
+/// The digest of the real entry, if it is still what the guest first saw.
+fn digest_if_unchanged(disk: &Disk, path: &str, seen: Stamp) -> io::Result<Option<String>> {
+    let sha256 = match Bytes::real(disk, path) {
+        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => None,
+        bytes => bytes?.map(Bytes::sha256).transpose()?,
+    };
+    // Afterwards, so that a write during the reading is noticed too.
+    let is_unchanged = disk.stat(path)?.is_some_and(|metadata| Stamp::of(&metadata) == seen);
+    Ok(sha256.filter(|_| is_unchanged))
+}

@@ -1,0 +1,69 @@
+//! Reading the files that a user names, with errors that help.
+
+use crate::{Error, ErrorKind, Result, policy::units::exact_size, text};
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::Path,
+};
+
+/// Reads `path`, which holds a `what` ("policy"), and refuses more than `max_bytes` of it.
+pub(crate) fn read_bounded(path: &Path, what: &str, max_bytes: u64, kind: ErrorKind) -> Result<Vec<u8>> {
+    let failed = |cause: io::Error| {
+        let error = Error::io(kind, &format!("read the {what}"), path, &cause);
+        with_likely_name(error, path, &cause)
+    };
+    let file = File::open(path).map_err(failed)?;
+    let size = file.metadata().map_err(failed)?.len();
+    let mut bytes = Vec::new();
+    if size <= max_bytes {
+        bytes.reserve_exact(size as usize + 1);
+        // A pipe or a device reports no size.
+        file.take(max_bytes + 1).read_to_end(&mut bytes).map_err(failed)?;
+    }
+    if size.max(bytes.len() as u64) > max_bytes {
+        return Err(too_large(&path.display().to_string(), what, max_bytes, kind));
+    }
+    Ok(bytes)
+}
+
+pub(crate) fn too_large(name: &str, what: &str, max_bytes: u64, kind: ErrorKind) -> Error {
+    Error::new(kind, format!("{name} is larger than a {what} may be ({})", exact_size(max_bytes)))
+        .with_help(format!("check that this is the {what} that you meant"))
+}
+
+/// Adds "did you mean" to an error about a missing file that has a neighbour of nearly that name.
+pub(crate) fn with_likely_name(error: Error, path: &Path, cause: &io::Error) -> Error {
+    let likely = || {
+        let parent = path.parent()?;
+        let listing = fs::read_dir(if parent.as_os_str().is_empty() { Path::new(".") } else { parent });
+        let names: Vec<String> = listing
+            .ok()?
+            .take(10_000)
+            .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+            .collect();
+        let name = text::closest(path.file_name()?.to_str()?, names.iter().map(String::as_str))?;
+        Some(parent.join(name)).filter(|likely| likely != path)
+    };
+    match (cause.kind() == io::ErrorKind::NotFound).then(likely).flatten() {
+        Some(likely) => error.with_help(format!("did you mean {}?", likely.display())),
+        None => error,
+    }
+}
+
+/// Decodes text as editors save it: UTF-8 with or without a byte-order mark, or UTF-16 with one.
+/// The error is the number of the first line that is neither.
+pub(crate) fn decode_text(bytes: &[u8]) -> Result<String, usize> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = rest.as_chunks();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+        String::from_utf16(&units).ok().filter(|_| odd.is_empty()).ok_or(1)
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest)
+            .map(str::to_owned)
+            .map_err(|error| memchr::memchr_iter(b'\n', &rest[..error.valid_up_to()]).count() + 1),
+    }
+}

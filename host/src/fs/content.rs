@@ -1,0 +1,132 @@
+//! Reading and writing a file's bytes. The first write copies a real file into the staging directory.
+
+use super::{
+    FsError, FsResult, View,
+    tree::{Body, NodeId},
+};
+use crate::{
+    control::Stop,
+    entry::Times,
+    error::describe_io,
+    policy::{Limit, units::rounded_size},
+};
+use cap_std::fs::Metadata;
+use std::{fs::File, io, os::unix::fs::FileExt, sync::Arc};
+use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
+
+/// The most that one read returns, or one stream write takes.
+pub(super) const CHUNK_BYTES: usize = 64 << 10;
+
+impl View {
+    pub(super) fn read(&mut self, node: NodeId, offset: u64, length: u64) -> FsResult<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(length.min(CHUNK_BYTES as u64) as usize);
+        if length > 0 {
+            let file = self.handles.file(&self.tree, node)?;
+            rustix::io::pread(&*file, rustix::buffer::spare_capacity(&mut bytes), offset)
+                .map_err(io::Error::from)?;
+            bytes.truncate(length as usize);
+        }
+        Ok(bytes)
+    }
+
+    /// Writes all of `bytes` at `offset`, or at the end if there is none.
+    pub(super) fn write(&mut self, node: NodeId, offset: Option<u64>, bytes: &[u8]) -> FsResult<()> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let (file, size) = self.stage(node, u64::MAX)?;
+        let offset = offset.unwrap_or(size);
+        self.set_staged_size(node, size.max(offset.saturating_add(bytes.len() as u64)))?;
+        file.write_all_at(bytes, offset).map_err(|error| self.staging_failed(&error))?;
+        self.tree[node].touch();
+        Ok(())
+    }
+
+    pub(super) fn set_size(&mut self, node: NodeId, size: u64) -> FsResult<()> {
+        let (file, old_size) = self.stage(node, size)?;
+        if size != old_size {
+            self.set_staged_size(node, size)?;
+            file.set_len(size).map_err(|error| self.staging_failed(&error))?;
+        }
+        self.tree[node].touch();
+        Ok(())
+    }
+
+    /// Makes sure that `node` has a staged file, copying at most `keep_bytes` of the real one.
+    /// Returns that file and its size.
+    pub(super) fn stage(&mut self, node: NodeId, keep_bytes: u64) -> FsResult<(Arc<File>, u64)> {
+        if let Some(size) = self.tree[node].staged_size() {
+            return Ok((
+                self.handles.file(&self.tree, node).map_err(|error| self.staging_failed(&error))?,
+                size,
+            ));
+        }
+        let mut real = None;
+        if self.tree[node].origin.is_some() && keep_bytes > 0 {
+            let file = self.handles.file(&self.tree, node)?;
+            let metadata = Metadata::from_file(&file)?;
+            self.tree[node].times = self.tree[node].times.or(Times::of(&metadata));
+            real = Some((file, metadata.len().min(keep_bytes)));
+        }
+        let size = real.as_ref().map_or(0, |(_, size)| *size);
+        self.admit_staged(self.staged_bytes.saturating_add(size))?;
+        let staged = self.handles.create_staged(node).map_err(|error| self.staging_failed(&error))?;
+        if let Some((real, size)) = real {
+            self.copy(&real, &staged, size)?;
+        }
+        self.set_staged_size(node, size)?;
+        Ok((staged, size))
+    }
+
+    /// Gives back what `node` holds, as far as nothing uses it any more.
+    pub(super) fn release(&mut self, node: NodeId) {
+        if self.tree[node].opens > 0 {
+            return;
+        }
+        self.handles.close(node);
+        let unnamed_size = self.tree[node].staged_size().filter(|_| self.tree[node].links == 0);
+        if let Some(size) = unnamed_size
+            && self.handles.remove_staged(node).is_ok()
+        {
+            self.staged_bytes -= size;
+            self.tree[node].body = Body::File { staged_size: Some(0) };
+        }
+    }
+
+    fn copy(&self, real: &File, staged: &File, size: u64) -> FsResult<()> {
+        let mut buffer = vec![0; size.min(1 << 20) as usize];
+        let mut copied = 0;
+        while copied < size {
+            self.control.check()?;
+            let chunk = &mut buffer[..(size - copied).min(1 << 20) as usize];
+            let result = real.read_exact_at(chunk, copied).and_then(|()| staged.write_all_at(chunk, copied));
+            result.map_err(|error| self.staging_failed(&error))?;
+            copied += chunk.len() as u64;
+        }
+        Ok(())
+    }
+
+    /// Charges the logical size, so that a sparse file costs what it would cost to copy.
+    fn set_staged_size(&mut self, node: NodeId, size: u64) -> FsResult<()> {
+        let others = self.staged_bytes - self.tree[node].staged_size().unwrap_or(0);
+        self.admit_staged(others.saturating_add(size))?;
+        let total = others.checked_add(size).filter(|total| i64::try_from(*total).is_ok());
+        self.staged_bytes = total.ok_or(ErrorCode::FileTooLarge)?;
+        self.tree[node].body = Body::File { staged_size: Some(size) };
+        self.is_changed = true;
+        Ok(())
+    }
+
+    fn admit_staged(&self, total: u64) -> FsResult<()> {
+        Ok(self
+            .control
+            .admit(Limit::Disk, total, || format!("the guest's files would take {}", rounded_size(total)))?)
+    }
+
+    /// A guest might ignore the error and exit 0, and half a file would be committed.
+    fn staging_failed(&self, error: &io::Error) -> FsError {
+        self.control
+            .stop(Stop::Failed(format!("cannot stage the guest's files: {}", describe_io(error))))
+            .into()
+    }
+}

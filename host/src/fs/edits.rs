@@ -1,0 +1,85 @@
+//! The difference between the view and the real directories, path by path.
+
+use super::{
+    View,
+    tree::{Body, NodeId},
+};
+use crate::{
+    entry::{Content, Edit, Entry, Kind, Source},
+    policy::join,
+};
+use std::collections::BTreeMap;
+
+impl View {
+    pub(super) fn edits(&self) -> Vec<Edit> {
+        if !self.is_changed {
+            return Vec::new();
+        }
+        let mut paths: BTreeMap<String, (Option<NodeId>, Option<NodeId>)> = BTreeMap::new();
+        self.walk(
+            |dir| {
+                self.tree
+                    .dir(dir)
+                    .slots
+                    .values()
+                    .filter_map(|slot| Some((&*self.tree[slot.was?].origin.as_ref()?.name, slot.was?)))
+                    .collect()
+            },
+            |path, node| paths.entry(path).or_default().0 = Some(node),
+        );
+        self.walk(
+            |dir| self.tree.dir(dir).children().collect(),
+            |path, node| paths.entry(path).or_default().1 = Some(node),
+        );
+        paths.into_iter().filter_map(|(path, (was, now))| self.edit(path, was, now)).collect()
+    }
+
+    fn walk<'a>(
+        &'a self,
+        children: impl Fn(NodeId) -> Vec<(&'a str, NodeId)>,
+        mut visit: impl FnMut(String, NodeId),
+    ) {
+        let mut pending: Vec<_> =
+            self.tree.roots.iter().filter_map(|root| Some((self.tree.path(*root)?, *root))).collect();
+        while let Some((path, node)) = pending.pop() {
+            if self.tree[node].kind() == Kind::Dir {
+                pending.extend(children(node).into_iter().map(|(name, child)| (join(&path, name), child)));
+            }
+            visit(path, node);
+        }
+    }
+
+    fn edit(&self, path: String, was: Option<NodeId>, now: Option<NodeId>) -> Option<Edit> {
+        let before = was.and_then(|node| Some(self.tree[node].origin.as_ref()?.stamp));
+        if let Some(node) = now.map(|node| &self.tree[node]) {
+            // One directory in place of another is the same directory: only what is in it differs.
+            let stays_dir = node.kind() == Kind::Dir && before.is_some_and(|stamp| stamp.kind == Kind::Dir);
+            if (was == now || stays_dir) && node.staged_size().is_none() && node.pinned.is_unset() {
+                return None;
+            }
+        }
+        Some(Edit { path, before, after: now.map(|node| self.entry(node)) })
+    }
+
+    fn entry(&self, id: NodeId) -> Entry {
+        let node = &self.tree[id];
+        let content = match &node.body {
+            Body::Dir(_) => Content::Dir,
+            Body::Link(target) => Content::Link(target.clone()),
+            Body::File { staged_size: Some(_) } => Content::Staged(id),
+            Body::File { staged_size: None } | Body::Special => Content::Unchanged,
+        };
+        let source = self
+            .tree
+            .origin_path(id)
+            .zip(node.origin.as_ref())
+            .map(|(path, origin)| Source { path, stamp: origin.stamp });
+        // A file that was copied only to set its access time keeps the time that it was last modified.
+        let times = if node.pinned.is_unset() || content == Content::Dir {
+            node.pinned
+        } else {
+            node.pinned.or(node.times)
+        };
+        Entry { content, source, times }
+    }
+}

@@ -1,0 +1,91 @@
+//! Directory listings: the real entries and the guest's own, merged, without the hidden ones.
+
+use super::{Filesystem, FsResult, View, status::descriptor_type, tree::NodeId};
+use crate::{
+    entry::Kind,
+    nofollow,
+    policy::{Limit, join, units::rounded_size},
+};
+use wasmtime_wasi::p2::bindings::filesystem::types::DirectoryEntry;
+
+/// What the host spends on one listed name, beside its bytes.
+const BYTES_PER_ENTRY: u64 = 48;
+
+/// A directory as it was when the guest began to read it, sorted by name.
+pub(crate) struct Listing {
+    entries: std::vec::IntoIter<(String, Kind)>,
+    charged_bytes: u64,
+    fs: Filesystem,
+}
+
+/// The real entries of a directory that are not in the tree yet.
+#[derive(Default)]
+pub(super) struct Unseen {
+    pub(super) visible: Vec<(String, Kind)>,
+    /// Some are hidden, or have names that are not UTF-8.
+    pub(super) has_others: bool,
+}
+
+impl Listing {
+    pub(super) fn new(fs: &Filesystem, dir: NodeId) -> FsResult<Self> {
+        let mut view = fs.0.lock();
+        let mut entries = view.unseen(dir, usize::MAX)?.visible;
+        let children = view.tree.dir(dir).children();
+        entries.extend(children.map(|(name, node)| (name.to_owned(), view.tree[node].kind())));
+        entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+
+        // These live in the host, where the limiter of guest memory does not see them.
+        let charged_bytes = entries.iter().map(|(name, _)| name.len() as u64 + BYTES_PER_ENTRY).sum();
+        let total = view.listing_bytes + charged_bytes;
+        view.control.admit(Limit::Memory, total, || {
+            format!("the guest's open listings take {}", rounded_size(total))
+        })?;
+        view.listing_bytes = total;
+        Ok(Self { entries: entries.into_iter(), charged_bytes, fs: fs.clone() })
+    }
+
+    pub(crate) fn next_entry(&mut self) -> Option<DirectoryEntry> {
+        self.entries.next().map(|(name, kind)| DirectoryEntry { type_: descriptor_type(kind), name })
+    }
+}
+
+impl Drop for Listing {
+    fn drop(&mut self) {
+        self.fs.0.lock().listing_bytes -= self.charged_bytes;
+    }
+}
+
+impl View {
+    /// Stops once it has `enough` visible entries.
+    pub(super) fn unseen(&mut self, dir: NodeId, enough: usize) -> FsResult<Unseen> {
+        let mut unseen = Unseen::default();
+        let Some(dir_path) = self.tree.path(dir).filter(|_| !self.tree.dir(dir).is_complete) else {
+            return Ok(unseen);
+        };
+        self.learn_case(dir);
+        let real = self.handles.real_dir(&self.tree, dir)?;
+        let directory = self.tree.dir(dir);
+        for entry in nofollow::list(&real)? {
+            self.control.check()?;
+            let (name, kind) = entry?;
+            match name.into_string() {
+                Ok(name) if directory.slots.contains_key(&*directory.key(&name)) => {}
+                Ok(name) if !self.hides(&join(&dir_path, &name), kind) => unseen.visible.push((name, kind)),
+                _ => unseen.has_others = true,
+            }
+            if unseen.visible.len() >= enough {
+                break;
+            }
+        }
+        Ok(unseen)
+    }
+
+    /// Hidden entries count: removing their directory would remove them.
+    pub(super) fn is_empty_dir(&mut self, dir: NodeId) -> FsResult<bool> {
+        if self.tree.dir(dir).children().next().is_some() {
+            return Ok(false);
+        }
+        let unseen = self.unseen(dir, 1)?;
+        Ok(unseen.visible.is_empty() && !unseen.has_others)
+    }
+}

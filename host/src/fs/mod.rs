@@ -1,0 +1,104 @@
+//! The guest's filesystem: the granted directories, with its own changes laid over them.
+//!
+//! The tree lives in memory and grows as the guest looks at things, so a session starts in the same
+//! time whatever the size of its grants. Written bytes go to the staging directory. Real directories
+//! are only ever read; [`View::edits`] says what a commit would have to do to them.
+
+mod content;
+mod descriptor;
+mod edits;
+mod error;
+mod handles;
+mod listing;
+mod lookup;
+mod mutate;
+mod rename;
+mod resolve;
+mod status;
+mod streams;
+mod tree;
+
+pub(crate) use descriptor::Descriptor;
+pub(crate) use error::FsError;
+pub(crate) use listing::Listing;
+
+use crate::{
+    control::Control,
+    entry::{Edit, Identity},
+    policy::{Denial, FileRules},
+    seam::{FileSetup, Outside},
+};
+use error::FsResult;
+use handles::Handles;
+use parking_lot::Mutex;
+use std::{collections::HashSet, sync::Arc};
+use tree::Tree;
+use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
+
+/// One session's filesystem, shared by its descriptors and streams.
+#[derive(Clone)]
+pub(crate) struct Filesystem(Arc<Mutex<View>>);
+
+struct View {
+    tree: Tree,
+    handles: Handles,
+    rules: Arc<FileRules>,
+    hidden: Vec<Identity>,
+    /// Hashes of names that the guest found free, to notice when someone else takes one.
+    seen_free: HashSet<u64>,
+    staged_bytes: u64,
+    entries_created: u64,
+    listing_bytes: u64,
+    is_changed: bool,
+    control: Arc<Control>,
+    outside: Arc<dyn Outside>,
+}
+
+impl Filesystem {
+    pub(crate) fn new(
+        setup: FileSetup,
+        control: Arc<Control>,
+        outside: Arc<dyn Outside>,
+    ) -> std::io::Result<Self> {
+        let mut tree = Tree::default();
+        let mut handles = Handles::new(setup.staging);
+        for (path, dir) in setup.roots {
+            handles.add_root(tree.add_root(path, &dir.dir_metadata()?), dir);
+        }
+        Ok(Self(Arc::new(Mutex::new(View {
+            tree,
+            handles,
+            rules: setup.rules,
+            hidden: setup.hidden,
+            seen_free: HashSet::new(),
+            staged_bytes: 0,
+            entries_created: 0,
+            listing_bytes: 0,
+            is_changed: false,
+            control,
+            outside,
+        }))))
+    }
+
+    /// The mount of the first grant.
+    pub(crate) fn working_directory(&self) -> Option<String> {
+        self.0.lock().rules.grants().first().map(|(_, grant)| grant.mount.clone())
+    }
+
+    /// How the view differs from the real directories, parents before their children.
+    pub(crate) fn edits(&self) -> Vec<Edit> {
+        self.0.lock().edits()
+    }
+}
+
+impl View {
+    /// Records `denial`, and gives the error that the guest gets for it.
+    fn refuse(&self, denial: Denial, code: ErrorCode) -> FsError {
+        self.outside.record_denial(denial);
+        code.into()
+    }
+
+    fn enforce(&self, decision: Result<(), Denial>) -> FsResult<()> {
+        decision.map_err(|denial| self.refuse(denial, ErrorCode::NotPermitted))
+    }
+}

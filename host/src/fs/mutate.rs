@@ -1,0 +1,223 @@
+//! Opening, making and removing entries. Each change asks the policy first.
+
+use super::{
+    FsResult, View,
+    resolve::{Base, Found, LastLink, check_path},
+    tree::{Body, Directory, NodeId},
+};
+use crate::{
+    entry::{Kind, fits},
+    policy::{Denial, Intent, Limit},
+};
+use rustix::fs::{Access, AtFlags};
+use wasmtime_wasi::p2::bindings::filesystem::types::{ErrorCode, OpenFlags};
+
+impl View {
+    /// Finds or creates what `path` names. `writes` is true for `create` and `truncate` too.
+    pub(super) fn open(
+        &mut self,
+        base: Base,
+        path: &str,
+        last_link: LastLink,
+        how: OpenFlags,
+        writes: bool,
+    ) -> FsResult<(Found, NodeId)> {
+        let wants_dir = how.contains(OpenFlags::DIRECTORY);
+        if wants_dir && how != OpenFlags::DIRECTORY {
+            return Err(ErrorCode::Invalid.into());
+        }
+        let creates = how.contains(OpenFlags::CREATE);
+        let must_be_new = creates && how.contains(OpenFlags::EXCLUSIVE);
+        let intent = if writes { Intent::Write } else { Intent::Read };
+        let last_link =
+            if must_be_new || (creates && path.ends_with('/')) { LastLink::Keep } else { last_link };
+        let found = self.resolve(base, path, last_link, intent)?;
+        if creates && found.ends_in_slash && found.parent.is_some() {
+            return Err(ErrorCode::IsDirectory.into());
+        }
+        let Some(node) = found.node else {
+            if !creates {
+                return Err(ErrorCode::NoEntry.into());
+            }
+            let node = self.create(&found, Body::File { staged_size: None })?;
+            return Ok((found, node));
+        };
+        let failure = match self.tree[node].kind() {
+            _ if must_be_new => Some(ErrorCode::Exist),
+            Kind::Dir => writes.then_some(ErrorCode::IsDirectory),
+            Kind::Link => Some(ErrorCode::Loop),
+            _ if wants_dir || found.ends_in_slash => Some(ErrorCode::NotDirectory),
+            Kind::Special => return Err(self.refuse_special(found.route, &found.path, intent)),
+            Kind::File => {
+                self.open_file(&found, node, writes, how.contains(OpenFlags::TRUNCATE))?;
+                None
+            }
+        };
+        failure.map_or(Ok((found, node)), |code| Err(code.into()))
+    }
+
+    pub(super) fn create_directory(&mut self, base: Base, path: &str) -> FsResult<()> {
+        let found = self.resolve(base, path, LastLink::Keep, Intent::Write)?;
+        let ignores_case = found.parent.and_then(|parent| self.tree.dir(parent).ignores_case);
+        self.create(
+            &found,
+            Body::Dir(Box::new(Directory { is_complete: true, ignores_case, ..Directory::default() })),
+        )
+        .map(drop)
+    }
+
+    pub(super) fn symlink(&mut self, base: Base, target: &str, path: &str) -> FsResult<()> {
+        check_path(target)?;
+        let found = self.resolve(base, path, LastLink::Keep, Intent::Write)?;
+        found.require_free()?;
+        self.create(&found, Body::Link(target.to_owned())).map(drop)
+    }
+
+    pub(super) fn hard_link(
+        &mut self,
+        old_base: Base,
+        old_path: &str,
+        new_base: Base,
+        new_path: &str,
+    ) -> FsResult<()> {
+        let old = self.resolve(old_base, old_path, LastLink::FollowIfSlash, Intent::Write)?;
+        let new = self.resolve(new_base, new_path, LastLink::Keep, Intent::Write)?;
+        let node = self.existing(&old)?;
+        new.require_free()?;
+        if self.tree[node].kind() == Kind::Dir {
+            return Err(ErrorCode::NotPermitted.into());
+        }
+        // A second name is a way to write, so the first must be writable.
+        self.permit_node(node, old.route, &old.path)?;
+        self.permit_placing(&self.tree[node].body, new.route, &new.path)?;
+        self.count_created()?;
+        self.give_name(&new, node);
+        Ok(())
+    }
+
+    pub(super) fn unlink(&mut self, base: Base, path: &str) -> FsResult<()> {
+        let (found, node) = self.resolve_existing(base, path, LastLink::Keep, Intent::Write)?;
+        if self.tree[node].kind() == Kind::Dir {
+            return Err(ErrorCode::IsDirectory.into());
+        }
+        self.permit_removing(&found, node)?;
+        self.take_name(&found, node);
+        self.release(node);
+        Ok(())
+    }
+
+    pub(super) fn remove_directory(&mut self, base: Base, path: &str) -> FsResult<()> {
+        let (found, node) = self.resolve_existing(base, path, LastLink::Keep, Intent::Write)?;
+        if found.parent.is_none() {
+            return Err(ErrorCode::Invalid.into());
+        }
+        if self.tree[node].kind() != Kind::Dir {
+            return Err(ErrorCode::NotDirectory.into());
+        }
+        self.permit_removing(&found, node)?;
+        if !self.is_empty_dir(node)? {
+            return Err(ErrorCode::NotEmpty.into());
+        }
+        self.take_name(&found, node);
+        Ok(())
+    }
+
+    /// May `node`, which is at `path`, be changed, moved or removed?
+    pub(super) fn permit_node(&self, node: NodeId, route: Option<usize>, path: &str) -> FsResult<()> {
+        match self.tree[node].kind() {
+            Kind::Special => Err(self.refuse_special(route, path, Intent::Write)),
+            kind => self.enforce(self.rules.decide_change(route, path, kind)),
+        }
+    }
+
+    pub(super) fn permit_removing(&mut self, found: &Found, node: NodeId) -> FsResult<()> {
+        self.permit_node(node, found.route, &found.path)?;
+        if self.rules.holds_a_root(&found.path) {
+            let target = Intent::Write.on(&self.rules.guest_path(found.route, &found.path));
+            return Err(self.refuse(
+                Denial::guarded(target, "a granted directory cannot be moved or removed"),
+                ErrorCode::NotPermitted,
+            ));
+        }
+        Ok(())
+    }
+
+    /// May an entry like `body` come to be at `path`?
+    pub(super) fn permit_placing(&self, body: &Body, route: Option<usize>, path: &str) -> FsResult<()> {
+        if !fits(path) {
+            return Err(ErrorCode::NameTooLong.into());
+        }
+        self.enforce(match body {
+            Body::Link(target) => self.rules.decide_link(route, path, target),
+            _ => self.rules.decide_write(route, path, matches!(body, Body::Dir(_))),
+        })
+    }
+
+    pub(super) fn give_name(&mut self, found: &Found, node: NodeId) {
+        if let Some(parent) = found.parent {
+            self.tree.attach(parent, found.name(), node, false);
+            self.tree[parent].touch();
+            self.is_changed = true;
+        }
+    }
+
+    pub(super) fn take_name(&mut self, found: &Found, node: NodeId) {
+        if let Some(parent) = found.parent {
+            self.tree.detach(parent, found.name());
+            self.tree[parent].touch();
+            self.is_changed = true;
+        }
+        if let Body::Dir(dir) = &mut self.tree[node].body {
+            dir.is_complete = true;
+        }
+    }
+
+    fn open_file(&mut self, found: &Found, node: NodeId, writes: bool, truncates: bool) -> FsResult<()> {
+        let is_real = self.tree[node].staged_size().is_none();
+        if writes {
+            self.permit_node(node, found.route, &found.path)?;
+        }
+        if writes && is_real {
+            // The commit replaces a file by renaming, which would ignore its own permissions.
+            let (dir, name) = self.handles.real_place(&self.tree, node)?;
+            rustix::fs::accessat(&*dir, name, Access::WRITE_OK, AtFlags::empty())
+                .map_err(std::io::Error::from)?;
+        }
+        if truncates {
+            self.set_size(node, 0)?;
+        } else if is_real {
+            self.handles.file(&self.tree, node)?;
+        }
+        Ok(())
+    }
+
+    fn create(&mut self, found: &Found, body: Body) -> FsResult<NodeId> {
+        if found.node.is_some() {
+            return Err(ErrorCode::Exist.into());
+        }
+        self.permit_placing(&body, found.route, &found.path)?;
+        self.count_created()?;
+        let node = self.tree.add(body, None);
+        if self.tree[node].kind() == Kind::File {
+            self.stage(node, 0)?;
+        }
+        self.give_name(found, node);
+        Ok(node)
+    }
+
+    fn count_created(&mut self) -> FsResult<()> {
+        self.entries_created += 1;
+        let total = self.entries_created;
+        Ok(self
+            .control
+            .admit(Limit::Files, total, || format!("the guest tried to create entry number {total}"))?)
+    }
+
+    fn refuse_special(&self, route: Option<usize>, path: &str, intent: Intent) -> super::FsError {
+        let target = intent.on(&self.rules.guest_path(route, path));
+        self.refuse(
+            Denial::guarded(target, "devices, pipes and sockets are never granted"),
+            ErrorCode::NotPermitted,
+        )
+    }
+}

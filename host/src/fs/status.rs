@@ -1,0 +1,94 @@
+//! Metadata: sizes, link counts, identity and times.
+
+use super::{
+    FsResult, View,
+    tree::{Body, NodeId},
+};
+use crate::entry::{Kind, Stamp, Times, Timestamp};
+use cap_std::fs::MetadataExt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use wasmtime_wasi::p2::bindings::{
+    clocks::wall_clock::Datetime,
+    filesystem::types::{DescriptorStat, DescriptorType, ErrorCode, MetadataHashValue, NewTimestamp},
+};
+
+impl View {
+    pub(super) fn stat(&mut self, id: NodeId) -> FsResult<DescriptorStat> {
+        let node = &self.tree[id];
+        let is_real = node.origin.is_some() && node.staged_size().is_none();
+        let real = is_real.then(|| self.handles.real_metadata(&self.tree, id)).transpose()?;
+        let times = node.times.or(real.as_ref().map(Times::of).unwrap_or_default());
+        let size = match &node.body {
+            Body::Link(target) => Some(target.len() as u64),
+            _ => node.staged_size().or(real.as_ref().map(|real| real.len())),
+        };
+        let link_count = match (node.kind(), &real) {
+            (Kind::Dir, _) if node.links == 0 => 0,
+            (Kind::Dir, _) => real.as_ref().map_or(2, MetadataExt::nlink),
+            (_, Some(real)) => (real.nlink() + node.links).saturating_sub(1),
+            (_, None) => node.links,
+        };
+        let changed = node.times.modified.or(real.as_ref().map(|real| Stamp::of(real).changed));
+        Ok(DescriptorStat {
+            type_: descriptor_type(node.kind()),
+            link_count,
+            size: size.unwrap_or(0),
+            data_access_timestamp: times.accessed.or(times.modified).and_then(to_datetime),
+            data_modification_timestamp: times.modified.and_then(to_datetime),
+            status_change_timestamp: changed.and_then(to_datetime),
+        })
+    }
+
+    /// What a C library shows as the inode number. It stays with a node through writes and renames.
+    pub(super) fn identity(&self, node: NodeId) -> MetadataHashValue {
+        let identity = self.tree[node].origin.as_ref().map(|origin| origin.stamp.identity).ok_or(node);
+        let hash = |half: u8| BuildHasherDefault::<DefaultHasher>::new().hash_one((half, identity));
+        MetadataHashValue { lower: hash(0), upper: hash(1) }
+    }
+
+    /// `path` is where the guest found `node`, through the grant `route`.
+    pub(super) fn set_times(
+        &mut self,
+        node: NodeId,
+        route: Option<usize>,
+        path: &str,
+        times: Times,
+    ) -> FsResult<()> {
+        self.permit_node(node, route, path)?;
+        if times.is_unset() {
+            return Ok(());
+        }
+        if self.tree[node].kind() == Kind::File {
+            self.stage(node, u64::MAX)?;
+        }
+        let node = &mut self.tree[node];
+        (node.times, node.pinned) = (times.or(node.times), times.or(node.pinned));
+        self.is_changed = true;
+        Ok(())
+    }
+}
+
+pub(super) fn descriptor_type(kind: Kind) -> DescriptorType {
+    match kind {
+        Kind::File => DescriptorType::RegularFile,
+        Kind::Dir => DescriptorType::Directory,
+        Kind::Link => DescriptorType::SymbolicLink,
+        Kind::Special => DescriptorType::Unknown,
+    }
+}
+
+pub(super) fn requested_times(accessed: NewTimestamp, modified: NewTimestamp) -> FsResult<Times> {
+    let timestamp = |requested| match requested {
+        NewTimestamp::NoChange => Ok(None),
+        NewTimestamp::Now => Ok(Some(Timestamp::now())),
+        NewTimestamp::Timestamp(Datetime { nanoseconds: 1_000_000_000.., .. }) => Err(ErrorCode::Invalid),
+        NewTimestamp::Timestamp(Datetime { seconds, nanoseconds }) => i64::try_from(seconds)
+            .map(|seconds| Some(Timestamp(seconds, nanoseconds)))
+            .map_err(|_| ErrorCode::Overflow),
+    };
+    Ok(Times { accessed: timestamp(accessed)?, modified: timestamp(modified)? })
+}
+
+fn to_datetime(Timestamp(seconds, nanoseconds): Timestamp) -> Option<Datetime> {
+    Some(Datetime { seconds: seconds.try_into().ok()?, nanoseconds })
+}

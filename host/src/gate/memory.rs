@@ -1,0 +1,66 @@
+//! `limits.memory`: all of a store's memories and tables, added up.
+
+use crate::{
+    control::Control,
+    policy::{Limit, units::rounded_size},
+};
+use std::sync::Arc;
+use wasmtime::{ResourceLimiter, Result};
+
+pub(super) struct MemoryMeter {
+    control: Arc<Control>,
+    bytes: u64,
+}
+
+impl MemoryMeter {
+    pub(super) fn new(control: Arc<Control>) -> Self {
+        Self { control, bytes: 0 }
+    }
+
+    /// Nothing ever shrinks, so this is the peak too.
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    fn grow(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+        unit_bytes: usize,
+    ) -> Result<bool> {
+        let growth = desired.saturating_sub(current).saturating_mul(unit_bytes) as u64;
+        let total = self.bytes.saturating_add(growth);
+        // Refusing the growth instead would let the guest's allocator abort, which reads as a trap.
+        self.control
+            .admit(Limit::Memory, total, || format!("the guest asked for {}", rounded_size(total)))?;
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            return Ok(false);
+        }
+        self.bytes = total;
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for MemoryMeter {
+    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
+        self.grow(current, desired, maximum, 1)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
+        self.grow(current, desired, maximum, size_of::<usize>())
+    }
+
+    /// Each memory reserves 4 GiB of address space, however small it is.
+    fn memories(&self) -> usize {
+        32
+    }
+
+    fn tables(&self) -> usize {
+        256
+    }
+
+    fn instances(&self) -> usize {
+        512
+    }
+}

@@ -1,0 +1,217 @@
+//! The host: one engine, one state directory and the operator's network settings.
+
+use crate::{
+    AuditKey, AuditLog, Changes, Program, Recovery, Report, Result, SessionSummary, Task,
+    audit::{self, SigningKey},
+    blocking, commit,
+    home::Home,
+    net::{Network, Proxies, Tls},
+    program::{Compiler, Source},
+    session,
+    tokens::Minter,
+};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+use tokio_util::task::TaskTracker;
+
+/// Loads programs and runs them. Make one for each process, and clone it freely.
+///
+/// Its futures need a tokio runtime with time and I/O enabled.
+#[derive(Clone)]
+pub struct Host(Arc<Shared>);
+
+struct Shared {
+    state: Arc<State>,
+    compiler: Compiler,
+    network: Arc<Network>,
+    root_files: Vec<PathBuf>,
+    sessions: TaskTracker,
+}
+
+/// The state directory, and the keys in it.
+pub(crate) struct State {
+    pub(crate) home: Home,
+    pub(crate) key: SigningKey,
+    pub(crate) minter: Minter,
+}
+
+/// Settings for a [`Host`]. With none, it behaves as the command does: state and cache in
+/// `$WASMHOST_HOME` or the platform's directories, the proxy from `HTTPS_PROXY` and `NO_PROXY`, and
+/// the system's root certificates with those in `SSL_CERT_FILE`.
+#[derive(Default)]
+#[must_use]
+pub struct HostBuilder {
+    home: Option<PathBuf>,
+    proxy: Option<Option<String>>,
+    root_files: Vec<PathBuf>,
+}
+
+impl HostBuilder {
+    /// Keeps logs, keys, held changes and compiled code under `dir`.
+    pub fn home(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.home = Some(dir.into());
+        self
+    }
+
+    /// Sends requests through the HTTP proxy at `url`, whatever the environment says.
+    pub fn proxy(mut self, url: impl Into<String>) -> Self {
+        self.proxy = Some(Some(url.into()));
+        self
+    }
+
+    /// Connects directly, whatever the environment says.
+    pub fn no_proxy(mut self) -> Self {
+        self.proxy = Some(None);
+        self
+    }
+
+    /// Also trusts the certificate authorities in this PEM file.
+    pub fn root_certificates(mut self, pem_file: impl Into<PathBuf>) -> Self {
+        self.root_files.push(pem_file.into());
+        self
+    }
+
+    /// Creates the state directory and the signing key if they are missing.
+    pub fn build(self) -> Result<Host> {
+        let proxies =
+            self.proxy.map_or_else(|| Ok(Proxies::from_env()), |url| Proxies::explicit(url.as_deref()))?;
+        let network = Arc::new(Network::new(proxies, Tls::new(&self.root_files)?));
+        let state = Arc::new(State::open(self.home)?);
+        let compiler = Compiler::new(state.home.code.clone())?;
+        if let Err(cause) = commit::sweep(&state.home) {
+            tracing::warn!(%cause, "cannot remove what a dead session had staged");
+        }
+        Ok(Host(Arc::new(Shared {
+            state,
+            compiler,
+            network,
+            root_files: self.root_files,
+            sessions: TaskTracker::new(),
+        })))
+    }
+}
+
+impl State {
+    pub(crate) fn open(dir: Option<PathBuf>) -> Result<Self> {
+        let home = Home::open(dir)?;
+        Ok(Self { key: SigningKey::load_or_create(&home)?, minter: Minter::new(&home.keys), home })
+    }
+}
+
+impl Host {
+    /// A host with the defaults of [`HostBuilder`].
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// A host with other settings.
+    pub fn builder() -> HostBuilder {
+        HostBuilder::default()
+    }
+
+    /// Compiles a WASI 0.2 component or a WASI 0.1 module of at most 256 MiB, or finds it in the cache.
+    pub async fn load(&self, path: impl AsRef<Path>) -> Result<Program> {
+        let (host, path) = (self.clone(), path.as_ref().to_owned());
+        blocking(move || host.compile(Source::read(&path)?)).await
+    }
+
+    /// As [`Self::load`], from memory. The guest gets `name` as its first argument.
+    pub async fn load_bytes(&self, name: &str, bytes: impl Into<Vec<u8>>) -> Result<Program> {
+        let (host, name, bytes) = (self.clone(), name.to_owned(), bytes.into());
+        blocking(move || host.compile(Source::new(&name, bytes)?)).await
+    }
+
+    /// Runs `task` in a fresh store.
+    ///
+    /// An error means that no session started and nothing has changed. After that there is always a report.
+    ///
+    /// Dropping the future stops the guest and applies nothing, though a commit that has begun finishes.
+    /// The log is then sealed in the background, and [`Self::shutdown`] waits for that.
+    pub async fn run(&self, task: Task) -> Result<Report> {
+        session::run(self, task).await
+    }
+
+    /// Waits until every session has ended and sealed its log, also those whose futures were dropped.
+    pub async fn shutdown(&self) {
+        self.0.sessions.close();
+        self.0.sessions.wait().await;
+    }
+
+    /// The newest `limit` sessions and all with held changes, oldest first.
+    pub fn sessions(&self, limit: usize) -> Result<Vec<SessionSummary>> {
+        audit::list_sessions(&self.0.state.home, limit)
+    }
+
+    /// The log of `session`: an id, a unique prefix of one, or `last`.
+    pub fn audit_log(&self, session: &str) -> Result<AuditLog> {
+        let home = &self.0.state.home;
+        Ok(AuditLog::of_session(home, &audit::find_session(home, session)?))
+    }
+
+    /// The public key that verifies this host's logs.
+    pub fn audit_key(&self) -> AuditKey {
+        self.0.state.key.public()
+    }
+
+    /// Deletes the logs of sessions older than `age`, and returns how many. Those that are running, or
+    /// whose changes are held, stay.
+    pub async fn prune(&self, age: Duration) -> Result<usize> {
+        let state = self.0.state.clone();
+        blocking(move || audit::prune(&state.home, age)).await
+    }
+
+    /// The file changes of `session`: an id, a unique prefix of one, or `last`.
+    pub fn changes(&self, session: &str) -> Result<Changes> {
+        Changes::open(self.0.state.clone(), session)
+    }
+
+    /// Finishes or undoes every commit whose process died, and deletes what dead sessions had staged.
+    ///
+    /// A session does the first for its own directories before it starts.
+    pub async fn recover(&self) -> Result<Vec<Recovery>> {
+        let state = self.0.state.clone();
+        blocking(move || commit::recover_all(&state)).await
+    }
+
+    /// Blocks while it compiles.
+    pub(crate) fn compile(&self, source: Source) -> Result<Program> {
+        self.0.compiler.load(source)
+    }
+
+    pub(crate) fn state(&self) -> &Arc<State> {
+        &self.0.state
+    }
+
+    pub(crate) fn network(&self) -> &Arc<Network> {
+        &self.0.network
+    }
+
+    /// Files that this host trusts, so that no guest may change them.
+    pub(crate) fn protected(&self) -> &[PathBuf] {
+        &self.0.root_files
+    }
+
+    pub(crate) fn tracker(&self) -> &TaskTracker {
+        &self.0.sessions
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host").field("home", &self.0.state.home.tops[0]).finish_non_exhaustive()
+    }
+}
+
+// The proxy's URL may hold a password.
+impl fmt::Debug for HostBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HostBuilder")
+            .field("home", &self.home)
+            .field("root_files", &self.root_files)
+            .finish_non_exhaustive()
+    }
+}

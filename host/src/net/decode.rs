@@ -1,0 +1,80 @@
+//! Undoing a response's compression, so that a secret in it can be found.
+
+use super::failure::Failure;
+use crate::seam::HttpFailure;
+use bytes::{Buf, Bytes};
+use flate2::write::{MultiGzDecoder, ZlibDecoder};
+use http::{HeaderMap, header};
+use std::io::{self, Write};
+
+/// Deflate expands a thousandfold at most, so this bounds what one step puts out.
+const STEP_BYTES: usize = 1024;
+
+pub(super) enum Decoder {
+    Gzip(Box<MultiGzDecoder<Vec<u8>>>),
+    Deflate(Box<ZlibDecoder<Vec<u8>>>),
+}
+
+impl Decoder {
+    /// The decoder that these headers call for, if any. They then describe the decoded body.
+    pub(super) fn take_from(headers: &mut HeaderMap) -> Result<Option<Self>, Failure> {
+        let values = [header::CONTENT_ENCODING, header::TRANSFER_ENCODING]
+            .into_iter()
+            .flat_map(|name| headers.get_all(name));
+        let listed = values
+            .map(|value| String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase())
+            .collect::<Vec<_>>()
+            .join(",");
+        let codings: Vec<&str> = listed
+            .split(',')
+            .map(str::trim)
+            .filter(|coding| !matches!(*coding, "" | "identity" | "chunked"))
+            .collect();
+        let decoder = match codings[..] {
+            [] => return Ok(None),
+            ["gzip" | "x-gzip"] => Self::Gzip(Box::new(MultiGzDecoder::new(Vec::new()))),
+            ["deflate"] => Self::Deflate(Box::new(ZlibDecoder::new(Vec::new()))),
+            _ => {
+                let coding = codings.join(", ");
+                let detail = format!(
+                    "a response was withheld: it is encoded as `{}` although that was not asked for, so it cannot be checked for tokens",
+                    crate::text::shorten(&coding, 64)
+                );
+                return Err(Failure::new(HttpFailure::ContentCoding, detail).for_operator());
+            }
+        };
+        headers.remove(header::CONTENT_ENCODING);
+        headers.remove(header::CONTENT_LENGTH);
+        Ok(Some(decoder))
+    }
+
+    /// Decodes a little from the front of `input`.
+    pub(super) fn step(&mut self, input: &mut Bytes) -> Result<Bytes, Failure> {
+        let piece = input.copy_to_bytes(input.len().min(STEP_BYTES));
+        let writer: &mut dyn Write = match self {
+            Self::Gzip(decoder) => decoder,
+            Self::Deflate(decoder) => decoder,
+        };
+        let written = writer.write_all(&piece).and_then(|()| writer.flush());
+        self.output(written)
+    }
+
+    pub(super) fn finish(mut self) -> Result<Bytes, Failure> {
+        let finished = match &mut self {
+            Self::Gzip(decoder) => decoder.try_finish(),
+            Self::Deflate(decoder) => decoder.try_finish(),
+        };
+        self.output(finished)
+    }
+
+    fn output(&mut self, result: io::Result<()>) -> Result<Bytes, Failure> {
+        result.map_err(|cause| {
+            Failure::new(HttpFailure::ContentCoding, format!("the response cannot be decompressed: {cause}"))
+        })?;
+        let output = match self {
+            Self::Gzip(decoder) => decoder.get_mut(),
+            Self::Deflate(decoder) => decoder.get_mut(),
+        };
+        Ok(std::mem::take(output).into())
+    }
+}

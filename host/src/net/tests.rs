@@ -1,0 +1,134 @@
+//! The address check, with a stub for the resolver and the sockets. Nothing here touches a network.
+
+use super::{
+    Client, Network, Proxies, Tls,
+    dial::{Dialer, Io},
+};
+use crate::{
+    Denial, Policy,
+    audit::{Start, Trail},
+    control::Control,
+    home::Home,
+    policy::ApprovedAddr,
+    seam::{Body, HttpFailure, Request},
+};
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use std::{io, net::SocketAddr, sync::Arc};
+
+/// Answers each lookup with the next list of `answers`, and refuses every connection.
+#[derive(Default)]
+struct Stub {
+    answers: Mutex<Vec<&'static [&'static str]>>,
+    steps: Arc<Mutex<Vec<String>>>,
+}
+
+impl Dialer for Stub {
+    fn resolve(&self, name: String, port: u16) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>> {
+        self.steps.lock().push(format!("resolve {name}"));
+        let addresses = self
+            .answers
+            .lock()
+            .remove(0)
+            .iter()
+            .map(|address| SocketAddr::new(address.parse().unwrap(), port))
+            .collect();
+        Box::pin(async { Ok(addresses) })
+    }
+
+    fn connect(&self, address: ApprovedAddr) -> BoxFuture<'static, io::Result<Box<dyn Io>>> {
+        self.steps.lock().push(format!("connect {}", address.get().ip()));
+        Box::pin(async { Err(io::ErrorKind::ConnectionRefused.into()) })
+    }
+}
+
+/// What the stub was asked to do for one GET to `host`, and the denial if there was one.
+async fn attempt(
+    policy: &str,
+    host: &str,
+    answers: &[&'static [&'static str]],
+) -> (Vec<String>, Option<Denial>) {
+    let stub = Stub { answers: Mutex::new(answers.to_vec()), ..Stub::default() };
+    let steps = stub.steps.clone();
+    let network = Network {
+        dialer: Box::new(stub),
+        proxies: Proxies::explicit(None).unwrap(),
+        tls: Tls::new(&[]).unwrap(),
+    };
+    let (dir, policy) = (tempfile::tempdir().unwrap(), policy.parse::<Policy>().unwrap());
+    let control = Arc::new(Control::new(policy.grants().limits));
+    let start =
+        Start { session: "test", parent: None, trigger: None, action: "run", program: None, policy: None };
+    let trail = Arc::new(
+        Trail::start(
+            &Home::open(Some(dir.path().into())).unwrap(),
+            &start,
+            Default::default(),
+            control.clone(),
+        )
+        .unwrap(),
+    );
+    let request = Request {
+        method: "GET".into(),
+        scheme: "https".into(),
+        authority: host.into(),
+        path_and_query: "/".into(),
+        headers: Default::default(),
+        body: Body::default(),
+        timeouts: Default::default(),
+    };
+    let failure = Client::new(network.into(), policy, Arc::default(), control, trail.clone())
+        .send(request)
+        .await
+        .unwrap_err();
+    let denial = trail.take_findings().0.pop();
+    assert_eq!(failure, if denial.is_some() { HttpFailure::Denied } else { HttpFailure::Refused });
+    (steps.lock().clone(), denial)
+}
+
+const RULE: &str = "[[http]]\nhost = 'api.test'\n";
+
+#[tokio::test]
+async fn a_denied_name_is_never_resolved() {
+    let (steps, denial) = attempt(RULE, "secret-data.evil.test", &[]).await;
+    assert!(steps.is_empty() && denial.is_some());
+}
+
+#[tokio::test]
+async fn a_name_is_resolved_once_and_the_checked_address_is_the_one_dialled() {
+    let (steps, _) = attempt(RULE, "api.test", &[&["93.184.216.34"], &["10.0.0.1"]]).await;
+    assert_eq!(steps, ["resolve api.test", "connect 93.184.216.34"]);
+}
+
+#[tokio::test]
+async fn of_a_mixed_answer_only_the_public_addresses_are_dialled() {
+    let (steps, _) = attempt(RULE, "api.test", &[&["127.0.0.1", "93.184.216.34", "fd00::1"]]).await;
+    assert_eq!(steps, ["resolve api.test", "connect 93.184.216.34"]);
+}
+
+#[tokio::test]
+async fn a_private_address_is_refused_until_the_fix_is_pasted() {
+    let (steps, denial) = attempt(RULE, "api.test", &[&["10.0.0.1"]]).await;
+    assert_eq!(steps, ["resolve api.test"]);
+    let fixed = format!("{RULE}{}", denial.unwrap().fix.unwrap());
+    assert_eq!(
+        attempt(&fixed, "api.test", &[&["10.0.0.1"]]).await.0,
+        ["resolve api.test", "connect 10.0.0.1"]
+    );
+}
+
+#[tokio::test]
+async fn private_true_never_covers_link_local() {
+    let (steps, denial) =
+        attempt(&format!("{RULE}private = true"), "api.test", &[&["169.254.169.254"]]).await;
+    assert_eq!((steps.len(), denial.unwrap().fix), (1, None));
+}
+
+#[tokio::test]
+async fn a_rule_that_names_an_address_or_localhost_needs_no_resolver() {
+    assert_eq!(attempt("[[http]]\nhost = '10.0.0.1'", "10.0.0.1", &[]).await.0, ["connect 10.0.0.1"]);
+    assert_eq!(
+        attempt("[[http]]\nhost = 'localhost'", "localhost", &[]).await.0,
+        ["connect 127.0.0.1", "connect ::1"]
+    );
+}

@@ -1,0 +1,85 @@
+//! A request's body on its way out, counted and digested.
+
+use super::exchange::Exchange;
+use crate::seam::{self, HttpFailure};
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+/// How long a GET whose body is still open may take to show whether it has one.
+const BODY_PATIENCE: Duration = Duration::from_millis(250);
+
+pub(super) struct Upload {
+    /// Taken from `body` already, to see whether there is any.
+    first: Option<Result<Frame<Bytes>, HttpFailure>>,
+    /// `None` at its end.
+    body: Option<seam::Body>,
+    /// `None` is sent in chunks.
+    pub(super) length: Option<u64>,
+    exchange: Exchange,
+}
+
+impl Upload {
+    /// `is_unusual` says that the method rarely has a body, and that servers refuse even an empty chunked one.
+    pub(super) async fn new(
+        mut body: seam::Body,
+        declared: Option<u64>,
+        is_unusual: bool,
+        exchange: Exchange,
+    ) -> Self {
+        let mut length = declared.or(body.size_hint().exact());
+        let mut first = None;
+        if length.is_none() && is_unusual {
+            first = tokio::time::timeout(BODY_PATIENCE, body.frame()).await.ok().flatten();
+            length = first.is_none().then_some(0);
+        }
+        if length == Some(0) {
+            return Self::empty(exchange);
+        }
+        Self { first, body: Some(body), length, exchange }
+    }
+
+    pub(super) fn empty(exchange: Exchange) -> Self {
+        exchange.note(|record| record.is_sent = true);
+        Self { first: None, body: None, length: Some(0), exchange }
+    }
+}
+
+impl Body for Upload {
+    type Data = Bytes;
+    type Error = HttpFailure;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, HttpFailure>>> {
+        let frame = match (self.first.take(), &mut self.body) {
+            (Some(first), _) => Some(first),
+            (None, Some(body)) => ready!(Pin::new(body).poll_frame(cx)),
+            (None, None) => None,
+        };
+        let frame = frame.transpose()?;
+        let data = frame.as_ref().and_then(Frame::data_ref);
+        let trailers = frame.as_ref().and_then(Frame::trailers_ref);
+        let size = data.map_or(0, Bytes::len) + trailers.map_or(0, super::headers::size);
+        self.exchange.charge(size).map_err(|_| HttpFailure::Terminated)?;
+        self.exchange.note(|record| {
+            data.into_iter().for_each(|data| record.request_body.push(data));
+            record.is_sent = data.is_none() || self.length == Some(record.request_body.len());
+        });
+        Poll::Ready(frame.map(Ok))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.length.map_or_else(SizeHint::new, SizeHint::with_exact)
+    }
+}

@@ -1,0 +1,71 @@
+//! Opening real entries one name at a time, never through a link.
+//!
+//! No path with a slash reaches the system from here, so a directory that is swapped for a link
+//! meanwhile leads nowhere.
+
+use crate::entry::Kind;
+use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
+use cap_std::fs::{Dir, Metadata, OpenOptions};
+use std::{ffi::OsString, fs::File, io};
+
+/// `None` if there is no such entry.
+pub(crate) fn stat(dir: &Dir, name: &str) -> io::Result<Option<Metadata>> {
+    match dir.symlink_metadata(single(name)?) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub(crate) fn open_dir(dir: &Dir, name: &str) -> io::Result<Dir> {
+    dir.open_dir_nofollow(single(name)?)
+}
+
+/// Opens the directory at the relative `path`, which may be empty.
+pub(crate) fn descend(dir: &Dir, path: &str) -> io::Result<Dir> {
+    path.split('/')
+        .filter(|name| !name.is_empty())
+        .try_fold(dir.try_clone()?, |dir, name| open_dir(&dir, name))
+}
+
+/// Opens a regular file to read. Anything else is an error, and a pipe cannot make it wait.
+pub(crate) fn open_file(dir: &Dir, name: &str) -> io::Result<(File, Metadata)> {
+    let file = dir
+        .open_with(single(name)?, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))?;
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    Ok((file.into_std(), metadata))
+}
+
+/// `None` if the target is not UTF-8.
+pub(crate) fn read_link(dir: &Dir, name: &str) -> io::Result<Option<String>> {
+    Ok(dir.read_link_contents(single(name)?)?.into_os_string().into_string().ok())
+}
+
+/// Each entry's name and kind.
+pub(crate) fn list(dir: &Dir) -> io::Result<impl Iterator<Item = io::Result<(OsString, Kind)>> + use<>> {
+    Ok(dir.entries()?.map(|entry| {
+        let entry = entry?;
+        let kind = match Kind::of(entry.file_type()?) {
+            // Some filesystems list no types.
+            Kind::Special => {
+                entry.metadata().map_or(Kind::Special, |metadata| Kind::of(metadata.file_type()))
+            }
+            kind => kind,
+        };
+        Ok((entry.file_name(), kind))
+    }))
+}
+
+/// A handle that can be synced and locked, which cap-std's path-only handles cannot.
+pub(crate) fn as_file(dir: &Dir) -> io::Result<File> {
+    Ok(dir.open(".")?.into_std())
+}
+
+fn single(name: &str) -> io::Result<&str> {
+    if matches!(name, "" | "." | "..") || name.contains('/') {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    Ok(name)
+}

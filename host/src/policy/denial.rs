@@ -1,0 +1,56 @@
+//! What a refusal tells the person who reads it.
+
+use crate::text::{inert, shorten};
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, fmt};
+
+const MAX_TEXT_BYTES: usize = 2048;
+
+/// Something that a guest tried and the policy refused.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Denial {
+    /// What was tried, such as `GET https://example.org/` or `write /work/a.txt`. The guest chose this text.
+    pub target: String,
+    /// Why it was refused.
+    pub reason: String,
+    /// TOML that would allow it, if added to the end of the policy. `None` where the policy guards it
+    /// on purpose, or where no policy can allow it.
+    pub fix: Option<String>,
+    /// How often it was tried.
+    pub count: u64,
+}
+
+impl Denial {
+    /// A refusal that no added grant should lift.
+    pub(crate) fn guarded(target: impl AsRef<str>, reason: impl AsRef<str>) -> Self {
+        Self {
+            target: shorten(target.as_ref(), MAX_TEXT_BYTES).into_owned(),
+            reason: shorten(reason.as_ref(), MAX_TEXT_BYTES).into_owned(),
+            fix: None,
+            count: 1,
+        }
+    }
+
+    /// Adds the `[[table]]` entry that would allow it. A serialiser writes it, because the guest
+    /// chose the values.
+    pub(super) fn with_fix(mut self, table: &str, entry: impl Serialize) -> Self {
+        self.fix = toml::to_string(&BTreeMap::from([(table, [entry])])).ok();
+        self
+    }
+}
+
+/// The target, reason and fix on lines of their own, safe to print to a terminal.
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", inert(&self.target), inert(&self.reason))?;
+        if self.count > 1 {
+            write!(f, " ({} times)", self.count)?;
+        }
+        if let Some(fix) = &self.fix {
+            write!(f, "\n  to allow it, add to the policy:")?;
+            fix.lines().try_for_each(|line| write!(f, "\n    {}", inert(line)))?;
+        }
+        Ok(())
+    }
+}

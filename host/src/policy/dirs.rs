@@ -1,0 +1,164 @@
+//! `[[dir]]`: the directories that a guest can see, as the policy writes them.
+
+use super::{
+    Denial,
+    names::Patterns,
+    reader::{Field, Invalid, Parsed},
+};
+use serde::Serialize;
+use std::path::{Component, Path, PathBuf};
+
+/// Git runs hooks and reads its configuration from here, with the user's authority.
+const ALWAYS_PROTECTED: [&str; 1] = [".git"];
+const DEFAULT_MOUNT: &str = "/work";
+
+/// Names that a program means as absolute when it opens `/etc/…`. A C library sends the host `etc/…`.
+const SYSTEM_DIRS: [&str; 14] =
+    ["etc", "home", "root", "usr", "var", "tmp", "proc", "sys", "dev", "opt", "mnt", "srv", "run", "Users"];
+
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct DirGrant {
+    pub(crate) path: PathBuf,
+    pub(crate) mount: String,
+    access: Intent,
+    #[serde(skip_serializing_if = "Patterns::is_empty")]
+    pub(super) hide: Patterns,
+    #[serde(skip_serializing_if = "Patterns::is_empty")]
+    pub(super) protect: Patterns,
+    /// A link in place of one of these would put the guest's files under a guarded name.
+    #[serde(skip)]
+    pub(super) guarded_parents: Patterns,
+}
+
+/// What a guest wants of a path, or may have.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Intent {
+    #[default]
+    Read,
+    Write,
+}
+
+impl Intent {
+    /// What a denial names as its target.
+    pub(crate) fn on(self, guest_path: &str) -> String {
+        format!("{} {guest_path}", if self == Self::Read { "read" } else { "write" })
+    }
+}
+
+impl DirGrant {
+    pub(crate) fn is_writable(&self) -> bool {
+        self.access == Intent::Write
+    }
+
+    /// The entry that makes this grant writable when added after it.
+    pub(super) fn made_writable(&self) -> Self {
+        Self::plain(self.path.clone(), self.mount.clone(), Intent::Write)
+    }
+
+    fn plain(path: PathBuf, mount: String, access: Intent) -> Self {
+        Self {
+            path,
+            mount,
+            access,
+            hide: Patterns::default(),
+            protect: Patterns::default(),
+            guarded_parents: Patterns::default(),
+        }
+    }
+}
+
+impl Denial {
+    /// Whether `path`, which arrived without its leading slash, most likely had one.
+    pub(crate) fn looks_absolute(path: &str) -> bool {
+        path.split_once('/').is_some_and(|(first, _)| SYSTEM_DIRS.contains(&first))
+    }
+
+    /// No grant holds `path`, which arrived without any leading slash.
+    pub(crate) fn ungranted(path: &str, intent: Intent) -> Self {
+        let denial = Self::guarded(intent.on(&format!("/{path}")), "no [[dir]] grant covers it");
+        let (dir, mount) = match path.rsplit_once('/') {
+            _ if path.split('/').any(|name| name == "..") || path.contains(char::is_control) => {
+                return denial;
+            }
+            Some(_) if path.starts_with("proc/") || path.starts_with("dev/") => return denial,
+            Some((parent, _)) if Self::looks_absolute(path) => (format!("/{parent}"), format!("/{parent}")),
+            Some((parent, _)) if !path.starts_with("work/") => (format!("./{parent}"), format!("/{parent}")),
+            _ => (".".to_owned(), DEFAULT_MOUNT.to_owned()),
+        };
+        denial.with_fix("dir", DirGrant::plain(dir.into(), mount, intent))
+    }
+}
+
+pub(super) fn read(field: &Field, base: &Path) -> Parsed<Vec<DirGrant>> {
+    let mut grants: Vec<DirGrant> = Vec::new();
+    field.list(|entry| read_into(&mut grants, &entry, base))?;
+    Ok(grants)
+}
+
+fn read_into(grants: &mut Vec<DirGrant>, entry: &Field, base: &Path) -> Parsed<()> {
+    if !entry.value().is_table() {
+        return Err(entry.wrong_type("a table", "write [[dir]], then path = \"./data\""));
+    }
+    let table = entry.table(&["path", "mount", "access", "hide", "protect"], &["label", "accepts"])?;
+    let written = table.required("path", "\"./data\"")?;
+    let path = written.path(base)?;
+    let mount = match table.get("mount") {
+        Some(mount) => mount.parse(parse_mount)?,
+        None => default_mount(written.string()?),
+    };
+    let access = table
+        .or_default("access", |word| word.choice(&[("read", Intent::Read), ("write", Intent::Write)]))?;
+
+    // The same directory at the same mount adds to the earlier entry, so that a pasted fix works.
+    let index = grants.iter().position(|grant| grant.mount == mount).unwrap_or(grants.len());
+    if index == grants.len() {
+        grants.push(DirGrant::plain(path, mount, access));
+    } else if grants[index].path != path {
+        let problem = format!("is a second directory at {mount}");
+        return Err(table
+            .get("mount")
+            .unwrap_or(written)
+            .mistake(problem, "give each [[dir]] a `mount` of its own"));
+    }
+    let grant = &mut grants[index];
+    grant.access = grant.access.max(access);
+    let unusable = |cause| {
+        entry.mistake(
+            format!("has patterns that cannot be combined: {cause}"),
+            "use fewer, simpler patterns, with no / inside [] or {}",
+        )
+    };
+    for (key, patterns, implied) in
+        [("hide", &mut grant.hide, &[][..]), ("protect", &mut grant.protect, &ALWAYS_PROTECTED)]
+    {
+        let lines = [patterns.lines(), &table.or_default(key, |list| Patterns::read_lines(&list))?].concat();
+        *patterns = Patterns::new(implied, lines).map_err(unusable)?;
+    }
+    let parents = grant.hide.parents().chain(grant.protect.parents()).collect();
+    grant.guarded_parents = Patterns::new(&[], parents).map_err(unusable)?;
+    Ok(())
+}
+
+fn parse_mount(text: &str) -> Result<String, Invalid> {
+    let names: Vec<&str> = text.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
+    if text.is_empty() || names.contains(&"..") || text.contains(char::is_control) {
+        return Err(Invalid::new(
+            "is not a place in the guest's filesystem",
+            "write an absolute path such as \"/work\"",
+        ));
+    }
+    Ok(format!("/{}", names.join("/")))
+}
+
+/// `./data` is mounted at `/data`, `/srv/data` at `/srv/data`, and `.` at `/work`.
+fn default_mount(written: &str) -> String {
+    let names = Path::new(written).components().filter_map(|component| match component {
+        Component::Normal(name) if name != "~" => name.to_str(),
+        _ => None,
+    });
+    match names.collect::<Vec<_>>().join("/") {
+        none if none.is_empty() && !written.starts_with('/') => DEFAULT_MOUNT.to_owned(),
+        names => format!("/{names}"),
+    }
+}

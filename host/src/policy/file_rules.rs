@@ -1,0 +1,236 @@
+//! What a session may see and change, decided on real paths.
+//!
+//! Every path here is absolute and free of links, so a rule holds whichever grant or link led to it.
+//! The guest's filesystem asks on each call, and the commit asks again for each staged change.
+
+use super::{Denial, DirGrant, Intent, fold};
+use crate::entry::Kind;
+use serde::{Deserialize, Serialize};
+
+/// Names that a commit in progress uses beside its targets. No guest sees or makes one.
+pub(crate) const TEMP_PREFIX: &str = ".wasmhost-tmp-";
+
+#[derive(Debug, Default)]
+pub(crate) struct FileRules {
+    grants: Vec<(String, DirGrant)>,
+    hidden: Vec<String>,
+    protected: Vec<String>,
+}
+
+/// Real paths that would be authority in a later run, whatever is granted.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub(crate) struct Reserved {
+    /// wasmhost's state and cache, and token files.
+    pub(crate) hidden: Vec<String>,
+    /// The policy, programs that wasmhost runs, and each link on the way to anything here.
+    pub(crate) protected: Vec<String>,
+}
+
+impl FileRules {
+    /// Each grant comes with the real path of its directory.
+    pub(crate) fn new(grants: Vec<(String, DirGrant)>, reserved: &Reserved) -> Self {
+        // Most of these lie outside every grant, and need not slow each lookup.
+        let relevant = |paths: &[String]| {
+            let overlaps = |path: &String| {
+                grants.iter().any(|(root, _)| {
+                    let root = fold(root);
+                    is_within(path, &root) || is_within(&root, path)
+                })
+            };
+            paths.iter().map(|path| fold(path).into_owned()).filter(overlaps).collect()
+        };
+        Self { hidden: relevant(&reserved.hidden), protected: relevant(&reserved.protected), grants }
+    }
+
+    /// The real path of each grant, and the grant, in the policy's order.
+    pub(crate) fn grants(&self) -> &[(String, DirGrant)] {
+        &self.grants
+    }
+
+    /// The granted directories that lie in no other.
+    pub(crate) fn outermost_roots(&self) -> Vec<&str> {
+        let all = || self.grants.iter().map(|(root, _)| root.as_str());
+        let mut roots: Vec<&str> =
+            all().filter(|root| !all().any(|other| other != *root && is_within(root, other))).collect();
+        roots.sort_unstable();
+        roots.dedup();
+        roots
+    }
+
+    /// Whether `path` is hidden, given that its parent is not.
+    pub(crate) fn hides_entry(&self, path: &str, is_dir: bool) -> bool {
+        self.hide_reason(path, is_dir).is_some()
+    }
+
+    /// Refuses a path that is hidden, or lies in a hidden directory.
+    pub(crate) fn decide_visible(
+        &self,
+        route: Option<usize>,
+        path: &str,
+        is_dir: bool,
+        intent: Intent,
+    ) -> Result<(), Denial> {
+        let mut steps =
+            path.match_indices('/').skip(1).map(|(end, _)| (&path[..end], true)).chain([(path, is_dir)]);
+        match steps.find_map(|(path, is_dir)| self.hide_reason(path, is_dir)) {
+            Some(reason) => Err(Denial::guarded(intent.on(&self.guest_path(route, path)), reason)),
+            None => Ok(()),
+        }
+    }
+
+    /// Decides whether the entry at `path` may be created, changed or removed.
+    ///
+    /// The innermost grant decides. Among grants of that same directory, `route` does: the one that the
+    /// guest came through.
+    pub(crate) fn decide_write(&self, route: Option<usize>, path: &str, is_dir: bool) -> Result<(), Denial> {
+        self.decide_visible(route, path, is_dir, Intent::Write)?;
+        let refuse =
+            |reason: String| Denial::guarded(Intent::Write.on(&self.guest_path(route, path)), reason);
+        let Some((_, innermost)) = self.innermost(route, path) else {
+            return Err(refuse("no [[dir]] grant covers it".to_owned()));
+        };
+        if is_within_any(&self.protected, path) {
+            return Err(refuse("wasmhost relies on it, so no guest may change it".to_owned()));
+        }
+        for (root, grant) in &self.grants {
+            let Some(inside) = relative(path, root) else { continue };
+            let in_git =
+                || grant.protect.matches(".git", true) && fold(path).split('/').any(|name| name == ".git");
+            if in_git()
+                && (fold(root).split('/').any(|name| name == ".git") || grant.protect.covers(inside, is_dir))
+            {
+                return Err(refuse(
+                    "git runs what is in .git, so it is protected; protect = [\"!.git/\"] lifts that"
+                        .to_owned(),
+                ));
+            }
+            if !inside.is_empty() && grant.protect.covers(inside, is_dir) {
+                return Err(refuse(format!("the [[dir]] grant for {} protects it", grant.mount)));
+            }
+        }
+        if !innermost.is_writable() {
+            return Err(refuse(format!("the [[dir]] grant for {} is read-only", innermost.mount))
+                .with_fix("dir", innermost.made_writable()));
+        }
+        Ok(())
+    }
+
+    /// As [`Self::decide_write`]. Tools enter a link as they would a directory, so both kinds of pattern
+    /// apply to one.
+    pub(crate) fn decide_change(&self, route: Option<usize>, path: &str, kind: Kind) -> Result<(), Denial> {
+        self.decide_write(route, path, kind == Kind::Dir)?;
+        if kind == Kind::Link { self.decide_write(route, path, true) } else { Ok(()) }
+    }
+
+    /// Decides, from its text alone, whether a link at `path` may point to `target`.
+    ///
+    /// A `..` after a name is refused even where it stays inside today: that name could become a link.
+    pub(crate) fn decide_link(&self, route: Option<usize>, path: &str, target: &str) -> Result<(), Denial> {
+        self.decide_change(route, path, Kind::Link)?;
+        let steps: Vec<&str> = target.split('/').filter(|step| !matches!(*step, "" | ".")).collect();
+        let climbs = steps.iter().take_while(|step| **step == "..").count();
+        let depth = self
+            .innermost(route, path)
+            .and_then(|(root, _)| relative(path, root))
+            .map(|inside| inside.matches('/').count());
+        if target.starts_with('/')
+            || steps[climbs..].contains(&"..")
+            || depth.is_none_or(|depth| climbs > depth)
+        {
+            return Err(self.escaping_link(route, path, target));
+        }
+        let guards_below = |(root, grant): &(String, DirGrant)| {
+            relative(path, root).is_some_and(|inside| grant.guarded_parents.matches(inside, true))
+        };
+        if self.grants.iter().any(guards_below) {
+            let target = format!("link {} to {target}", self.guest_path(route, path));
+            return Err(Denial::guarded(
+                target,
+                "names below it are hidden or protected, and a link would stand in for them",
+            ));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn escaping_link(&self, route: Option<usize>, path: &str, target: &str) -> Denial {
+        Denial::guarded(
+            format!("link {} to {target}", self.guest_path(route, path)),
+            "the link could lead out of its grant",
+        )
+    }
+
+    /// Whether removing or moving `path` would take a granted directory with it.
+    pub(crate) fn holds_a_root(&self, path: &str) -> bool {
+        self.grants.iter().any(|(root, _)| is_within(root, path))
+    }
+
+    /// The real directory of the innermost grant that holds `path`.
+    pub(crate) fn root_of(&self, path: &str) -> Option<&str> {
+        self.innermost(None, path).map(|(root, _)| root.as_str())
+    }
+
+    /// The guest's name for `path`: under the mount of `route` if given, else of the innermost grant.
+    pub(crate) fn guest_path(&self, route: Option<usize>, path: &str) -> String {
+        let by_route = route.map(|index| &self.grants[index]).filter(|(root, _)| is_within(path, root));
+        let found = by_route.or_else(|| self.innermost(None, path));
+        match found.and_then(|(root, grant)| Some((grant, relative(path, root)?))) {
+            Some((grant, "")) => grant.mount.clone(),
+            Some((grant, inside)) => join(&grant.mount, inside),
+            None => path.to_owned(),
+        }
+    }
+
+    fn innermost(&self, route: Option<usize>, path: &str) -> Option<&(String, DirGrant)> {
+        let holding = self.grants.iter().enumerate().rev().filter(|(_, (root, _))| is_within(path, root));
+        let chosen = holding
+            .max_by_key(|(index, (root, grant))| (root.len(), Some(*index) == route, grant.is_writable()));
+        chosen.map(|(_, entry)| entry)
+    }
+
+    fn hide_reason(&self, path: &str, is_dir: bool) -> Option<String> {
+        if fold(split(path).1).starts_with(TEMP_PREFIX) || is_within_any(&self.hidden, path) {
+            return Some("wasmhost keeps it from every guest".to_owned());
+        }
+        let hides = |(root, grant): &&(String, DirGrant)| {
+            relative(path, root)
+                .is_some_and(|inside| !inside.is_empty() && grant.hide.matches(inside, is_dir))
+        };
+        self.grants
+            .iter()
+            .find(hides)
+            .map(|(_, grant)| format!("the [[dir]] grant for {} hides it", grant.mount))
+    }
+}
+
+fn is_within_any(folded_dirs: &[String], path: &str) -> bool {
+    !folded_dirs.is_empty() && {
+        let path = fold(path);
+        folded_dirs.iter().any(|dir| is_within(&path, dir))
+    }
+}
+
+/// `path` without `dir`: empty for `dir` itself, `None` outside it.
+pub(crate) fn relative<'a>(path: &'a str, dir: &str) -> Option<&'a str> {
+    match path.strip_prefix(dir)? {
+        rest if rest.is_empty() || dir == "/" => Some(rest),
+        rest => rest.strip_prefix('/'),
+    }
+}
+
+/// Whether `path` is `dir` or lies below it.
+pub(crate) fn is_within(path: &str, dir: &str) -> bool {
+    relative(path, dir).is_some()
+}
+
+pub(crate) fn join(dir: &str, name: &str) -> String {
+    [dir.strip_suffix('/').unwrap_or(dir), "/", name].concat()
+}
+
+/// The directory and last name of an absolute path.
+pub(crate) fn split(path: &str) -> (&str, &str) {
+    match path.rsplit_once('/') {
+        Some(("", name)) => ("/", name),
+        Some(parts) => parts,
+        None => ("/", path),
+    }
+}

@@ -1,0 +1,220 @@
+//! Scheme, host and port: of one request, and as a rule's pattern.
+
+use super::reader::Invalid;
+use serde::{Serialize, Serializer};
+use std::{fmt, net::IpAddr};
+use url::Host;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Scheme {
+    Http,
+    Https,
+}
+
+/// Where a request goes, in the one spelling that is judged, resolved and sent.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Origin {
+    pub(crate) scheme: Scheme,
+    pub(crate) host: Host,
+    pub(crate) port: u16,
+}
+
+/// The `host` key of an `[[http]]` rule.
+#[derive(Debug, Clone)]
+pub(super) struct OriginPattern {
+    pub(super) scheme: Scheme,
+    host: Host,
+    /// `*.host`: names below it, and not the host itself.
+    subdomains: bool,
+    /// `None` is any port.
+    pub(super) port: Option<u16>,
+}
+
+impl Scheme {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        [Self::Http, Self::Https].into_iter().find(|scheme| text.eq_ignore_ascii_case(scheme.name()))
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Http => "http",
+            Self::Https => "https",
+        }
+    }
+
+    fn default_port(self) -> u16 {
+        match self {
+            Self::Http => 80,
+            Self::Https => 443,
+        }
+    }
+}
+
+impl Origin {
+    /// `None` unless `authority` is a plain `host` or `host:port`.
+    pub(crate) fn parse(scheme: Scheme, authority: &str) -> Option<Self> {
+        let (host, port) = split_port(authority);
+        let port = port.map_or(Some(scheme.default_port()), parse_port)?;
+        Some(Self { scheme, host: parse_host(host)?, port })
+    }
+
+    /// The value of the `Host` header.
+    pub(crate) fn authority(&self) -> String {
+        if self.port == self.scheme.default_port() {
+            self.host.to_string()
+        } else {
+            format!("{}:{}", self.host, self.port)
+        }
+    }
+
+    /// The address, if the host is written as one.
+    pub(crate) fn address(&self) -> Option<IpAddr> {
+        match self.host {
+            Host::Domain(_) => None,
+            Host::Ipv4(address) => Some(address.into()),
+            Host::Ipv6(address) => Some(address.into()),
+        }
+    }
+
+    pub(crate) fn is_loopback(&self) -> bool {
+        is_loopback(&self.host)
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}", self.scheme.name(), self.authority())
+    }
+}
+
+impl OriginPattern {
+    pub(super) fn parse(text: &str) -> Result<Self, Invalid> {
+        const FORMS: &str = "write \"api.example.com\", \"*.example.com\" or \"http://localhost:8080\"";
+        let text = text.trim();
+        let (scheme, rest) = text.split_once("://").unwrap_or(("https", text));
+        let scheme = Scheme::parse(scheme).ok_or_else(|| {
+            Invalid::new(format!("has the scheme `{scheme}`"), "only http and https can be granted")
+        })?;
+        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+        if authority.contains('@') {
+            return Err(Invalid::new(
+                "holds a user name",
+                "remove it, and attach credentials with a [token.NAME] table",
+            ));
+        }
+        if !path.is_empty() {
+            let path = path.trim_end_matches(['/', '*']);
+            return Err(Invalid::new(
+                "holds a path",
+                format!("keep only the host, and add paths = [\"/{path}/**\"]"),
+            ));
+        }
+        let (host, port) = split_port(authority);
+        let port = match port {
+            None => Some(scheme.default_port()),
+            Some("*") => None,
+            Some(port) => Some(parse_port(port).ok_or_else(|| {
+                Invalid::new(
+                    format!("has the port `{port}`"),
+                    "write a number from 1 to 65535, or *; an IPv6 address goes in [brackets]",
+                )
+            })?),
+        };
+        if host == "*" {
+            return Err(Invalid::new(
+                "would allow every host",
+                "name each host or domain, such as \"*.example.com\"",
+            ));
+        }
+        let (subdomains, name) = host.strip_prefix("*.").map_or((false, host), |name| (true, name));
+        let host =
+            parse_host(name).ok_or_else(|| Invalid::new(format!("is not a host: \"{text}\""), FORMS))?;
+        if subdomains && !matches!(&host, Host::Domain(name) if has_one_owner(name)) {
+            return Err(Invalid::new(
+                format!("would allow anyone's host under `{name}`"),
+                "put the wildcard before a domain that has one owner, such as \"*.example.com\"",
+            ));
+        }
+        Ok(Self { scheme, host, subdomains, port })
+    }
+
+    pub(super) fn exactly(origin: &Origin) -> Self {
+        Self { scheme: origin.scheme, host: origin.host.clone(), subdomains: false, port: Some(origin.port) }
+    }
+
+    pub(super) fn covers_host(&self, host: &Host) -> bool {
+        match (&self.host, host) {
+            (Host::Domain(parent), Host::Domain(name)) if self.subdomains => {
+                name.strip_suffix(parent).is_some_and(|labels| labels.ends_with('.'))
+            }
+            (ours, theirs) => ours == theirs,
+        }
+    }
+
+    /// Whether a secret sent here is safe from anyone on the network.
+    pub(super) fn is_confidential(&self) -> bool {
+        self.scheme == Scheme::Https || (!self.subdomains && is_loopback(&self.host))
+    }
+}
+
+impl fmt::Display for OriginPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let usual_port = self.port == Some(self.scheme.default_port());
+        if self.scheme == Scheme::Http || !usual_port {
+            write!(f, "{}://", self.scheme.name())?;
+        }
+        write!(f, "{}{}", if self.subdomains { "*." } else { "" }, self.host)?;
+        match self.port {
+            _ if usual_port => Ok(()),
+            Some(port) => write!(f, ":{port}"),
+            None => f.write_str(":*"),
+        }
+    }
+}
+
+impl Serialize for OriginPattern {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+fn split_port(authority: &str) -> (&str, Option<&str>) {
+    let host_end = authority.find(']').unwrap_or(0);
+    match authority[host_end..].find(':') {
+        Some(colon) => (&authority[..host_end + colon], Some(&authority[host_end + colon + 1..])),
+        None => (authority, None),
+    }
+}
+
+fn parse_port(text: &str) -> Option<u16> {
+    text.parse().ok().filter(|port| *port != 0 && !text.starts_with('+'))
+}
+
+/// Lower case, Punycode and no final dot. `0x7f.1` and its kin become the address that they mean.
+fn parse_host(text: &str) -> Option<Host> {
+    let Host::Domain(name) = Host::parse(text).ok()? else {
+        return Host::parse(text).ok();
+    };
+    let name = name.strip_suffix('.').unwrap_or(&name);
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len())
+            && label.bytes().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'-' | b'_'))
+    };
+    (name.len() <= 253 && name.split('.').all(is_label)).then(|| Host::Domain(name.to_owned()))
+}
+
+fn is_loopback(host: &Host) -> bool {
+    match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    }
+}
+
+/// False for `com` and `co.uk`, under which anyone can register a name.
+fn has_one_owner(domain: &str) -> bool {
+    let is_registry = |suffix: psl::Suffix| {
+        suffix.as_bytes() == domain.as_bytes() && suffix.typ() == Some(psl::Type::Icann)
+    };
+    domain.contains('.') && !psl::suffix(domain.as_bytes()).is_some_and(is_registry)
+}

@@ -1,0 +1,165 @@
+//! URL paths, and the `paths` patterns that cover them.
+//!
+//! Servers disagree on what a path means: one keeps `%2F` inside a segment, another decodes it into a
+//! separator, a third drops `;params`. A path is covered only if it stays in the pattern both as written
+//! and as the loosest server would read it.
+
+use super::reader::Invalid;
+use percent_encoding::percent_decode;
+use serde::{Serialize, Serializer};
+use unicode_normalization::UnicodeNormalization;
+
+/// Each proxy in a chain may decode once. More layers than this is no honest path.
+const MAX_DECODINGS: usize = 4;
+
+type Segments = Vec<Vec<u8>>;
+
+/// A request's path, in both readings.
+#[derive(Debug)]
+pub(super) struct UrlPath {
+    written: Segments,
+    loose: Segments,
+}
+
+#[derive(Debug)]
+pub(super) struct PathPattern {
+    text: String,
+    written: Vec<Step>,
+    loose: Vec<Step>,
+}
+
+#[derive(Debug)]
+enum Step {
+    /// `**`
+    AnySegments,
+    /// One segment: the text around its `*`s.
+    Segment(Vec<Vec<u8>>),
+}
+
+impl UrlPath {
+    /// `None` for a path in which some server could find a `..`.
+    pub(super) fn parse(path: &str) -> Option<Self> {
+        let written = path.strip_prefix('/')?.split('/').map(|segment| decode(segment.as_bytes())).collect();
+        Some(Self { written, loose: loose_segments(path)? })
+    }
+}
+
+impl PathPattern {
+    pub(super) fn parse(text: &str) -> Result<Self, Invalid> {
+        let text = text.trim();
+        let Some(rest) = text.strip_prefix('/') else {
+            return Err(Invalid::new("must start with /", format!("write \"/{text}\"")));
+        };
+        if text.contains(['?', '#']) {
+            return Err(Invalid::new("holds a query or a fragment", "rules judge the path alone: remove it"));
+        }
+        if rest.split('/').any(|segment| segment != "**" && segment.contains("**")) {
+            return Err(Invalid::new(
+                "has ** inside a segment",
+                "write /a/** for everything below /a, or * for part of one segment",
+            ));
+        }
+        // A private-use character stands in for each wildcard, so that a decoded `%2A` stays literal.
+        const STAR: &str = "\u{f8ff}";
+        let loose = loose_segments(&text.replace('*', STAR))
+            .filter(|_| !String::from_utf8_lossy(&decode(text.as_bytes())).contains(STAR))
+            .ok_or_else(|| {
+                Invalid::new("holds a `..`, which no request may", "write the path that it leads to")
+            })?;
+        Ok(Self {
+            text: text.to_owned(),
+            written: rest.split('/').map(|segment| Step::parse(segment, "*", decode)).collect(),
+            loose: loose
+                .iter()
+                .map(|segment| Step::parse(&String::from_utf8_lossy(segment), STAR, <[u8]>::to_vec))
+                .collect(),
+        })
+    }
+
+    pub(super) fn covers(&self, path: &UrlPath) -> bool {
+        steps_cover(&self.written, &path.written) && steps_cover(&self.loose, &path.loose)
+    }
+}
+
+impl Serialize for PathPattern {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.text)
+    }
+}
+
+impl Step {
+    fn parse(segment: &str, star: &str, literal: fn(&[u8]) -> Vec<u8>) -> Self {
+        if segment == star.repeat(2) {
+            return Self::AnySegments;
+        }
+        Self::Segment(segment.split(star).map(|piece| literal(piece.as_bytes())).collect())
+    }
+}
+
+/// Wildcard matching that backtracks only to the last `**`, so a guest cannot make it slow.
+fn steps_cover(steps: &[Step], segments: &[Vec<u8>]) -> bool {
+    let (mut step, mut segment) = (0, 0);
+    let mut retry = None;
+    while segment < segments.len() {
+        match (steps.get(step), retry) {
+            (Some(Step::AnySegments), _) => {
+                step += 1;
+                retry = Some((step, segment + 1));
+            }
+            (Some(Step::Segment(pieces)), _) if pieces_cover(pieces, &segments[segment]) => {
+                (step, segment) = (step + 1, segment + 1);
+            }
+            (_, Some((after_wildcard, next))) => {
+                (step, segment) = (after_wildcard, next);
+                retry = Some((step, next + 1));
+            }
+            (_, None) => return false,
+        }
+    }
+    steps[step..].iter().all(|step| matches!(step, Step::AnySegments))
+}
+
+fn pieces_cover(pieces: &[Vec<u8>], segment: &[u8]) -> bool {
+    let [first, middle @ .., last] = pieces else {
+        return pieces.first().is_some_and(|only| only == segment);
+    };
+    let between = segment.strip_prefix(&first[..]).and_then(|rest| rest.strip_suffix(&last[..]));
+    let after_middle = between.and_then(|rest| {
+        middle
+            .iter()
+            .try_fold(rest, |rest, piece| Some(&rest[memchr::memmem::find(rest, piece)? + piece.len()..]))
+    });
+    after_middle.is_some() && !segment.is_empty()
+}
+
+fn decode(bytes: &[u8]) -> Vec<u8> {
+    percent_decode(bytes).collect()
+}
+
+/// The path as a server reads it that decodes repeatedly, takes `\` for `/`, merges slashes, drops
+/// `;params` and stops at a decoded NUL, `?` or `#`. `None` if there is a `..` anywhere.
+fn loose_segments(path: &str) -> Option<Segments> {
+    let decoded = (0..MAX_DECODINGS).fold(path.as_bytes().to_vec(), |bytes, _| decode(&bytes));
+    let overlong = |pair: &[u8]| matches!(pair, [0xc0 | 0xc1, _] | [0xe0, 0x80..=0x9f] | [0xf0, 0x80..=0x8f]);
+    let wide_escape = |text: &[u8]| text[..4].eq_ignore_ascii_case(b"%u00");
+    if decode(&decoded) != decoded || decoded.windows(2).any(overlong) || decoded.windows(4).any(wide_escape)
+    {
+        return None;
+    }
+    // Compatibility forms: `．．` and `‥` become `..` on some servers.
+    let text: String = String::from_utf8_lossy(&decoded).nfkc().collect();
+    let is_end = |c: char| matches!(c, '\0' | '?' | '#');
+    let names = |text: &str| -> Vec<String> {
+        let name = |segment: &str| segment.split(';').next().unwrap_or_default().to_owned();
+        text.split(['/', '\\']).map(name).collect()
+    };
+    let climbs = |name: &String| {
+        let name = name.split(is_end).next().unwrap_or_default();
+        name.chars().filter(|c| !c.is_whitespace() && !c.is_control()).eq("..".chars())
+    };
+    if names(&text).iter().any(climbs) {
+        return None;
+    }
+    let kept = names(text.split(is_end).next().unwrap_or_default());
+    Some(kept.into_iter().filter(|name| !name.is_empty() && name != ".").map(String::into_bytes).collect())
+}

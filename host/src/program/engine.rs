@@ -1,0 +1,96 @@
+//! The one engine, and the way from a source to a linked program.
+
+use super::{
+    Program, Source,
+    adapt::{self, Unadaptable},
+    cache::CodeCache,
+    identify::{self, Format, REBUILD},
+};
+use crate::{
+    Denial, Error, ErrorKind, Result,
+    gate::{self, Gate, Linked},
+};
+use std::path::PathBuf;
+use wasmtime::{
+    Config, Engine, Strategy,
+    component::{Component, Linker},
+};
+
+/// Deep enough for an interpreter's own recursion limit to be reached first.
+const GUEST_STACK_BYTES: usize = 4 << 20;
+const HOST_STACK_BYTES: usize = 1 << 20;
+
+pub(crate) struct Compiler {
+    linker: Linker<Gate>,
+    cache: CodeCache,
+}
+
+impl Compiler {
+    pub(crate) fn new(cache_dir: PathBuf) -> Result<Self> {
+        let mut config = Config::new();
+        config
+            .strategy(Strategy::Cranelift)
+            .consume_fuel(true)
+            .max_wasm_stack(GUEST_STACK_BYTES)
+            .async_stack_size(GUEST_STACK_BYTES + HOST_STACK_BYTES)
+            // Set here, because another crate in the embedder's build could turn the defaults on.
+            .wasm_features(RISKY_FEATURES, false)
+            .concurrency_support(false);
+        let engine = Engine::new(&config).map_err(|cause| {
+            Error::new(ErrorKind::Host, format!("cannot start the WebAssembly engine: {cause:#}"))
+        })?;
+        Ok(Self { linker: gate::linker(&engine), cache: CodeCache::new(cache_dir, &engine) })
+    }
+
+    /// Blocks while it compiles.
+    pub(crate) fn load(&self, source: Source) -> Result<Program> {
+        let _span = tracing::info_span!("load", program = source.name, sha256 = source.sha256).entered();
+        let format = identify::identify(&source)?;
+        let component = match self.cache.get(&source.sha256) {
+            Some(component) => Ok(component),
+            None => self.compile(&source, format)?,
+        };
+        let linked = component.and_then(|component| {
+            Linked::new(&self.linker, &component, format == Format::Module).map_err(|cause| {
+                let cause = cause.to_string();
+                missing_import(cause.split('`').nth(1).unwrap_or(&cause))
+            })
+        });
+        Ok(Program::new(source, linked))
+    }
+
+    fn compile(&self, source: &Source, format: Format) -> Result<Result<Component, Denial>> {
+        tracing::info!("compiling");
+        identify::check_structure(source)?;
+        let unusable = |cause: &str| source.error(&format!("cannot be compiled: {cause}"), REBUILD);
+        let adapted = match (format == Format::Module).then(|| adapt::to_component(&source.bytes)).transpose()
+        {
+            Ok(adapted) => adapted,
+            Err(Unadaptable::Import(name)) => return Ok(Err(missing_import(&name))),
+            Err(Unadaptable::NoStart) => {
+                return Err(source.error("is a core module with no `_start`, so not a WASI command", REBUILD));
+            }
+            Err(Unadaptable::Invalid(cause)) => return Err(unusable(&cause)),
+        };
+        let component =
+            Component::from_binary(self.linker.engine(), adapted.as_deref().unwrap_or(&source.bytes))
+                .map_err(|cause| unusable(&format!("{cause:#}")))?;
+        if let Err(cause) = self.cache.put(&source.sha256, &component) {
+            tracing::warn!(%cause, "cannot cache the compiled program");
+        }
+        Ok(Ok(component))
+    }
+}
+
+/// Where most of wasmtime's advisories have been. No supported toolchain needs them.
+const RISKY_FEATURES: wasmparser::WasmFeatures = {
+    use wasmparser::WasmFeatures as F;
+    F::GC.union(F::GC_TYPES).union(F::EXCEPTIONS).union(F::THREADS).union(F::MEMORY64).union(F::CM_ASYNC)
+};
+
+fn missing_import(name: &str) -> Denial {
+    Denial::guarded(
+        format!("import {name}"),
+        "wasmhost has no such import, or has it with another type; it offers WASI 0.2 and 0.1",
+    )
+}

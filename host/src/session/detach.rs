@@ -1,0 +1,41 @@
+//! Running a session in the caller's own task, and finishing it elsewhere if the caller walks away.
+
+use super::{Task, run::Session};
+use crate::{
+    Host, Report, Result,
+    control::{Control, Stop},
+};
+use futures::future::BoxFuture;
+use std::{future::poll_fn, sync::Arc};
+use tokio::runtime::Handle;
+use tracing::Instrument;
+
+pub(crate) async fn run(host: &Host, task: Task) -> Result<Report> {
+    let session = Session::start(host, task).await?;
+    let (control, span) = (session.control(), session.span());
+    let running = Box::pin(host.tracker().track_future(session.run().instrument(span)));
+    let mut guard = FinishOnDrop { running: Some(running), control, runtime: Handle::current() };
+    let report = poll_fn(|cx| {
+        // Taken out while it is polled, so that one that has panicked is not polled again.
+        let mut running = guard.running.take().expect("a finished future is not polled");
+        let polled = running.as_mut().poll(cx);
+        guard.running = polled.is_pending().then_some(running);
+        polled
+    });
+    Ok(report.await)
+}
+
+struct FinishOnDrop {
+    running: Option<BoxFuture<'static, Report>>,
+    control: Arc<Control>,
+    runtime: Handle,
+}
+
+impl Drop for FinishOnDrop {
+    fn drop(&mut self) {
+        if let Some(running) = self.running.take() {
+            self.control.stop(Stop::Cancelled);
+            self.runtime.spawn(running);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! From the end of the guest to the report: connections, tokens, changes and the seal. Every ending comes here.
+
+use super::run::Context;
+use crate::{
+    Commit, Denial, Outcome, Report, Usage,
+    commit::{Concluded, Conclusion},
+    control::Stop,
+    seam::{Ending, Finished},
+};
+use serde_json::json;
+
+pub(super) enum Ended {
+    Refused(Denial),
+    Ran(Finished),
+}
+
+impl Context {
+    pub(super) async fn finish(self, ended: Ended) -> Report {
+        match &ended {
+            Ended::Ran(finished) if !finished.edits.is_empty() => {
+                crate::blocking(move || self.close(ended)).await
+            }
+            _ => self.close(ended),
+        }
+    }
+
+    fn close(mut self, ended: Ended) -> Report {
+        let broker = self.broker.clone();
+        let (control, trail) = (&broker.control, &broker.trail);
+        let (http_requests, http_bytes) = broker.client.close();
+        self.tokens.record_ended(trail);
+        let (refusal, mut finished) = match ended {
+            Ended::Refused(denial) => (Some(denial), Finished::default()),
+            Ended::Ran(finished) => (None, finished),
+        };
+        refusal.iter().for_each(|denial| trail.deny(denial.clone()));
+        let stop_before = control.reason().cloned();
+        let concluded = self.conclude(&mut finished);
+        let stop = if concluded.was_attempted { stop_before } else { control.reason().cloned() };
+
+        let exit_code = match (&stop, &finished.ending) {
+            (None, Some(Ending::Exited(code))) => Some(*code),
+            _ => None,
+        };
+        let failure = concluded.problem.clone().filter(|_| concluded.commit != Some(Commit::Conflict));
+        let (outcome, limit, mut message) = match (stop, failure, refusal, finished.ending) {
+            (Some(Stop::Failed(why)), ..) | (_, Some(why), ..) => (Outcome::Failed, None, Some(why)),
+            (_, _, Some(denial), _) => (Outcome::Refused, None, Some(denial.to_string())),
+            (Some(Stop::Limit(limit, what)), ..) => (Outcome::Limit, Some(limit), Some(what)),
+            (Some(Stop::Cancelled), ..) => {
+                (Outcome::Cancelled, None, Some("the session was cancelled".to_owned()))
+            }
+            (None, _, _, Some(Ending::Exited(_))) => (Outcome::Exited, None, None),
+            (None, _, _, Some(Ending::Trapped(what))) => (Outcome::Trapped, None, Some(what)),
+            (None, _, _, None) => {
+                (Outcome::Failed, None, Some("the guest ended without a result".to_owned()))
+            }
+        };
+        if let Some(conflict) = concluded.problem.filter(|_| concluded.commit == Some(Commit::Conflict)) {
+            message = Some(message.map_or_else(|| conflict.clone(), |first| format!("{first}\n{conflict}")));
+        }
+        let secrets = trail.secrets();
+        let mut changes = concluded.changes;
+        let paths = changes
+            .iter_mut()
+            .flat_map(|change| std::iter::once(&mut change.path).chain(&mut change.renamed_from));
+        paths.chain(&mut message).for_each(|text| secrets.scrub_text(text));
+
+        let ([stdout, stderr], (denials, warnings)) = (broker.output.take_captured(), trail.take_findings());
+        let usage = Usage {
+            fuel: finished.fuel,
+            memory_bytes: finished.memory_bytes,
+            wall_ms: (control.elapsed_ns() / 1000) as f64 / 1000.0,
+            host_calls: trail.calls(),
+            output_bytes: broker.output.total_bytes(),
+            http_requests,
+            http_bytes,
+        };
+        let report = Report {
+            session: self.id.clone(),
+            outcome,
+            exit_code,
+            limit,
+            message,
+            usage,
+            denials,
+            changes,
+            commit: concluded.commit,
+            labels: Vec::new(),
+            warnings,
+            audit: trail.log_path(),
+            stdout,
+            stderr,
+        };
+        self.seal(report, concluded.diff_sha256)
+    }
+
+    fn conclude(&mut self, finished: &mut Finished) -> Concluded {
+        let Some(staging) = self.staging.take().filter(|_| !finished.edits.is_empty()) else {
+            return Concluded::default();
+        };
+        let conclusion = Conclusion {
+            state: &self.state,
+            session: &self.id,
+            trigger: self.trigger.as_deref(),
+            rules: &self.rules,
+            control: &self.broker.control,
+            trail: &self.broker.trail,
+            mode: self.policy.grants().changes.commit,
+            exited_zero: matches!(finished.ending, Some(Ending::Exited(0))),
+        };
+        tracing::info_span!("commit")
+            .in_scope(|| conclusion.conclude(std::mem::take(&mut finished.edits), staging))
+    }
+
+    fn seal(&self, mut report: Report, diff_sha256: Option<String>) -> Report {
+        let facts = json!({
+            "session": report.session,
+            "outcome": report.outcome,
+            "exit_code": report.exit_code,
+            "limit": report.limit,
+            "message": report.message.as_deref().map(|message| crate::text::shorten(message, 8192)),
+            "usage": report.usage,
+            "denials": report.denials.len(),
+            "changes": report.changes.len(),
+            "commit": report.commit,
+            "labels": report.labels,
+            "diff_sha256": diff_sha256,
+        });
+        if let Err(why) = self.broker.trail.seal(&facts, &self.state.key)
+            && report.outcome != Outcome::Failed
+        {
+            (report.outcome, report.limit, report.message) = (Outcome::Failed, None, Some(why));
+        }
+        tracing::Span::current().record("outcome", tracing::field::display(report.outcome));
+        tracing::info!(outcome = %report.outcome, fuel = report.usage.fuel, host_calls = report.usage.host_calls, "session ended");
+        report
+    }
+}

@@ -1,0 +1,133 @@
+//! Opening a policy's directories, and finding the real paths that no grant may reach.
+
+use crate::{
+    Error, ErrorKind, Policy, Result,
+    entry::Identity,
+    files,
+    home::Home,
+    nofollow,
+    policy::{FileRules, Intent, Reserved, TokenSource, is_within},
+    seam::FileSetup,
+};
+use cap_std::{ambient_authority, fs::Dir};
+use std::{
+    fs, io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+/// Where a process's environment and memory can be read, tokens and all.
+const PROC: &str = "/proc";
+const MAX_LINKS_FOLLOWED: usize = 40;
+
+/// `protected` are further files that the guest must not change.
+pub(super) fn open(policy: &Policy, home: &Home, protected: &[PathBuf]) -> Result<FileSetup> {
+    let grants = policy.grants();
+    if grants.dirs.is_empty() {
+        return Ok(FileSetup::default());
+    }
+    let mut reserved = Reserved::default();
+    let mut real_grants = Vec::new();
+    for grant in &grants.dirs {
+        let real = fs::canonicalize(&grant.path).map_err(|cause| unopened(&grant.path, &cause))?;
+        let real = real
+            .into_os_string()
+            .into_string()
+            .map_err(|_| unopened(&grant.path, &io::Error::other("its real path is not UTF-8")))?;
+        trace(&grant.path, &mut reserved.protected);
+        real_grants.push((real, grant.clone()));
+    }
+
+    let mut hidden: Vec<PathBuf> = vec![PROC.into()];
+    for home in Home::platform().iter().chain([home]) {
+        // Someone may keep their work inside $WASMHOST_HOME, and then only our own parts of it are hidden.
+        let holds_a_grant = |top: &Path| {
+            fs::canonicalize(top)
+                .is_ok_and(|top| real_grants.iter().any(|(root, _)| is_within(root, &top.to_string_lossy())))
+        };
+        hidden.extend(home.tops.iter().filter(|top| !holds_a_grant(top)).cloned());
+        hidden.extend(home.parts().map(Path::to_owned));
+    }
+    hidden.extend(grants.tokens.values().filter_map(|token| match &token.source {
+        TokenSource::File(path) => Some(path.clone()),
+        _ => None,
+    }));
+    let identities = hidden
+        .iter()
+        .filter_map(|path| fs::metadata(path).ok())
+        .map(|metadata| Identity(metadata.dev(), metadata.ino()))
+        .collect();
+    reserved.hidden = hidden.iter().map(|path| trace(path, &mut reserved.protected)).collect();
+
+    let settings = ["SSL_CERT_FILE", "SSL_CERT_DIR"]
+        .into_iter()
+        .filter_map(std::env::var_os)
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from);
+    for path in grants.file.iter().chain(protected).cloned().chain(std::env::current_exe()).chain(settings) {
+        let real = trace(&path, &mut reserved.protected);
+        reserved.protected.push(real);
+    }
+
+    let rules = FileRules::new(real_grants, &reserved);
+    let roots = open_roots(&rules)?;
+    Ok(FileSetup { rules: Arc::new(rules), roots, hidden: identities, staging: None })
+}
+
+fn open_roots(rules: &FileRules) -> Result<Vec<(String, Dir)>> {
+    let top =
+        Dir::open_ambient_dir("/", ambient_authority()).map_err(|cause| unopened("/".as_ref(), &cause))?;
+    let outermost = rules.outermost_roots();
+    let mut roots: Vec<(String, Dir)> = Vec::new();
+    for (root, grant) in rules.grants() {
+        let dir = nofollow::descend(&top, root).map_err(|cause| unopened(&grant.path, &cause))?;
+        if let Err(denial) = rules.decide_visible(None, root, true, Intent::Read) {
+            let message =
+                format!("the directory {} cannot be granted: {}", grant.path.display(), denial.reason);
+            return Err(Error::new(ErrorKind::Policy, message)
+                .with_help("grant another directory, or stop hiding this one"));
+        }
+        if outermost.contains(&root.as_str()) && roots.iter().all(|(known, _)| known != root) {
+            roots.push((root.clone(), dir));
+        }
+    }
+    Ok(roots)
+}
+
+fn unopened(path: &Path, cause: &io::Error) -> Error {
+    let help = match cause.kind() {
+        io::ErrorKind::NotADirectory => {
+            "a [[dir]] grants a directory; for one file, grant its directory with hide = [\"*\", \"!NAME\"]"
+        }
+        _ => "create it, or correct `path`; a relative one starts at the policy file",
+    };
+    files::with_likely_name(
+        Error::io(ErrorKind::Policy, "open the granted directory", path, cause).with_help(help),
+        path,
+        cause,
+    )
+}
+
+/// The real path of `path`, which need not exist. Each link on the way is added to `links`, because
+/// whoever replaces one decides what the path means next time.
+fn trace(path: &Path, links: &mut Vec<String>) -> String {
+    let steps =
+        |path: &Path| path.components().rev().map(|step| PathBuf::from(step.as_os_str())).collect::<Vec<_>>();
+    let mut pending = steps(&std::path::absolute(path).unwrap_or_else(|_| path.to_owned()));
+    let (mut real, mut followed) = (PathBuf::new(), 0);
+    while let Some(step) = pending.pop() {
+        if step == Path::new("..") {
+            real.pop();
+        } else if step != Path::new(".") {
+            real.push(step);
+            if let Some(target) = fs::read_link(&real).ok().filter(|_| followed < MAX_LINKS_FOLLOWED) {
+                links.push(real.to_string_lossy().into_owned());
+                followed += 1;
+                real.pop();
+                pending.extend(steps(&target));
+            }
+        }
+    }
+    real.to_string_lossy().into_owned()
+}

@@ -1,0 +1,158 @@
+//! Where the guest's stdout and stderr go. One bounded queue carries both, so their order is kept and a
+//! reader that stalls makes the guest wait, never the executor.
+
+use super::terminal::TerminalFilter;
+use crate::seam::Output;
+use parking_lot::Mutex;
+use rustix::{
+    event::{PollFd, PollFlags},
+    fd::BorrowedFd,
+    io::Errno,
+};
+use std::{
+    collections::VecDeque,
+    future::poll_fn,
+    io,
+    pin::Pin,
+    task::{Context, Poll, Waker},
+};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+
+const MAX_QUEUED_BYTES: usize = 256 << 10;
+
+pub(super) enum Sink {
+    Capture,
+    Writer(Pin<Box<dyn AsyncWrite + Send>>),
+    Process(BorrowedFd<'static>, Option<TerminalFilter>),
+}
+
+pub(super) struct OutputQueue(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// For each stream, its bytes if it is captured.
+    captured: [Option<Vec<u8>>; 2],
+    is_closed: [bool; 2],
+    queue: VecDeque<(Output, Vec<u8>)>,
+    queued_bytes: usize,
+    total_bytes: u64,
+    is_ended: bool,
+    guest: Option<Waker>,
+    pump: Option<Waker>,
+}
+
+impl OutputQueue {
+    pub(super) fn new(sinks: &[Sink; 2]) -> Self {
+        let captured = sinks.each_ref().map(|sink| matches!(sink, Sink::Capture).then(Vec::new));
+        Self(Mutex::new(State { captured, ..State::default() }))
+    }
+
+    /// Ready with whether the stream is still open.
+    pub(super) fn poll_room(&self, stream: Output, cx: &mut Context<'_>) -> Poll<bool> {
+        let mut state = self.0.lock();
+        let is_closed = state.is_closed[stream as usize];
+        if is_closed || state.queued_bytes < MAX_QUEUED_BYTES {
+            return Poll::Ready(!is_closed);
+        }
+        state.guest = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    /// Passes on as much of `bytes` as `limit` leaves room for, and returns the total that the guest has written.
+    pub(super) fn push(&self, stream: Output, bytes: &[u8], limit: u64) -> u64 {
+        let state = &mut *self.0.lock();
+        let allowed = &bytes[..limit.saturating_sub(state.total_bytes).min(bytes.len() as u64) as usize];
+        state.total_bytes += bytes.len() as u64;
+        if let Some(captured) = &mut state.captured[stream as usize] {
+            captured.extend_from_slice(allowed);
+        } else if !allowed.is_empty() {
+            match state.queue.back_mut() {
+                Some((last, chunk)) if *last == stream => chunk.extend_from_slice(allowed),
+                _ => state.queue.push_back((stream, allowed.to_vec())),
+            }
+            state.queued_bytes += allowed.len();
+            state.pump.take().into_iter().for_each(Waker::wake);
+        }
+        state.total_bytes
+    }
+
+    /// Lets [`Self::pump`] return once the queue is empty.
+    pub(super) fn end(&self) {
+        self.0.lock().is_ended = true;
+    }
+
+    pub(super) fn total_bytes(&self) -> u64 {
+        self.0.lock().total_bytes
+    }
+
+    pub(super) fn take_captured(&self) -> [Vec<u8>; 2] {
+        self.0.lock().captured.each_mut().map(|captured| captured.take().unwrap_or_default())
+    }
+
+    /// Moves the queue into `sinks`. `failed` hears of each error but a reader that has gone.
+    pub(super) async fn pump(&self, mut sinks: [Sink; 2], failed: impl Fn(Output, io::Error)) {
+        while let Some((stream, chunk)) = poll_fn(|cx| self.poll_next(cx)).await {
+            let length = chunk.len();
+            let is_closed = self.0.lock().is_closed[stream as usize];
+            let written = if is_closed { Ok(()) } else { sinks[stream as usize].write(chunk).await };
+            let mut state = self.0.lock();
+            state.queued_bytes -= length;
+            state.is_closed[stream as usize] |= written.is_err();
+            state.guest.take().into_iter().for_each(Waker::wake);
+            drop(state);
+            written
+                .err()
+                .filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe)
+                .into_iter()
+                .for_each(|cause| failed(stream, cause));
+        }
+        for sink in sinks {
+            if let Sink::Process(fd, Some(filter)) = sink {
+                _ = Sink::Process(fd, None).write(filter.finish()).await;
+            }
+        }
+    }
+
+    fn poll_next(&self, cx: &mut Context<'_>) -> Poll<Option<(Output, Vec<u8>)>> {
+        let mut state = self.0.lock();
+        if state.queue.is_empty() && !state.is_ended {
+            state.pump = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        Poll::Ready(state.queue.pop_front())
+    }
+}
+
+impl Sink {
+    pub(super) fn process(fd: BorrowedFd<'static>, is_terminal: bool) -> Self {
+        Self::Process(fd, is_terminal.then(TerminalFilter::default))
+    }
+
+    async fn write(&mut self, chunk: Vec<u8>) -> io::Result<()> {
+        match self {
+            Self::Writer(writer) => {
+                writer.write_all(&chunk).await?;
+                writer.flush().await
+            }
+            Self::Process(fd, filter) if !chunk.is_empty() => {
+                let (fd, chunk) = (*fd, filter.as_mut().map(|filter| filter.push(&chunk)).unwrap_or(chunk));
+                crate::blocking(move || write_fd(fd, &chunk)).await
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Writes all of `bytes`, also to a pipe that the parent process has made non-blocking.
+pub(crate) fn write_fd(fd: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match rustix::io::write(fd, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(Errno::AGAIN | Errno::INTR) => {
+                _ = rustix::event::poll(&mut [PollFd::new(&fd, PollFlags::OUT)], None)
+            }
+            Err(cause) => return Err(cause.into()),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! What to run, and how to talk to it.
+
+use super::{stdin::Source, stdout::Sink};
+use crate::{Policy, Program, seam::Terminals};
+use futures::future::BoxFuture;
+use std::{fmt, io::IsTerminal, path::PathBuf};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+/// One program under one policy, for [`Host::run`](crate::Host::run).
+///
+/// Unless told otherwise the guest has no arguments and an empty stdin, and its stdout and stderr are
+/// captured in the report.
+#[must_use = "a task does nothing until it is passed to `Host::run`"]
+pub struct Task {
+    pub(super) program: Program,
+    pub(super) policy: Policy,
+    pub(super) args: Vec<String>,
+    pub(super) trigger: Option<String>,
+    pub(super) stdin: Source,
+    pub(super) stdout: Sink,
+    pub(super) stderr: Sink,
+    pub(super) terminals: Terminals,
+    pub(super) cancel: Option<BoxFuture<'static, ()>>,
+    /// Further files that no grant lets the guest change.
+    pub(crate) protected: Vec<PathBuf>,
+}
+
+impl Task {
+    /// There is no task without a policy. [`Policy::default`] grants nothing.
+    pub fn new(program: &Program, policy: &Policy) -> Self {
+        Self {
+            program: program.clone(),
+            policy: policy.clone(),
+            args: Vec::new(),
+            trigger: None,
+            stdin: Source::Bytes(Default::default()),
+            stdout: Sink::Capture,
+            stderr: Sink::Capture,
+            terminals: Terminals::default(),
+            cancel: None,
+            protected: Vec::new(),
+        }
+    }
+
+    /// Adds arguments, after the program's name.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Says what caused this run, such as `schedule:nightly`. The log and each change carry it.
+    pub fn trigger(mut self, trigger: impl Into<String>) -> Self {
+        self.trigger = Some(trigger.into());
+        self
+    }
+
+    /// Gives the guest these bytes as its stdin.
+    pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        (self.stdin, self.terminals.stdin) = (Source::Bytes(bytes.into().into()), false);
+        self
+    }
+
+    /// Streams the guest's stdin from `reader`, as the guest asks for it.
+    pub fn stdin_from(mut self, reader: impl AsyncRead + Send + 'static) -> Self {
+        (self.stdin, self.terminals.stdin) = (Source::Reader(Box::pin(reader)), false);
+        self
+    }
+
+    /// Streams the guest's stdout to `writer`, byte for byte, and not into the report.
+    pub fn stdout_to(mut self, writer: impl AsyncWrite + Send + 'static) -> Self {
+        (self.stdout, self.terminals.stdout) = (Sink::Writer(Box::pin(writer)), false);
+        self
+    }
+
+    /// Streams the guest's stderr to `writer`, byte for byte, and not into the report.
+    pub fn stderr_to(mut self, writer: impl AsyncWrite + Send + 'static) -> Self {
+        (self.stderr, self.terminals.stderr) = (Sink::Writer(Box::pin(writer)), false);
+        self
+    }
+
+    /// Connects all three streams to this process's own. On a terminal, control sequences other than
+    /// colour are escaped.
+    pub fn inherit_stdio(mut self) -> Self {
+        self.terminals = Terminals {
+            stdin: std::io::stdin().is_terminal(),
+            stdout: std::io::stdout().is_terminal(),
+            stderr: std::io::stderr().is_terminal(),
+        };
+        self.stdin = Source::Process(None);
+        self.stdout = Sink::process(rustix::stdio::stdout(), self.terminals.stdout);
+        self.stderr = Sink::process(rustix::stdio::stderr(), self.terminals.stderr);
+        self
+    }
+
+    /// Stops the session when `signal` completes. It then applies nothing, and still returns its report.
+    pub fn cancel_on(mut self, signal: impl Future + Send + 'static) -> Self {
+        self.cancel = Some(Box::pin(async { _ = signal.await }));
+        self
+    }
+}
+
+impl fmt::Debug for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Task")
+            .field("program", &self.program)
+            .field("args", &self.args)
+            .field("trigger", &self.trigger)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,15 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: moves to the repository's root and installs the Rust targets for guests.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+if ! command -v rustup >/dev/null; then
+  echo "This needs Rust 1.95 or later, installed with rustup: see https://rustup.rs" >&2
+  exit 1
+fi
+rustup target add wasm32-wasip2
+
+# Outside the clone, so that every clone shares one build of the runtime.
+export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/wasmhost-build}"
+# The tests build their guests here too.
+guest_dir="$CARGO_TARGET_DIR/tmp/guests"

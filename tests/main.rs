@@ -1,0 +1,22 @@
+//! Black-box tests: real guests, through the command and the library, against servers on loopback.
+//!
+//! They are one binary because each binary has to link the whole runtime.
+
+mod audit;
+mod changes;
+mod commit;
+mod files;
+mod formats;
+mod gate;
+mod guarded_files;
+mod http;
+mod library;
+mod limits;
+mod link_check;
+mod policy;
+mod programs;
+mod streams;
+mod support;
+mod tls;
+mod tokens;
+mod versus_stock;
