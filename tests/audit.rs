@@ -73,6 +73,11 @@ fn one_sessions_log_cannot_stand_in_for_anothers_and_its_diff_is_covered() {
         .wasmhost(&["audit", "verify", guilty.session()])
         .exits(1)
         .says("changes.diff beside it was altered");
+    fs::remove_file(sandbox.home.join("sessions").join(guilty.session()).join("changes.diff")).unwrap();
+    sandbox
+        .wasmhost(&["audit", "verify", guilty.session()])
+        .exits(1)
+        .says("changes.diff beside it is missing");
     fs::write(guilty.report["audit"].as_str().unwrap(), innocent.log_text()).unwrap();
     sandbox.wasmhost(&["audit", "verify", guilty.session()]).exits(1).says("it is the log of session");
 }

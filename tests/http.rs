@@ -60,6 +60,8 @@ fn methods_and_paths_are_judged_and_an_allowed_path_travels_unchanged() {
         ("GET", "/repos/acme/..%2Fother"),
         ("GET", "/repos/acme/x X-HTTP-Method-Override:DELETE"),
         ("GET", "/repos/acme/x X-Original-URL:/admin"),
+        ("GET", "/repos/acme/x x_http_method_override:DELETE"),
+        ("GET", "/repos/acme/x?%5Fmethod=DELETE"),
     ] {
         send(method, path).prints(DENIED);
     }
@@ -203,4 +205,19 @@ fn the_request_is_in_the_log_file_before_the_server_sees_it() {
         )
     });
     sandbox.probe(&server.rule(), &format!("sleep 10; http GET {}", server.origin)).prints("200 true\n");
+}
+
+#[test]
+fn what_is_sent_after_an_early_answer_is_logged_and_does_not_block_the_next_request() {
+    let answer = b"HTTP/1.1 413 Too Large\r\ncontent-length: 0\r\n\r\n";
+    let (sandbox, reading, deaf) =
+        (Sandbox::new(), Server::verbatim(answer, false), Server::answering_once(answer));
+    let run = sandbox
+        .probe(&reading.rule(), &format!("http POST {} after=3000000", reading.origin))
+        .prints("413 \n");
+    assert!(run.records("response")[0]["request_body"]["len"].as_u64().unwrap() > 2_000_000);
+    sandbox
+        .probe(&deaf.rule(), &format!("http POST {0} before=30000000; http GET {0}", deaf.origin))
+        .exits(0)
+        .prints("413 \n413 \n");
 }

@@ -128,6 +128,18 @@ fn audit() {
     assert!(run.log_text().len() < 66 << 10);
 }
 
+#[test]
+fn audit_holds_against_one_payload_that_is_logged_in_full() {
+    let server = Server::ok();
+    let grants = format!("audit.payloads = 'full'\n{}", server.rule());
+    for script in ["random 2000000 1".to_owned(), format!("http POST {} before=700000", server.origin)] {
+        assert!(
+            assert_fires("audit", ["'1MiB'", "'8MiB'"], &grants, &script).log_text().len() < 1100 << 10,
+            "{script}"
+        );
+    }
+}
+
 // These guests never end by themselves, so that each test ends at all is what shows that the timeout fired.
 #[test]
 fn timeout_fires_whatever_the_guest_is_doing() {

@@ -37,6 +37,7 @@ fn a_policy_means_the_same_however_it_was_saved_or_spelt() {
         expected
     );
     for (from, to) in [
+        ("\n", "\r"),
         ("512MiB", "512 MB"),
         ("512MiB", "512mib"),
         ("90s", "1m30s"),
@@ -143,9 +144,7 @@ fn the_fixes_of_a_run_allow_it_when_pasted() {
 fn every_shipped_policy_loads() {
     let files =
         std::fs::read_dir(guests::repository().join("policies")).unwrap().map(|entry| entry.unwrap().path());
-    let loaded = files
-        .filter(|path| path.extension().unwrap() == "toml")
-        .map(|path| Policy::load(path).unwrap())
-        .count();
-    assert!(loaded > 0);
+    let policies = files.filter(|path| path.extension().unwrap() == "toml");
+    let loaded: Vec<Policy> = policies.map(|path| Policy::load(path).unwrap()).collect();
+    assert!(!loaded.is_empty());
 }

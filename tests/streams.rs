@@ -74,6 +74,14 @@ fn what_a_guest_chose_is_inert_in_our_own_messages() {
 }
 
 #[test]
+fn json_that_we_print_holds_no_raw_control_character() {
+    let sandbox = Sandbox::new();
+    sandbox.probe("", "print \u{9b}2J");
+    let shown = sandbox.wasmhost(&["audit", "show", "last", "--json"]).stdout;
+    assert!(shown.contains("\\u009b2J") && !shown.contains('\u{9b}'));
+}
+
+#[test]
 fn a_closed_stdout_is_the_guests_error_and_the_log_is_sealed() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command();

@@ -103,3 +103,14 @@ async fn an_embedder_sets_the_authority_and_the_proxy_in_code() {
     );
     assert_eq!(proxy.connections(), 1);
 }
+
+#[test]
+fn a_proxy_setting_that_cannot_be_read_is_never_gone_round() {
+    let server = Server::https(&Authority::new("CA", &["localhost"]));
+    let sandbox = Sandbox::new().with_env("HTTPS_PROXY", format!("htp://localhost:{}", server.port));
+    sandbox
+        .probe(&server.rule(), &format!("http GET {}", server.origin))
+        .prints("error: DestinationUnavailable\n")
+        .says("check HTTPS_PROXY");
+    assert_eq!(server.connections(), 0);
+}

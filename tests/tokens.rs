@@ -208,3 +208,35 @@ fn assert_signed_by(pkcs8: &[u8], signed: &str, signature: &str) {
         .verify(signed.as_bytes(), &BASE64_URL_SAFE_NO_PAD.decode(signature).unwrap())
         .unwrap();
 }
+
+#[test]
+fn a_host_that_gets_a_token_is_never_asked_for_a_range() {
+    let server = Server::ok();
+    let script = format!("http GET {}/other range:bytes=0-9", server.origin);
+    sandbox()
+        .probe(&format!("{}paths = ['/api']\n{}", policy(&server, ""), server.rule()), &script)
+        .prints("200 ok\n");
+    sandbox().probe(&server.rule(), &script).prints("200 ok\n");
+    assert_eq!(server.headers("range"), ["", "bytes=0-9"]);
+}
+
+#[test]
+fn a_mislabelled_response_is_still_delivered() {
+    for (bytes, shown) in [
+        (
+            &b"HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\ntransfer-encoding: chunked\r\n\r\n0\r\n\r\n"[..],
+            "200 \n",
+        ),
+        (b"HTTP/1.1 200 OK\r\ncontent-encoding: UTF-8\r\ncontent-length: 2\r\n\r\nok", "200 ok\n"),
+    ] {
+        let server = Server::verbatim(bytes, false);
+        sandbox().probe(&policy(&server, ""), &format!("http GET {}", server.origin)).prints(shown);
+    }
+}
+
+#[test]
+fn a_very_short_token_does_not_garble_the_log() {
+    let sandbox = Sandbox::new().with_env("API_TOKEN", "1");
+    sandbox.probe(&policy(&Server::ok(), ""), "").exits(0);
+    sandbox.wasmhost(&["audit", "verify", "last"]).exits(0);
+}

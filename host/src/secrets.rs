@@ -8,6 +8,8 @@ use std::{ops::Range, sync::Arc};
 
 /// A blank is as long as the secret, so that a `content-length` stays true.
 const BLANK: u8 = b'*';
+/// Fewer bytes than this would match by chance all over a log, in session ids and names of calls.
+const TELLING_BYTES: usize = 6;
 const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Each secret, in the forms that it is likely to be echoed in.
@@ -36,7 +38,7 @@ impl Secrets {
             in_json.to_owned(),
             in_json.replace('/', "\\/"),
         ];
-        for form in forms {
+        for form in forms.into_iter().chain((0..3).filter_map(|offset| inside_base64(secret, offset))) {
             if !form.is_empty() && self.0.iter().all(|known| known.needle() != form.as_bytes()) {
                 self.0.push(Arc::new(Finder::new(&form).into_owned()));
             }
@@ -59,7 +61,7 @@ impl Secrets {
 
     /// Blanks secrets inside the strings of `json`, which stays valid whatever they are.
     pub(crate) fn scrub_json(&self, json: &mut [u8]) {
-        let found = self.find(json);
+        let found = self.find_in_json(json);
         if found.is_empty() {
             return;
         }
@@ -94,9 +96,36 @@ impl Secrets {
             .any(|form| memchr::memmem::find(name.as_bytes(), &form.needle().to_ascii_lowercase()).is_some())
     }
 
+    /// Also finds the start of a secret where a preview has cut it short.
+    fn find_in_json(&self, json: &[u8]) -> Vec<Range<usize>> {
+        let mut found = Vec::new();
+        for needle in self.0.iter().map(|form| form.needle()).filter(|needle| needle.len() >= TELLING_BYTES) {
+            for at in memchr::memmem::find_iter(json, &needle[..TELLING_BYTES]) {
+                let end = at + needle.iter().zip(&json[at..]).take_while(|(a, b)| a == b).count();
+                if json[end..].starts_with(b"\"}") && is_in_preview(&json[..at]) {
+                    found.push(at..end);
+                }
+            }
+        }
+
+        found.extend(self.find(json).into_iter().filter(|whole| whole.len() >= TELLING_BYTES));
+        found
+    }
+
     fn find(&self, bytes: &[u8]) -> Vec<Range<usize>> {
         self.0.iter().flat_map(|form| form.find_iter(bytes).map(|at| at..at + form.needle().len())).collect()
     }
+}
+
+/// Whether the JSON that ends with `before` is in the middle of a payload's preview.
+fn is_in_preview(before: &[u8]) -> bool {
+    memchr::memmem::rfind(before, b"\":\"").is_some_and(|at| before[..at].ends_with(b"\"preview"))
+}
+
+/// What the part of `secret` from `offset` on becomes, in a longer base64 text where a group starts there.
+fn inside_base64(secret: &str, offset: usize) -> Option<String> {
+    let rest = secret.as_bytes().get(offset..)?;
+    Some(BASE64_STANDARD_NO_PAD.encode(&rest[..rest.len() / 3 * 3])).filter(|encoded| encoded.len() >= 8)
 }
 
 impl StreamScrubber {
@@ -155,6 +184,19 @@ mod tests {
     }
 
     #[test]
+    fn a_secret_is_found_where_a_preview_cuts_it_and_inside_longer_base64() {
+        let secrets = knowing("s3cr3t-0123456789");
+        let mut json = br#"{"a":"s3cr3t-01","preview":"x=s3cr3t-01"}"#.to_vec();
+        secrets.scrub_json(&mut json);
+        assert_eq!(json, br#"{"a":"s3cr3t-01","preview":"x=*********"}"#);
+        for before in ["", "a", "ab"] {
+            let mut text = BASE64_STANDARD_NO_PAD.encode(format!("{before}s3cr3t-0123456789."));
+            secrets.scrub_text(&mut text);
+            assert!(text.matches('*').count() >= 20, "{text}");
+        }
+    }
+
+    #[test]
     fn a_line_passes_at_once_and_a_tail_is_held_whatever_it_is() {
         let mut stream = StreamScrubber::new(knowing("secret"));
         assert_eq!(stream.push("data: 1\n\n".into()), "data: 1\n\n");
@@ -174,7 +216,7 @@ mod tests {
         }
 
         #[test]
-        fn scrubbed_json_keeps_its_shape(secret in r#"[n1"\\u0:,é]{1,3}"#, text in "[n1\"\\\\u0:,é\n\u{1}]{0,12}") {
+        fn scrubbed_json_keeps_its_shape(secret in r#"[n1"\\u0:,é]{6,8}"#, text in "[n1\"\\\\u0:,é\n\u{1}]{0,12}") {
             let mut json = serde_json::to_vec(&serde_json::json!({"n": 10, "u1": format!("{text}{secret}")})).unwrap();
             knowing(&secret).scrub_json(&mut json);
             let value: serde_json::Value = serde_json::from_slice(&json).unwrap();

@@ -19,6 +19,14 @@ pub(crate) fn inert(text: &str) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
+/// The same JSON, with what could drive a terminal written as `\u` escapes. serde escapes only part of that.
+#[cfg(feature = "cli")]
+pub(crate) fn inert_json(json: &str) -> String {
+    let is_raw = |c: char| is_active(c) && c != '\n';
+    let escape = |c: char| if is_raw(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    if json.contains(is_raw) { json.chars().map(escape).collect() } else { json.to_owned() }
+}
+
 /// Control characters, line separators and the overrides of writing direction.
 pub(crate) fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -115,8 +115,17 @@ impl Server {
             read_head(&mut stream).await;
             stream.write_all(bytes).await.unwrap();
             if !hang_up {
-                read_head(&mut stream).await;
+                read_head(&mut tokio::io::BufReader::new(stream)).await;
             }
+        })
+    }
+
+    /// Answers with exactly `bytes`, then keeps the connection open and reads no more of it.
+    pub fn answering_once(bytes: &'static [u8]) -> Self {
+        Self::raw("http", move |mut stream, _| async move {
+            read_head(&mut stream).await;
+            stream.write_all(bytes).await.unwrap();
+            std::future::pending().await
         })
     }
 
@@ -211,7 +220,7 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, handler: Handler, se
     _ = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
 }
 
-async fn read_head(stream: &mut TcpStream) -> Vec<u8> {
+async fn read_head(stream: &mut (impl AsyncRead + Unpin)) -> Vec<u8> {
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") {
         let Ok(byte) = stream.read_u8().await else { break };

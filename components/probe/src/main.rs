@@ -32,7 +32,7 @@ fn run(step: &[&str]) -> io::Result<()> {
         ["wait"] => _ = io::stdin().read(&mut [0])?,
         ["flood", bytes] => _ = io::copy(&mut io::repeat(b'x').take(number(bytes)), &mut io::stdout())?,
         ["sleep", ms] => std::thread::sleep(Duration::from_millis(number(ms))),
-        ["spin"] => (0u64..).for_each(|n| _ = black_box(n)),
+        ["spin"] => (0..u64::MAX).for_each(|n| _ = black_box(n)),
         ["clock", times] => (0..number(times)).for_each(|_| _ = black_box(Instant::now())),
         ["alloc", mib] => _ = black_box(vec![1u8; (number(mib) << 20) as usize]),
         ["recurse"] => _ = recurse(0),

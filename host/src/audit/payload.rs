@@ -30,6 +30,7 @@ pub(crate) struct PayloadBuilder {
     hasher: digest::Sha256,
     kept: Vec<u8>,
     payloads: Payloads,
+    room: u64,
 }
 
 impl<'a> Payload<'a> {
@@ -44,27 +45,41 @@ impl<'a> Shown<'a> {
             Payloads::Digest => {
                 Self::Preview(String::from_utf8_lossy(&bytes[..bytes.len().min(PREVIEW_BYTES)]))
             }
-            Payloads::Full => {
-                str::from_utf8(bytes).map_or_else(|_| Self::Base64(BASE64_STANDARD.encode(bytes)), Self::Text)
-            }
+            // JSON spends six bytes on a control character, and base64 never much more than one on anything.
+            Payloads::Full => match str::from_utf8(bytes) {
+                Ok(text)
+                    if text.bytes().filter(|byte| *byte < b' ' && !byte.is_ascii_whitespace()).count()
+                        <= bytes.len() / 8 =>
+                {
+                    Self::Text(text)
+                }
+                _ => Self::Base64(BASE64_STANDARD.encode(bytes)),
+            },
         }
     }
 }
 
 impl PayloadBuilder {
-    pub(crate) fn new(payloads: Payloads) -> Self {
-        Self { len: 0, hasher: digest::Sha256::default(), kept: Vec::new(), payloads }
+    /// `room` is the most that the log could still take.
+    pub(crate) fn new(payloads: Payloads, room: u64) -> Self {
+        Self { len: 0, hasher: digest::Sha256::default(), kept: Vec::new(), payloads, room }
     }
 
-    pub(crate) fn push(&mut self, bytes: &[u8]) {
+    /// Returns false if it was to be logged in full and no longer fits. It is then logged as a digest.
+    pub(crate) fn push(&mut self, bytes: &[u8]) -> bool {
         self.len += bytes.len() as u64;
         self.hasher.update(bytes);
-        let room = if self.payloads == Payloads::Full { usize::MAX } else { PREVIEW_BYTES - self.kept.len() };
-        self.kept.extend_from_slice(&bytes[..bytes.len().min(room)]);
-    }
-
-    pub(crate) fn len(&self) -> u64 {
-        self.len
+        self.kept.extend_from_slice(if self.payloads == Payloads::Full {
+            bytes
+        } else {
+            &bytes[..bytes.len().min(PREVIEW_BYTES)]
+        });
+        let fits = self.payloads == Payloads::Digest || self.len <= self.room;
+        if !fits || self.payloads == Payloads::Digest {
+            self.payloads = Payloads::Digest;
+            self.kept.truncate(PREVIEW_BYTES);
+        }
+        fits
     }
 }
 

@@ -14,7 +14,7 @@ impl AuditLog {
     ///
     /// Fails with [`ErrorKind::Tampered`] for any byte changed, dropped, added or moved, and with
     /// [`ErrorKind::Unsealed`] if the log does not end in a signed record. The session's `changes.diff`
-    /// is checked too, if it lies beside the log.
+    /// is checked too, unless the log has been copied away without it.
     pub fn verify(&self, key: &AuditKey) -> Result<u64> {
         let (digest, seal) = read_signed(self.file()?).map_err(|cause| self.unreadable(&cause))?;
         let (Some(signature), Some(end)) = (parse_seal(&seal), self.end_record()) else {
@@ -45,11 +45,19 @@ impl AuditLog {
         if let Some(expected) = self.session.as_deref().filter(|expected| end["session"] != *expected) {
             return Err(tampered(format!("it is the log of session {}, not of {expected}", end["session"])));
         }
-        if let (Some(expected), Ok(patch)) =
-            (end["diff_sha256"].as_str(), File::open(self.path.with_file_name(PATCH_FILE)))
-            && digest::sha256_of(patch).map_err(|cause| self.unreadable(&cause))? != expected
-        {
-            return Err(tampered(format!("the {PATCH_FILE} beside it was altered")));
+        if let Some(expected) = end["diff_sha256"].as_str() {
+            let is_in_place = self
+                .path
+                .parent()
+                .is_some_and(|dir| dir.ends_with(end["session"].as_str().unwrap_or_default()));
+            match File::open(self.path.with_file_name(PATCH_FILE)).and_then(digest::sha256_of) {
+                Ok(found) if found == expected => {}
+                Ok(_) => return Err(tampered(format!("the {PATCH_FILE} beside it was altered"))),
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound && !is_in_place => {}
+                Err(_) => {
+                    return Err(tampered(format!("the {PATCH_FILE} beside it is missing or unreadable")));
+                }
+            }
         }
         Ok(end["seq"].as_u64().map_or(0, |seq| seq.saturating_add(1)))
     }

@@ -96,7 +96,8 @@ impl LogWriter {
         self.next_seq += 1;
         let start = self.buffer.len();
         self.buffer.extend_from_slice(members);
-        if !self.secrets.is_empty() {
+        // The `end` record is built from text that is already scrubbed, and its own words must stay readable.
+        if !self.secrets.is_empty() && kind != "end" {
             self.secrets.scrub_json(&mut self.buffer[start..]);
         }
         Ok(())

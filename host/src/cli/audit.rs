@@ -22,7 +22,7 @@ pub(super) fn run(command: Audit) -> Result<()> {
             }
             console::print(|out| {
                 if json {
-                    writeln!(out, "{}", serde_json::to_string_pretty(&sessions)?)
+                    writeln!(out, "{}", text::inert_json(&serde_json::to_string_pretty(&sessions)?))
                 } else {
                     write_table(out, &sessions)
                 }
@@ -31,7 +31,9 @@ pub(super) fn run(command: Audit) -> Result<()> {
         Audit::Show { session, json: true, .. } => {
             let mut records = find_log(&session)?.records()?;
             console::print(|out| {
-                records.try_for_each(|record| writeln!(out, "{}", record.map_err(io::Error::other)?))
+                records.try_for_each(|record| {
+                    writeln!(out, "{}", text::inert_json(&record.map_err(io::Error::other)?.to_string()))
+                })
             })
         }
         Audit::Show { session, all, .. } => {
@@ -43,7 +45,11 @@ pub(super) fn run(command: Audit) -> Result<()> {
             let log = find_log(&session)?;
             let records = log.verify(&key.map_or_else(own_key, AuditKey::load)?)?;
             console::print(|out| {
-                writeln!(out, "ok: {} is whole and unaltered ({records} records)", log.path().display())
+                writeln!(
+                    out,
+                    "ok: {} is whole and unaltered ({records} records)",
+                    text::inert(&log.path().to_string_lossy())
+                )
             })
         }
         Audit::Key => own_key().and_then(|key| console::print(|out| writeln!(out, "{key}"))),

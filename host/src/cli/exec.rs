@@ -1,6 +1,6 @@
 //! `wasmhost exec`.
 
-use super::{args::Exec, console, status};
+use super::{args::Exec, console, signals::Signals, status};
 use crate::{
     Commit, Error, ErrorKind, Host, Outcome, Policy, Program, Report, Result, Task, program::Source, text,
 };
@@ -10,15 +10,11 @@ use std::{
     path::{Path, PathBuf},
     time::Duration,
 };
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::watch,
-};
 
 /// The report has them all.
 const MAX_DENIALS_SHOWN: usize = 10;
-/// After a limit or a signal, a stderr that nobody reads must not keep the process alive.
-const STDERR_GRACE: Duration = Duration::from_millis(250);
+/// After a limit or a signal, a pipe that nobody reads must not keep the process alive.
+const READER_GRACE: Duration = Duration::from_millis(250);
 
 pub(super) async fn run(args: Exec) -> Result<u8> {
     let policy = args.policy.as_ref().map(Policy::load).transpose()?.unwrap_or_default();
@@ -31,53 +27,38 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
     };
     let report_file = args.report.as_deref().map(ReportFile::open).transpose()?;
 
-    let signalled = watch_signals()
-        .map_err(|cause| Error::new(ErrorKind::Host, format!("cannot listen for signals: {cause}")))?;
-    let mut cancel = signalled.clone();
-    let mut task = Task::new(&program, &policy)
-        .args(args.args)
-        .inherit_stdio()
-        .cancel_on(async move { cancel.changed().await });
+    let signals = Signals::watch()?;
+    let mut task =
+        Task::new(&program, &policy).args(args.args).inherit_stdio().cancel_on(signals.clone().arrival());
     task.protected.extend(args.report);
     if let Some(trigger) = args.trigger {
         task = task.trigger(trigger);
     }
     let report = host.run(task).await?;
 
-    let written = report_file.map(|file| file.write(&report)).transpose();
-    let messages = messages(&report);
-    if !messages.is_empty() {
-        let patience = if matches!(report.outcome, Outcome::Limit | Outcome::Cancelled) {
-            STDERR_GRACE
-        } else {
-            Duration::MAX
-        };
-        _ = tokio::time::timeout(patience, crate::blocking(move || messages.iter().for_each(console::say)))
-            .await;
+    let status = exit_status(&report, signals.exit_status());
+    let (messages, is_stopped) =
+        (messages(&report), matches!(report.outcome, Outcome::Limit | Outcome::Cancelled));
+    // A regular file never waits for a reader, so it is written whatever happens next.
+    let (to_file, to_stream): (Vec<_>, Vec<_>) = report_file.into_iter().partition(ReportFile::is_regular);
+    let written = to_file.into_iter().try_for_each(|file| file.write(&report));
+    if messages.is_empty() && to_stream.is_empty() {
+        return written.map(|()| status);
     }
-    written?;
-    Ok(exit_status(&report, *signalled.borrow()))
-}
-
-/// Holds the exit status for the first signal. A second one exits at once; a journal covers any commit.
-fn watch_signals() -> io::Result<watch::Receiver<u8>> {
-    let (sender, receiver) = watch::channel(0);
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let (mut signals, sender) = (signal(kind)?, sender.clone());
-        tokio::spawn(async move {
-            let status = 128 + kind.as_raw_value() as u8;
-            signals.recv().await;
-            sender.send_replace(status);
-            // `timeout` and the like signal the process and then its group, which is one request, not two.
-            _ = tokio::time::timeout(Duration::from_millis(500), async {
-                while signals.recv().await.is_some() {}
-            })
-            .await;
-            signals.recv().await;
-            std::process::exit(status.into());
-        });
+    let telling = crate::blocking(move || {
+        messages.iter().for_each(console::say);
+        to_stream.into_iter().try_for_each(|stream| stream.write(&report))
+    });
+    let giving_up = async {
+        if !is_stopped {
+            signals.arrival().await;
+        }
+        tokio::time::sleep(READER_GRACE).await;
+    };
+    tokio::select! {
+        told = telling => written.and(told).map(|()| status),
+        () = giving_up => written.map(|()| status),
     }
-    Ok(receiver)
 }
 
 fn exit_status(report: &Report, signal_status: u8) -> u8 {
@@ -141,18 +122,22 @@ impl ReportFile {
         Ok(Self { file, path: path.to_owned(), is_placeholder })
     }
 
+    fn is_regular(&self) -> bool {
+        self.file.metadata().is_ok_and(|metadata| metadata.is_file())
+    }
+
     fn write(mut self, report: &Report) -> Result<()> {
         self.is_placeholder = false;
         let mut write = || {
             // What the guest wrote to `/dev/stdout` has to stay.
-            if self.file.metadata()?.is_file()
+            if self.is_regular()
                 && !["/dev/stdout", "/dev/stderr", "/dev/fd"]
                     .iter()
                     .any(|stream| self.path.starts_with(stream))
             {
                 self.file.set_len(0)?;
             }
-            self.file.write_all((serde_json::to_string_pretty(report)? + "\n").as_bytes())
+            self.file.write_all((text::inert_json(&serde_json::to_string_pretty(report)?) + "\n").as_bytes())
         };
         write().map_err(|cause| Self::failed(&self.path, &cause))
     }

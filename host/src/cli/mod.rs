@@ -5,6 +5,7 @@ mod audit;
 mod changes;
 mod console;
 mod exec;
+mod signals;
 mod timeline;
 
 use crate::{Error, ErrorKind, Result};

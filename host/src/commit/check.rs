@@ -38,15 +38,13 @@ struct Checker<'a> {
     created: HashMap<&'a str, usize>,
     removed: HashSet<&'a str>,
     /// The folded paths that the plan deletes. Where case is ignored, one may be an added path's other spelling.
-    deleted_spellings: HashMap<String, Stamp>,
+    deleted_spellings: HashSet<String>,
     work: Work<'a>,
 }
 
 pub(super) fn check<'a>(plan: &'a Plan, disk: &'a Disk, force: bool) -> io::Result<Work<'a>> {
     let deleted = plan.items.iter().filter(|item| item.edit.after.is_none());
-    let deleted_spellings = deleted
-        .filter_map(|item| Some((fold_characters(&item.edit.path).into_owned(), item.edit.before?)))
-        .collect();
+    let deleted_spellings = deleted.map(|item| fold_characters(&item.edit.path).into_owned()).collect();
     let mut checker = Checker {
         plan,
         disk,
@@ -76,13 +74,9 @@ impl<'a> Checker<'a> {
         let is_top = !self.removed.contains(parent);
         let mut now =
             if path == "/" { None } else { self.disk.stat(path)?.map(|metadata| Stamp::of(&metadata)) };
-        let is_respelled = |now: &Stamp| {
-            self.deleted_spellings
-                .get(&*fold_characters(path))
-                .is_some_and(|gone| gone.identity == now.identity)
-        };
         if item.edit.before.is_none()
-            && now.as_ref().is_some_and(is_respelled)
+            && now.is_some()
+            && self.deleted_spellings.contains(&*fold_characters(path))
             && !self.is_spelled_so(path)?
         {
             now = None;

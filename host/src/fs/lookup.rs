@@ -57,8 +57,11 @@ impl View {
             return Ok(Lookup::Free);
         };
 
+        let (asked, name) = (name, self.real_spelling(dir, &real, name)?);
+        // Some filesystems give each spelling an inode number of its own.
+        let metadata =
+            if name == asked { metadata } else { nofollow::stat(&real, &name)?.ok_or(ErrorCode::NoEntry)? };
         let stamp = Stamp { appeared: self.seen_free.contains(&name_hash), ..Stamp::of(&metadata) };
-        let name = self.real_spelling(dir, &real, name)?;
         if self.hides(&join(dir_path, &name), stamp.kind) || self.hidden.contains(&stamp.identity) {
             return Ok(Lookup::Hidden);
         }

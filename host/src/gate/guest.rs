@@ -68,7 +68,7 @@ impl Guest {
         let mut table = ResourceTable::new();
         table.set_max_capacity(handles);
         let gate = Gate {
-            record: Record::new(setup.payloads),
+            record: Record::new(setup.payloads, control.limit(Limit::Audit)),
             yielded_at: 0,
             table,
             memory: MemoryMeter::new(control.clone()),
@@ -144,6 +144,9 @@ impl Guest {
             }
             _ if cause.contains("fuel allocated for hostcalls") => {
                 "the guest passed more than 64 MiB in one host call; pass it in pieces"
+            }
+            _ if cause.contains("total size of fields exceeds") => {
+                "the guest put more than 32 KiB in one set of HTTP headers; send large data in the body"
             }
             _ => cause.trim_start_matches("wasm trap: "),
         };

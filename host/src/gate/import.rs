@@ -143,7 +143,15 @@ impl Gate {
     /// Opens the call's record. If the session is over, [`Self::close_interrupted_call`] completes it.
     fn enter(&mut self, signature: &Signature, params: &dyn Arguments) -> Result<u64, Stopped> {
         self.record.open(signature, params);
+        self.require_room()?;
         self.control.check()
+    }
+
+    fn require_room(&self) -> Result<(), Stopped> {
+        if self.record.has_overflowed() {
+            return Err(self.control.exceed(Limit::Audit, "a host call is too large to log in full"));
+        }
+        Ok(())
     }
 
     fn leave<R: Returned>(&mut self, now: u64, result: Result<R>) -> Result<R::Lowered> {
@@ -164,7 +172,8 @@ impl Gate {
     }
 
     fn log_result(&mut self, now: u64, result: &dyn Logged) -> Result<(), Stopped> {
-        self.outside.record_call(now, self.record.close(result))
+        self.outside.record_call(now, self.record.close(result))?;
+        self.require_room()
     }
 
     fn log_failure(&mut self, now: u64, error: wasmtime::Error) -> wasmtime::Error {

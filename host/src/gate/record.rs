@@ -15,6 +15,9 @@ const MAX_LIST_ITEMS: usize = 128;
 pub(super) struct Record {
     json: Vec<u8>,
     payloads: Payloads,
+    /// About how much more the log may take, so that no one record runs far past `limits.audit`.
+    room: u64,
+    has_overflowed: bool,
     phase: Phase,
     /// The path or URL that this call is about.
     target: Option<Arc<str>>,
@@ -30,10 +33,12 @@ enum Phase {
 }
 
 impl Record {
-    pub(super) fn new(payloads: Payloads) -> Self {
+    pub(super) fn new(payloads: Payloads, room: u64) -> Self {
         Self {
             json: Vec::with_capacity(512),
             payloads,
+            room,
+            has_overflowed: false,
             phase: Phase::Closed,
             target: None,
             targets: Vec::new(),
@@ -61,7 +66,21 @@ impl Record {
             self.value(&*target);
         }
         self.phase = Phase::Closed;
+        self.room = self.room.saturating_sub(self.json.len() as u64);
         &self.json
+    }
+
+    /// Something was to be logged in full, and the log had no room for it.
+    pub(super) fn has_overflowed(&self) -> bool {
+        self.has_overflowed
+    }
+
+    /// How to log something that takes `bytes` in full.
+    fn payloads_for(&mut self, bytes: usize) -> Payloads {
+        if self.payloads == Payloads::Full && (self.json.len() + bytes) as u64 > self.room {
+            (self.payloads, self.has_overflowed) = (Payloads::Digest, true);
+        }
+        self.payloads
     }
 
     /// Names what the call is about. Without this it is about what its first handle is.
@@ -105,24 +124,25 @@ impl Record {
     }
 
     pub(super) fn bytes(&mut self, bytes: &[u8]) {
-        self.value(&Payload::of(bytes, self.payloads));
+        let payloads = self.payloads_for(bytes.len());
+        self.value(&Payload::of(bytes, payloads));
     }
 
     pub(super) fn list<T: Logged>(&mut self, items: &[T]) {
-        // Each handle in a result has to pass through `handle`.
-        let is_cut =
-            items.len() > MAX_LIST_ITEMS && self.payloads == Payloads::Digest && self.phase != Phase::Result;
-        if is_cut {
-            self.raw("{\"len\":");
-            self.number(items.len() as u64);
-            self.raw(",\"first\":");
-        }
         self.raw("[");
-        for (index, item) in items.iter().take(if is_cut { MAX_LIST_ITEMS } else { usize::MAX }).enumerate() {
+        for (index, item) in items.iter().enumerate() {
             self.raw(if index == 0 { "" } else { "," });
+            // Results are the host's own, and bounded.
+            if index >= MAX_LIST_ITEMS
+                && self.phase == Phase::Arguments
+                && self.payloads_for(0) == Payloads::Digest
+            {
+                self.object(&[("more", &((items.len() - index) as u64))]);
+                break;
+            }
             item.log(self);
         }
-        self.raw(if is_cut { "]}" } else { "]" });
+        self.raw("]");
     }
 
     pub(super) fn object(&mut self, members: &[(&str, &dyn Logged)]) {

@@ -31,6 +31,8 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 const MAX_IDLE: usize = 16;
+/// A connection can still be busy sending a body that its server never read.
+const IDLE_PATIENCE: Duration = Duration::from_millis(100);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Client {
@@ -166,12 +168,14 @@ impl Client {
         let target = if forwarding.is_some() { line.url() } else { line.path_and_query.clone() };
         let (mut head, ()) =
             http::Request::builder().method(&*line.method).uri(target).body(()).ok()?.into_parts();
-        head.headers = headers::outgoing(&request.headers, &line.origin.authority());
+        head.headers =
+            headers::outgoing(&request.headers, &line.origin.authority(), permit.host_gets_a_token);
         if let Some(credentials) = forwarding.and_then(|proxy| proxy.credentials.clone()) {
             head.headers.insert(header::PROXY_AUTHORIZATION, credentials);
         }
         if let Some(token) = &permit.token {
             let (name, value) = self.tokens.header(token)?;
+            head.headers.remove(name.as_str().replace('-', "_"));
             head.headers.insert(name, value);
         }
         if !self.secrets().is_empty() {
@@ -208,10 +212,10 @@ impl Client {
         let upload = Upload::new(body, cleared.declared_length, only_reads, cleared.exchange.clone()).await;
         let is_repeatable = only_reads && upload.length == Some(0);
         let mut request = cleared.request(upload);
+        let mut idle = self.take_idle(cleared).await;
         loop {
-            let idle = self.take_idle(cleared).await;
             let is_reused = idle.is_some();
-            let mut connection = match idle {
+            let mut connection = match idle.take() {
                 Some(connection) => connection,
                 None => self.connect(cleared).await?,
             };
@@ -225,10 +229,11 @@ impl Client {
                 Ok(response) => return Ok((connection, response)),
                 Err(error) => error,
             };
-            // A server may close an idle connection just as it is used again.
+            // A server may close an idle connection just as it is used again. A new one gets one more try.
             request = match error.take_message() {
                 Some(unsent) if is_reused => unsent,
                 None if is_reused && is_repeatable && !error.error().is_parse() => {
+                    cleared.exchange.note(|record| record.repeated = true);
                     cleared.request(Upload::empty(cleared.exchange.clone()))
                 }
                 _ => return Err(error.into_error().into()),
@@ -246,7 +251,7 @@ impl Client {
                 })?;
                 idle.remove(index)
             };
-            if connection.sender.ready().await.is_ok() {
+            if matches!(tokio::time::timeout(IDLE_PATIENCE, connection.sender.ready()).await, Ok(Ok(()))) {
                 return Some(connection);
             }
         }

@@ -17,6 +17,7 @@ use std::net::SocketAddr;
 
 /// Also the most that a response's headers may take.
 const READ_BUFFER_BYTES: usize = 128 << 10;
+const MAX_HEADERS: usize = 512;
 
 pub(super) struct Connection {
     pub(super) sender: SendRequest<Upload>,
@@ -39,8 +40,11 @@ impl Network {
             None => dial(&*self.dialer, origin, reach).await.map(|(io, address)| (io, Some(address)))?,
         };
         let io = self.secure(io, origin).await?;
-        let (sender, driver) =
-            Builder::new().max_buf_size(READ_BUFFER_BYTES).handshake(TokioIo::new(io)).await?;
+        let (sender, driver) = Builder::new()
+            .max_buf_size(READ_BUFFER_BYTES)
+            .max_headers(MAX_HEADERS)
+            .handshake(TokioIo::new(io))
+            .await?;
         Ok((Connection { sender, key: (origin.clone(), reach), address }, driver))
     }
 

@@ -10,6 +10,9 @@ use std::io::{self, Write};
 /// Deflate expands a thousandfold at most, so this bounds what one step puts out.
 const STEP_BYTES: usize = 1024;
 
+/// Labels that leave the bytes as they are, including those that servers send by mistake.
+const NO_CODING: [&str; 8] = ["", "identity", "chunked", "none", "utf-8", "utf8", "binary", "8bit"];
+
 pub(super) enum Decoder {
     Gzip(Box<MultiGzDecoder<Vec<u8>>>),
     Deflate(Box<ZlibDecoder<Vec<u8>>>),
@@ -25,21 +28,14 @@ impl Decoder {
             .map(|value| String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase())
             .collect::<Vec<_>>()
             .join(",");
-        let codings: Vec<&str> = listed
-            .split(',')
-            .map(str::trim)
-            .filter(|coding| !matches!(*coding, "" | "identity" | "chunked"))
-            .collect();
+        let codings: Vec<&str> =
+            listed.split(',').map(str::trim).filter(|coding| !NO_CODING.contains(coding)).collect();
         let decoder = match codings[..] {
             [] => return Ok(None),
             ["gzip" | "x-gzip"] => Self::Gzip(Box::new(MultiGzDecoder::new(Vec::new()))),
             ["deflate"] => Self::Deflate(Box::new(ZlibDecoder::new(Vec::new()))),
             _ => {
-                let coding = codings.join(", ");
-                let detail = format!(
-                    "a response was withheld: it is encoded as `{}` although that was not asked for, so it cannot be checked for tokens",
-                    crate::text::shorten(&coding, 64)
-                );
+                let detail = "a response was withheld: it came in an encoding that was not asked for, so it cannot be checked for tokens";
                 return Err(Failure::new(HttpFailure::ContentCoding, detail).for_operator());
             }
         };

@@ -47,13 +47,15 @@ pub(super) struct ResponseRecord {
     pub(super) headers: serde_json::Value,
     pub(super) address: Option<SocketAddr>,
     pub(super) reused: bool,
+    /// It was sent a second time, because a reused connection turned out to be closed.
+    pub(super) repeated: bool,
     pub(super) request_body: PayloadBuilder,
     /// As the guest got it: decoded, if it had to be, and scrubbed.
     pub(super) body: PayloadBuilder,
     complete: bool,
     error: Option<String>,
     #[serde(skip)]
-    pub(super) is_sent: bool,
+    pub(super) is_uploading: bool,
 }
 
 impl Ledger {
@@ -72,7 +74,7 @@ impl Ledger {
         self.control
             .admit(Limit::HttpRequests, id, || format!("the guest tried to send request number {id}"))
             .map_err(|_| HttpFailure::Terminated)?;
-        let body = PayloadBuilder::new(self.payloads);
+        let body = PayloadBuilder::new(self.payloads, self.trail.room());
         let record = ResponseRecord {
             id,
             url,
@@ -80,11 +82,12 @@ impl Ledger {
             headers: serde_json::Value::Null,
             address: None,
             reused: false,
+            repeated: false,
             request_body: body.clone(),
             body,
             complete: false,
             error: None,
-            is_sent: false,
+            is_uploading: false,
         };
         totals.requests = id;
         totals.open.insert(id, record);
@@ -121,8 +124,30 @@ impl Exchange {
         self.ledger.totals.lock().open.get_mut(&self.id).map(update)
     }
 
-    pub(super) fn complete(&self) {
-        self.close(true, None);
+    /// Adds `bytes` to one of the record's bodies. Nothing may pass once the record is written.
+    pub(super) fn log_body(
+        &self,
+        body: fn(&mut ResponseRecord) -> &mut PayloadBuilder,
+        bytes: &[u8],
+    ) -> Result<(), Stopped> {
+        let fits = self.note(|record| body(record).push(bytes)).ok_or(Stopped)?;
+        if fits {
+            Ok(())
+        } else {
+            Err(self.ledger.control.exceed(Limit::Audit, "an HTTP body is too large to log in full"))
+        }
+    }
+
+    pub(super) fn end_download(&self) {
+        self.close_if(|record| {
+            record.complete = true;
+            // A server may answer before it has read the request.
+            !record.is_uploading
+        });
+    }
+
+    pub(super) fn end_upload(&self) {
+        self.close_if(|record| std::mem::take(&mut record.is_uploading) && record.complete);
     }
 
     /// Returns what the guest is told.
@@ -130,21 +155,24 @@ impl Exchange {
         if failure.needs_operator {
             self.ledger.trail.warn(failure.detail.clone());
         }
-        self.close(false, Some(failure.detail));
+        self.close_if(|record| {
+            record.error = Some(failure.detail);
+            true
+        });
         failure.code
     }
 
-    fn close(&self, complete: bool, error: Option<String>) {
+    fn close_if(&self, is_over: impl FnOnce(&mut ResponseRecord) -> bool) {
         // Under the lock, so that the session cannot seal its log between the two steps.
         let mut totals = self.ledger.totals.lock();
-        if let Some(record) = totals.open.remove(&self.id) {
-            _ = self.ledger.trail.record("response", &ResponseRecord { complete, error, ..record });
+        if totals.open.get_mut(&self.id).is_some_and(is_over) {
+            _ = self.ledger.trail.record("response", &totals.open.remove(&self.id));
         }
     }
 }
 
 impl Drop for CloseOnDrop {
     fn drop(&mut self) {
-        self.0.close(false, None);
+        self.0.close_if(|record| !record.complete);
     }
 }

@@ -1,11 +1,11 @@
 //! Headers on their way out, on their way in, and in the log.
 
-use crate::secrets::Secrets;
+use crate::{policy::as_cgi_reads_it, secrets::Secrets};
 use http::{HeaderMap, HeaderValue, header};
 use serde_json::Value;
 
 /// These govern the connection or the message's framing, which are ours and not the guest's.
-const CONNECTION_HEADERS: [&str; 11] = [
+const CONNECTION_HEADERS: [&str; 12] = [
     "connection",
     "content-length",
     "expect",
@@ -15,6 +15,7 @@ const CONNECTION_HEADERS: [&str; 11] = [
     "proxy-authenticate",
     "proxy-authorization",
     "proxy-connection",
+    "trailer",
     "transfer-encoding",
     "upgrade",
 ];
@@ -22,9 +23,16 @@ const CREDENTIAL_HEADERS: [&str; 5] =
     ["authorization", "proxy-authorization", "cookie", "set-cookie", "x-api-key"];
 
 /// The guest's headers, behind a `host` that names what was judged.
-pub(super) fn outgoing(guests: &HeaderMap, authority: &str) -> HeaderMap {
+///
+/// A host that gets a token may echo it, and by asking for ranges the guest could fetch the echo in pieces
+/// that no scrubbing would recognise. A server is always free to ignore a range, so clients cope.
+pub(super) fn outgoing(guests: &HeaderMap, authority: &str, host_gets_a_token: bool) -> HeaderMap {
     let host = HeaderValue::from_str(authority).ok().map(|value| (header::HOST, value));
-    let kept = guests.iter().filter(|(name, _)| !CONNECTION_HEADERS.contains(&name.as_str()));
+    let kept = guests.iter().filter(|(name, _)| {
+        let name = as_cgi_reads_it(name);
+        let asks_for_range = name == "range" || (name.ends_with("-range") && name != "content-range");
+        !(CONNECTION_HEADERS.contains(&name.as_str()) || (host_gets_a_token && asks_for_range))
+    });
     host.into_iter().chain(kept.map(|(name, value)| (name.clone(), value.clone()))).collect()
 }
 

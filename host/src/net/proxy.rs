@@ -22,7 +22,21 @@ pub(super) struct Proxy {
 
 impl Proxies {
     pub(crate) fn from_env() -> Self {
-        Self { matcher: Matcher::from_env() }
+        let variable = |name: &str| {
+            let spellings = [name.to_owned(), name.to_lowercase()].into_iter().filter_map(std::env::var_os);
+            spellings.map(|value| value.to_string_lossy().trim().to_owned()).find(|value| !value.is_empty())
+        };
+        // The matcher ignores a URL that it cannot read, and requests would go round the operator's proxy.
+        // One of a kind that `route` refuses takes its place.
+        let proxy = |name| {
+            let url = variable(name).map(|url| {
+                if Self::explicit(Some(&url)).is_ok() { url } else { "socks5://unusable".to_owned() }
+            });
+            url.unwrap_or_default()
+        };
+        let builder =
+            Matcher::builder().all(proxy("ALL_PROXY")).http(proxy("HTTP_PROXY")).https(proxy("HTTPS_PROXY"));
+        Self { matcher: builder.no(variable("NO_PROXY").unwrap_or_default()).build() }
     }
 
     /// `None` is no proxy at all.
@@ -52,7 +66,7 @@ impl Proxies {
         let unsupported = || {
             Failure::new(
                 HttpFailure::Unreachable,
-                "only http:// and https:// proxies are supported; check HTTPS_PROXY and ALL_PROXY",
+                "the proxy is not an http:// or https:// URL; check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY",
             )
             .for_operator()
         };

@@ -23,6 +23,8 @@ pub(super) struct Download {
     connection: Option<Connection>,
     decoder: Option<Decoder>,
     undecoded: Bytes,
+    /// Some servers label even an empty body as compressed.
+    has_data: bool,
     secrets: Secrets,
     scrubber: StreamScrubber,
     trailers: Option<HeaderMap>,
@@ -47,6 +49,7 @@ impl Download {
             connection: Some(connection),
             decoder,
             undecoded: Bytes::new(),
+            has_data: false,
             scrubber: StreamScrubber::new(secrets.clone()),
             secrets,
             trailers: None,
@@ -67,12 +70,12 @@ impl Download {
         let mut plain = Bytes::new();
         if self.undecoded.is_empty() {
             match ready!(self.poll_incoming(cx))? {
-                Some(data) if self.decoder.is_some() => self.undecoded = data,
+                Some(data) if self.decoder.is_some() => (self.undecoded, self.has_data) = (data, true),
                 Some(data) => (plain, is_last) = (data, self.incoming.is_end_stream()),
                 None => is_last = true,
             }
         }
-        if let Some(mut decoder) = self.decoder.take() {
+        if let Some(mut decoder) = self.decoder.take().filter(|_| self.has_data) {
             plain = if is_last {
                 decoder.finish()?
             } else {
@@ -86,7 +89,7 @@ impl Download {
         if is_last && !self.secrets.is_empty() {
             bytes = [bytes, self.scrubber.finish()].concat().into();
         }
-        self.exchange.0.note(|record| record.body.push(&bytes));
+        self.exchange.0.log_body(|record| &mut record.body, &bytes)?;
         if is_last {
             self.finish();
         }
@@ -124,11 +127,11 @@ impl Download {
     }
 
     fn finish(&mut self) {
-        let is_sent = self.exchange.0.note(|record| record.is_sent) == Some(true);
+        let is_sent = self.exchange.0.note(|record| record.is_uploading) == Some(false);
         if let Some(connection) = self.connection.take().filter(|_| is_sent) {
             self.client.keep_idle(connection);
         }
-        self.exchange.0.complete();
+        self.exchange.0.end_download();
     }
 }
 

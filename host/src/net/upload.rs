@@ -21,6 +21,7 @@ pub(super) struct Upload {
     body: Option<seam::Body>,
     /// `None` is sent in chunks.
     pub(super) length: Option<u64>,
+    sent: u64,
     exchange: Exchange,
 }
 
@@ -34,19 +35,28 @@ impl Upload {
     ) -> Self {
         let mut length = declared.or(body.size_hint().exact());
         let mut first = None;
-        if length.is_none() && is_unusual {
-            first = tokio::time::timeout(BODY_PATIENCE, body.frame()).await.ok().flatten();
-            length = first.is_none().then_some(0);
+        if length.is_none()
+            && is_unusual
+            && let Ok(frame) = tokio::time::timeout(BODY_PATIENCE, body.frame()).await
+        {
+            length = frame.is_none().then_some(0);
+            first = frame;
         }
         if length == Some(0) {
             return Self::empty(exchange);
         }
-        Self { first, body: Some(body), length, exchange }
+        exchange.note(|record| record.is_uploading = true);
+        Self { first, body: Some(body), length, sent: 0, exchange }
     }
 
     pub(super) fn empty(exchange: Exchange) -> Self {
-        exchange.note(|record| record.is_sent = true);
-        Self { first: None, body: None, length: Some(0), exchange }
+        Self { first: None, body: None, length: Some(0), sent: 0, exchange }
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        self.exchange.end_upload();
     }
 }
 
@@ -63,16 +73,20 @@ impl Body for Upload {
             (None, Some(body)) => ready!(Pin::new(body).poll_frame(cx)),
             (None, None) => None,
         };
-        let frame = frame.transpose()?;
-        let data = frame.as_ref().and_then(Frame::data_ref);
-        let trailers = frame.as_ref().and_then(Frame::trailers_ref);
-        let size = data.map_or(0, Bytes::len) + trailers.map_or(0, super::headers::size);
-        self.exchange.charge(size).map_err(|_| HttpFailure::Terminated)?;
-        self.exchange.note(|record| {
-            data.into_iter().for_each(|data| record.request_body.push(data));
-            record.is_sent = data.is_none() || self.length == Some(record.request_body.len());
-        });
-        Poll::Ready(frame.map(Ok))
+        // Trailers are not sent: they would be headers that no rule has judged.
+        let data = frame.transpose()?.and_then(|frame| frame.into_data().ok());
+        if let Some(data) = &data {
+            let passed = self
+                .exchange
+                .charge(data.len())
+                .and_then(|()| self.exchange.log_body(|record| &mut record.request_body, data));
+            passed.map_err(|_| HttpFailure::Terminated)?;
+            self.sent += data.len() as u64;
+        }
+        if data.is_none() || self.length == Some(self.sent) {
+            self.exchange.end_upload();
+        }
+        Poll::Ready(data.map(|data| Ok(Frame::data(data))))
     }
 
     fn is_end_stream(&self) -> bool {

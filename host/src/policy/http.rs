@@ -31,6 +31,8 @@ pub(crate) struct Permit {
     pub(crate) rule: usize,
     pub(crate) token: Option<String>,
     pub(crate) reach: Reach,
+    /// This rule or another sends a token to the same host.
+    pub(crate) host_gets_a_token: bool,
 }
 
 /// The first part of a request that a rule does not cover. Later means closer.
@@ -53,10 +55,19 @@ impl Grants {
             None if covering().any(|(_, rule)| rule.private) => Reach::Private,
             None => Reach::Public,
         };
-        Ok(Permit { rule: index, token: first.token.clone(), reach })
+        let host_gets_a_token =
+            self.http.iter().any(|rule| rule.token.is_some() && rule.host.covers_host(&request.origin.host));
+        Ok(Permit { rule: index, token: first.token.clone(), reach, host_gets_a_token })
     }
 
     fn explain_refusal(&self, request: &RequestLine) -> Denial {
+        if request.origin.address().is_some_and(|address| !Reach::Private.includes(address)) {
+            // No fix: a guest must not get a rule for the metadata service written for it.
+            return Denial::guarded(
+                request.to_string(),
+                "no [[http]] rule covers it, and it is a link-local or special address",
+            );
+        }
         let misses = self.http.iter().filter_map(|rule| Some((rule.judge(request).err()?, rule)));
         let nearest = misses.rev().max_by_key(|(mismatch, _)| *mismatch);
         let reason = match nearest {

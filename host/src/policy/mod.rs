@@ -31,7 +31,7 @@ pub(crate) use file_rules::{FileRules, Reserved, TEMP_PREFIX, is_within, join, r
 pub(crate) use limits::Limits;
 pub(crate) use names::{fold, fold_characters};
 pub(crate) use origin::{Origin, Scheme};
-pub(crate) use request::RequestLine;
+pub(crate) use request::{RequestLine, as_cgi_reads_it};
 pub(crate) use tokens::{Mint, TokenGrant, TokenSource};
 
 use self::http::HttpRule;

@@ -9,7 +9,7 @@ use super::{
 use crate::{Error, ErrorKind, Result};
 use serde::Serialize;
 use serde_json::Value;
-use std::path::Path;
+use std::{borrow::Cow, path::Path};
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
@@ -17,6 +17,8 @@ use toml::{
 
 /// `file` names the text in errors, and relative paths start at `base`.
 pub(super) fn parse(text: &str, file: &str, base: &Path) -> Result<Grants> {
+    // TOML has no lone carriage return, so where no line ends any other way they can only be line ends.
+    let text = &if text.contains('\n') { Cow::Borrowed(text) } else { text.replace('\r', "\n").into() };
     let table = DeTable::parse(text).map_err(|error| syntax_mistake(&error, text).show(text, file))?;
     let root = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
     read_grants(&Field::root(&root), base).map_err(|mistake| mistake.show(text, file))
@@ -120,6 +122,8 @@ fn syntax_mistake(error: &toml::de::Error, text: &str) -> Mistake {
         .contains(|c: char| (c.is_whitespace() && !c.is_ascii()) || matches!(c, '\u{200b}' | '\u{feff}'))
     {
         "the line has an invisible character or a no-break space: retype it"
+    } else if line.starts_with("```") {
+        "remove the Markdown fence (the ``` lines) around the policy"
     } else if error.message().contains("duplicate") {
         "give each key and [table] once; only [[dir]] and [[http]] repeat, in double brackets"
     } else if line.contains('\\') {

@@ -89,9 +89,10 @@ impl<'a> Field<'a> {
                 let whole = |n: &f64| n.fract() == 0.0 && (0.0..u64::MAX as f64).contains(n);
                 n.as_str().parse().ok().filter(whole).map(|n: f64| n as u64)
             }
-            _ => return Err(self.wrong_type("a number", "write a whole number, without quotes")),
+            DeValue::String(digits) => digits.trim().replace('_', "").parse().ok(),
+            _ => None,
         };
-        number.ok_or_else(|| self.mistake("is out of range", "write a whole number, 0 or more"))
+        number.ok_or_else(|| self.mistake("is not a count", "write a whole number, 0 or more"))
     }
 
     /// One of a few words, in any case.

@@ -15,7 +15,7 @@ pub(crate) struct RequestLine {
     /// Exactly as the guest wrote it, and as it is sent.
     pub(crate) path_and_query: String,
     pub(super) path: UrlPath,
-    /// The method, and any that a header asks the server to use in its place. Upper case.
+    /// The method, and any that a header or the query asks the server to use in its place. Upper case.
     pub(super) methods: Vec<String>,
     /// A header asks the server to use another path.
     pub(super) overrides_path: bool,
@@ -42,15 +42,22 @@ impl RequestLine {
             .ok_or_else(|| refuse("the authority is not a plain host and port"))?;
         let path = UrlPath::parse(path_and_query.split('?').next().unwrap_or_default())
             .ok_or_else(|| refuse("a server could read a `..` in the path, which would leave any rule"))?;
-        let overrides = METHOD_OVERRIDES.iter().flat_map(|name| headers.get_all(*name));
-        let methods: Vec<String> = std::iter::once(method.as_bytes())
-            .chain(overrides.map(|value| value.as_bytes()))
-            .map(|name| String::from_utf8_lossy(name).trim().to_ascii_uppercase())
+        let named = |names: &'static [&str]| {
+            headers.iter().filter(|(name, _)| names.contains(&as_cgi_reads_it(name).as_str()))
+        };
+        let in_headers = named(&METHOD_OVERRIDES).map(|(_, value)| String::from_utf8_lossy(value.as_bytes()));
+        let query =
+            url::form_urlencoded::parse(path_and_query.split_once('?').unwrap_or_default().1.as_bytes());
+        let in_query = query.filter(|(name, _)| name == "_method").map(|(_, value)| value);
+        let methods: Vec<String> = std::iter::once(method.into())
+            .chain(in_headers)
+            .chain(in_query)
+            .map(|name| name.trim().to_ascii_uppercase())
             .collect();
         if methods.iter().any(|name| name == "CONNECT" || !is_method(name)) {
             return Err(refuse("that method cannot be granted"));
         }
-        let overrides_path = PATH_OVERRIDES.iter().any(|name| headers.contains_key(*name));
+        let overrides_path = named(&PATH_OVERRIDES).next().is_some();
         Ok(Self { method: method.to_owned(), origin, path_and_query, path, methods, overrides_path })
     }
 
@@ -67,4 +74,9 @@ impl fmt::Display for RequestLine {
 
 pub(super) fn is_method(name: &str) -> bool {
     name.len() <= 64 && !name.contains('*') && http::Method::from_bytes(name.as_bytes()).is_ok()
+}
+
+/// CGI, and the servers that descend from it, take `_` and `-` in a header's name for the same.
+pub(crate) fn as_cgi_reads_it(name: &http::HeaderName) -> String {
+    name.as_str().replace('_', "-")
 }

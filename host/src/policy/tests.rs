@@ -153,6 +153,12 @@ fn an_address_is_one_host_however_it_is_spelt() {
 }
 
 #[test]
+fn no_fix_is_written_for_a_metadata_address() {
+    assert_eq!(decide(&Policy::default(), "GET", "http://169.254.169.254/").unwrap_err().fix, None);
+    assert!(decide(&Policy::default(), "GET", "http://10.0.0.1/").unwrap_err().fix.is_some());
+}
+
+#[test]
 fn a_path_must_stay_in_its_pattern_however_a_server_reads_it() {
     for (pattern, path) in [
         ("/a/**", "/a"),
@@ -162,6 +168,7 @@ fn a_path_must_stay_in_its_pattern_however_a_server_reads_it() {
         ("/a%2Fb/*", "/a%2fb/c"),
         ("/", ""),
         ("/a/**", "/a/v1..2"),
+        ("/a/**", "/a/caf%C1n"),
     ] {
         assert!(path_covers(pattern, path), "{pattern} {path}");
     }

@@ -140,7 +140,11 @@ fn decode(bytes: &[u8]) -> Vec<u8> {
 /// `;params` and stops at a decoded NUL, `?` or `#`. `None` if there is a `..` anywhere.
 fn loose_segments(path: &str) -> Option<Segments> {
     let decoded = (0..MAX_DECODINGS).fold(path.as_bytes().to_vec(), |bytes, _| decode(&bytes));
-    let overlong = |pair: &[u8]| matches!(pair, [0xc0 | 0xc1, _] | [0xe0, 0x80..=0x9f] | [0xf0, 0x80..=0x8f]);
+    // Overlong UTF-8 for a character that matters here. Other invalid bytes may well be Latin-1.
+    let overlong = |pair: &[u8]| match *pair {
+        [lead @ (0xc0 | 0xc1), next] => b"./\\%;".contains(&((lead & 1) << 6 | next & 0x3f)),
+        _ => matches!(pair, [0xe0, 0x80 | 0x81] | [0xf0, 0x80]),
+    };
     let wide_escape = |text: &[u8]| text[..4].eq_ignore_ascii_case(b"%u00");
     if decode(&decoded) != decoded || decoded.windows(2).any(overlong) || decoded.windows(4).any(wide_escape)
     {

@@ -54,7 +54,7 @@ pub(super) fn write(out: &mut Out, log: &AuditLog, show_all: bool, verdict: &Res
             "",
             format_args!(
                 "log      {}, {} verified",
-                log.path().display(),
+                inert(&log.path().to_string_lossy()),
                 count(*records as usize, "record")
             ),
         ),
