@@ -2,7 +2,7 @@
 //!
 //! The test that stops a commit at every step needs a hook, and is in `host/src/commit/crash_tests.rs`.
 
-use crate::support::{Sandbox, WRITABLE, assert_has, tree::snapshot};
+use crate::support::{Sandbox, WRITABLE, assert_has, guests::guest, tree::snapshot};
 use rustix::process::Signal;
 use std::{
     fs,
@@ -196,4 +196,25 @@ fn the_next_session_never_sees_a_commit_that_was_killed_midway() {
     assert!(seen == "oldold" || seen == "newnew", "{seen}");
     assert!((0..2000).all(|index| sandbox.read(&format!("work/{index}")) == seen[..3]));
     assert_eq!(snapshot(&sandbox.path("work")).len(), 2000);
+}
+
+#[test]
+fn files_keep_the_order_in_which_they_were_written() {
+    let sandbox = Sandbox::new();
+    sandbox.probe(WRITABLE, "write z.c x; sleep 30; write a.o x; sleep 30; write m.c x").exits(0);
+    let times = ["z.c", "a.o", "m.c"]
+        .map(|name| sandbox.path("work").join(name).metadata().unwrap().modified().unwrap());
+    assert!(times[0] < times[1] && times[1] < times[2]);
+}
+
+#[test]
+fn touching_a_link_that_leaves_the_grant_is_the_guests_error_and_not_the_commits() {
+    let sandbox = Sandbox::new();
+    sandbox.symlink(sandbox.path("task.toml"), "work/out");
+    sandbox
+        .start(&guest("fs-calls"), WRITABLE, &[])
+        .feed("utime 0 out nofollow 5\nmkdir 0 d")
+        .finish()
+        .exits(0)
+        .prints("utime 0 out nofollow 5 -> not-permitted\nmkdir 0 d -> ok\n");
 }

@@ -1,1 +1,96 @@
+//! What an earlier release stored keeps opening.
 
+use crate::support::{Sandbox, Server, assert_has, guests::repository, tree::snapshot};
+use std::{fs, os::unix::fs::MetadataExt, path::PathBuf};
+use wasmhost::Policy;
+
+const SESSION: &str = "1k3dymtdkh5vzz8g22ar";
+
+fn fixture(name: &str) -> PathBuf {
+    repository().join("tests/fixtures/format-1").join(name)
+}
+
+/// Copies a fixture file, with the directory that it was made in replaced by the sandbox's.
+fn relocate(sandbox: &Sandbox, from: &str, to: &str) {
+    let text = fs::read_to_string(fixture(from)).unwrap();
+    sandbox.write(to, text.replace("/srv/project", sandbox.path("work").to_str().unwrap()));
+}
+
+fn sandbox_with_the_fixtures_state() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.wasmhost(&["audit", "list"]).exits(0);
+    for (from, to) in [("state", "state"), ("project", "work")] {
+        for name in snapshot(&fixture(from)).into_keys().filter(|name| fixture(from).join(name).is_file()) {
+            sandbox.write(&format!("{to}/{name}"), fs::read(fixture(from).join(name)).unwrap());
+        }
+    }
+    let plan = format!("state/held/{SESSION}/plan.json");
+    relocate(&sandbox, &plan, &plan);
+    sandbox
+}
+
+#[test]
+fn a_policy_keeps_every_key() {
+    let in_force = serde_json::to_value(Policy::load(fixture("policy.toml")).unwrap()).unwrap();
+    let written: serde_json::Value =
+        toml::from_str(&fs::read_to_string(fixture("policy.toml")).unwrap()).unwrap();
+    for table in ["program", "env", "dir", "changes", "audit"] {
+        assert_eq!(in_force[table], written[table]);
+    }
+    assert_eq!([&in_force["limits"]["timeout"], &in_force["limits"]["http_bytes"]], ["90s", "unlimited"]);
+    assert_eq!(
+        [&in_force["http"][0]["host"], &in_force["token"]["a"]["basic"]],
+        ["https://*.example.com:8443", "me:{token}"]
+    );
+    assert_eq!(in_force["token"]["b"]["mint"], written["token"]["b"]["mint"]);
+}
+
+#[test]
+fn a_log_verifies_and_reads_and_the_keys_still_sign() {
+    let (sandbox, server) = (sandbox_with_the_fixtures_state(), Server::ok());
+    sandbox.wasmhost(&["audit", "verify", SESSION]).exits(0);
+    assert_has(sandbox.wasmhost(&["audit", "show", SESSION]).stdout, "DENIED    write /work/.git");
+    sandbox.wasmhost(&["audit", "key"]).prints(&fs::read_to_string(fixture("audit.pub")).unwrap());
+
+    let policy = format!("token.t.mint.audience = 'orders'\n{}token = 't'", server.rule());
+    sandbox.probe(&policy, &format!("http GET {}", server.origin)).prints("200 ok\n");
+    assert_eq!(
+        sandbox.read("state/keys/token.json"),
+        fs::read_to_string(fixture("state/keys/token.json")).unwrap()
+    );
+    sandbox.wasmhost(&["audit", "verify", "last", "--key", fixture("audit.pub").to_str().unwrap()]).exits(0);
+}
+
+#[test]
+fn an_interrupted_commit_recovers_and_its_held_changes_apply() {
+    let sandbox = sandbox_with_the_fixtures_state();
+    relocate(&sandbox, "journal.json", &format!("state/journal/{SESSION}.json"));
+    fs::rename(
+        sandbox.path("work/deleted.txt"),
+        sandbox.path(&format!("work/.wasmhost-tmp-{SESSION}-1.old")),
+    )
+    .unwrap();
+    assert_has(sandbox.wasmhost(&["changes", "recover"]).exits(0).stdout, "is undone");
+    assert_eq!(snapshot(&sandbox.path("work")), snapshot(&fixture("project")));
+
+    sandbox.wasmhost(&["changes", "apply", SESSION]).exits(0);
+    let names: Vec<String> = snapshot(&sandbox.path("work")).into_keys().collect();
+    assert_eq!(names, ["added.txt", "edited.txt", "link", "new", "new/moved.txt"]);
+    assert_eq!(
+        (sandbox.read("work/link").as_str(), sandbox.path("work/added.txt").metadata().unwrap().mtime()),
+        ("one\ntwo", 1000)
+    );
+}
+
+#[test]
+fn a_later_format_is_refused_and_left_alone() {
+    let sandbox = sandbox_with_the_fixtures_state();
+    let plan = format!("state/held/{SESSION}/plan.json");
+    sandbox.write(&plan, sandbox.read(&plan).replacen("\"format\":1", "\"format\":99", 1));
+    sandbox
+        .wasmhost(&["changes", "apply", SESSION])
+        .exits(125)
+        .says("has format 99")
+        .says("upgrade wasmhost");
+    assert_eq!(sandbox.state("held"), [SESSION]);
+}

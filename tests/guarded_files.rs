@@ -213,3 +213,35 @@ fn granting_the_root_does_not_grant_the_hosts_environment() {
     let script = format!("read /proc/self/environ; read {}", sandbox.path("work/a").display());
     sandbox.probe("[[dir]]\npath = '/'", &script).prints("error: NotFound\na\n");
 }
+
+#[test]
+fn only_naming_git_lifts_its_protection() {
+    let sandbox = Sandbox::new().with_files(&["src/.git/config"]);
+    let policy = format!("{WRITABLE}protect = ['/*', '!/src/', '!src/**', '!*/']");
+    sandbox.probe(&policy, "write src/.git/config x; write src/a x").prints("error: PermissionDenied\n");
+    assert!(sandbox.has("work/src/a"));
+}
+
+#[test]
+fn where_a_guarded_name_is_a_link_its_target_is_guarded_too() {
+    let sandbox = Sandbox::new().with_files(&["config/dev.env", "config/other", "ci/job.yml", "bare/config"]);
+    sandbox.symlink("config/dev.env", "work/.env");
+    sandbox.symlink("ci", "work/.github");
+    sandbox.write("work/.git", "gitdir: ./bare\n");
+    let script = "read config/dev.env; write ci/job.yml x; write bare/config x; write config/other x";
+    sandbox
+        .probe(&format!("{WRITABLE}hide = ['.env']\nprotect = ['.github/']"), script)
+        .prints("error: NotFound\nerror: PermissionDenied\nerror: PermissionDenied\n");
+    sandbox.probe(&format!("{WRITABLE}protect = ['!.git']"), script).prints("config/dev.env\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_guest_cannot_plant_a_state_directory_for_a_later_run() {
+    // The sandbox is the home directory, and has no `.cache` yet.
+    let (sandbox, policy) = (Sandbox::new(), "[[dir]]\npath = '~'\naccess = 'write'");
+    sandbox
+        .probe(policy, "mkdir mine/wasmhost/code; symlink mine .cache; mv mine .cache; symlink mine other")
+        .prints(&"error: PermissionDenied\n".repeat(2));
+    assert!(!sandbox.has(".cache") && sandbox.has("other"));
+}

@@ -3,19 +3,19 @@
 use super::{
     disk::Disk,
     journal::Journal,
-    patch::inherits_from,
+    permissions::{Model, inherits_from},
     plan::{Item, open_blob},
 };
 use crate::{
-    entry::{Content, Entry, Kind},
+    entry::{Content, Stamp, Times, Timestamp},
     nofollow,
 };
 use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, OpenOptions, OpenOptionsExt};
 use std::{
     collections::HashMap,
-    fs::{File, Permissions},
+    fs::File,
     io,
-    os::unix::fs::{MetadataExt, PermissionsExt},
+    time::{Duration, SystemTime},
 };
 
 /// Builds `items`, syncs them, and notes their fingerprints in `journal`.
@@ -25,13 +25,15 @@ pub(super) fn build(
     disk: &Disk,
     staged: &Dir,
 ) -> io::Result<()> {
-    let (mut files, mut dirs) = (Vec::new(), Vec::new());
-    let mut first_names: HashMap<usize, String> = HashMap::new();
+    let (mut files, mut dirs, mut written) = (Vec::new(), Vec::new(), Vec::new());
+    // The last copy of each staged file and of each real one, for their other names to link to.
+    let (mut blob_copies, mut real_copies) =
+        (HashMap::<usize, String>::new(), HashMap::<&str, String>::new());
     for (item, swap) in items {
         let Some(entry) = &item.edit.after else { continue };
         let [top, _] = journal.temporaries(*swap);
         let path = top + &item.edit.path[journal.swaps[*swap].path.len()..];
-        let model = open_model(item, entry, disk)?;
+        let model = Model::of(item, disk)?;
         match &entry.content {
             Content::Dir => {
                 let mode = if model.is_some() { 0o700 } else { 0o777 };
@@ -43,29 +45,35 @@ pub(super) fn build(
                 disk.change(&path, |dir, name| Ok(rustix::fs::symlinkat(target, dir, name)?))?
             }
             Content::Staged(blob) => {
-                if !first_names.get(blob).map_or(Ok(false), |first| disk.try_link(first, &path))? {
-                    copy(open_blob(staged, *blob)?.0, &path, model.as_ref(), disk)?;
-                    first_names.insert(*blob, path.clone());
+                if !blob_copies.get(blob).map_or(Ok(false), |copy| disk.try_link(copy, &path))? {
+                    let (file, metadata) = open_blob(staged, *blob)?;
+                    copy(file, &path, model.as_ref(), disk)?;
+                    written.extend(
+                        entry.times.modified.is_none().then(|| (Stamp::of(&metadata).modified, path.clone())),
+                    );
+                    blob_copies.insert(*blob, path.clone());
                     files.push(path.clone());
                 }
             }
             Content::Unchanged => {
                 let source = inherits_from(item).unwrap_or_default();
-                if !disk.try_link(source, &path)? {
+                if !disk.try_link(real_copies.get(source).map_or(source, String::as_str), &path)? {
                     let (file, metadata) = disk.open(source)?;
                     copy(file, &path, model.as_ref(), disk)?;
-                    disk.set_times(&path, crate::entry::Times::of(&metadata))?;
+                    disk.set_times(&path, Times::of(&metadata))?;
+                    real_copies.insert(source, path.clone());
                     files.push(path.clone());
                 }
             }
         }
         disk.set_times(&path, entry.times)?;
     }
+    keep_order(written, disk)?;
     // Last, and from the inside out: filling a directory changes its time, and needs it writable.
     for (path, item, entry) in dirs.iter().rev() {
-        if let Some(model) = open_model(item, entry, disk)? {
+        if let Some(model) = Model::of(item, disk)? {
             disk.change(path, |dir, name| {
-                take_permissions(&nofollow::as_file(&nofollow::open_dir(dir, name)?)?, &model)
+                model.impress_on(&nofollow::as_file(&nofollow::open_dir(dir, name)?)?)
             })?;
         }
         disk.set_times(path, entry.times)?;
@@ -79,18 +87,8 @@ pub(super) fn build(
     Ok(())
 }
 
-/// The real file or directory whose permissions the new entry takes.
-fn open_model(item: &Item, entry: &Entry, disk: &Disk) -> io::Result<Option<File>> {
-    let Some(path) = inherits_from(item) else { return Ok(None) };
-    match disk.kind(path)?.filter(|kind| *kind == entry.content.kind()) {
-        Some(Kind::File) => Ok(Some(disk.open(path)?.0)),
-        Some(Kind::Dir) => nofollow::as_file(&*disk.dir(path)?).map(Some),
-        _ => Ok(None),
-    }
-}
-
 /// Copying, not moving, gives a new file its directory's group and default ACL, on any filesystem.
-fn copy(mut bytes: File, path: &str, model: Option<&File>, disk: &Disk) -> io::Result<()> {
+fn copy(mut bytes: File, path: &str, model: Option<&Model>, disk: &Disk) -> io::Result<()> {
     let mode = if model.is_some() { 0o600 } else { 0o666 };
     let mut file = disk
         .change(path, |dir, name| {
@@ -99,34 +97,19 @@ fn copy(mut bytes: File, path: &str, model: Option<&File>, disk: &Disk) -> io::R
         .into_std();
     disk.change(path, |_, _| {
         io::copy(&mut bytes, &mut file)?;
-        model.map_or(Ok(()), |model| take_permissions(&file, model))
+        model.map_or(Ok(()), |model| model.impress_on(&file))
     })
 }
 
-fn take_permissions(file: &File, model: &File) -> io::Result<()> {
-    let metadata = model.metadata()?;
-    // Only root can give a file away, but its owner can keep the group.
-    let owned = std::os::unix::fs::fchown(file, Some(metadata.uid()), Some(metadata.gid()));
-    _ = owned.or_else(|_| std::os::unix::fs::fchown(file, None, Some(metadata.gid())));
-    // Writing to a file clears its set-id bits, and so does this.
-    let mode = metadata.mode() & if metadata.is_dir() { 0o7777 } else { 0o777 };
-    if file.metadata()?.mode() & 0o7777 != mode {
-        file.set_permissions(Permissions::from_mode(mode))?;
-    }
-    #[cfg(target_os = "linux")]
-    take_acls(file, model)?;
-    Ok(())
-}
-
-/// With an ACL the group bits are only a mask, so the mode alone would give the group too much.
-#[cfg(target_os = "linux")]
-fn take_acls(file: &File, model: &File) -> io::Result<()> {
-    let mut acl = [0; 8192];
-    for name in ["system.posix_acl_access", "system.posix_acl_default"] {
-        match rustix::fs::fgetxattr(model, name, &mut acl[..]) {
-            Ok(length) => rustix::fs::fsetxattr(file, name, &acl[..length], rustix::fs::XattrFlags::empty())?,
-            Err(_) => _ = rustix::fs::fremovexattr(file, name),
-        }
+/// Gives the written files the time of the commit, a microsecond apart in the order that they were last
+/// written. Build tools compare these times, and the files are built in the order of their names.
+fn keep_order(mut written: Vec<(Timestamp, String)>, disk: &Disk) -> io::Result<()> {
+    written.sort_by_key(|(Timestamp(seconds, nanos), _)| std::cmp::Reverse((*seconds, *nanos)));
+    let mut time = SystemTime::now();
+    for together in written.chunk_by(|a, b| a.0 == b.0) {
+        let times = Times { accessed: None, modified: Some(time.into()) };
+        together.iter().try_for_each(|(_, path)| disk.set_times(path, times))?;
+        time -= Duration::from_micros(1);
     }
     Ok(())
 }

@@ -267,8 +267,10 @@ fn logged_changes(log: &AuditLog) -> Result<Vec<Change>> {
 
 /// What is applied must be what was shown.
 fn verify_blobs(plan: &Plan, staged: &Dir) -> Result<(), NotApplied> {
+    let mut verified = std::collections::HashSet::new();
     for item in &plan.items {
         if let Some(Content::Staged(blob)) = item.edit.after.as_ref().map(|entry| &entry.content)
+            && verified.insert(blob)
             && Some(crate::digest::sha256_of(super::plan::open_blob(staged, *blob)?.0)?) != item.after_sha256
         {
             return Err(NotApplied::Failed(format!("the held copy of {} is damaged", item.guest_path)));

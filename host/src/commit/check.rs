@@ -10,6 +10,7 @@ use crate::{
     entry::{Content, Kind, Stamp, Times},
     policy::{fold_characters, split},
 };
+use cap_std::fs::MetadataExt;
 use rustix::fs::{Access, AtFlags};
 use std::{
     collections::{HashMap, HashSet},
@@ -94,6 +95,9 @@ impl<'a> Checker<'a> {
         if after.is_some() && !(is_top && (parent == "/" || self.disk.kind(parent)? == Some(Kind::Dir))) {
             return Ok(Some("would be in a directory that has gone"));
         }
+        if now.is_some() {
+            self.require_removable(path)?;
+        }
         if is_top {
             // Before comparing, so that the swap notices whatever happens after the comparison.
             let old = now.map(|_| self.disk.fingerprint(path)).transpose()?.flatten();
@@ -134,6 +138,16 @@ impl<'a> Checker<'a> {
             (Some(_), None) => "has been deleted by someone else",
         };
         Ok((!self.force).then_some(why))
+    }
+
+    /// In a sticky directory such as `/tmp`, another user's entry can be linked to and then not removed.
+    fn require_removable(&self, path: &str) -> io::Result<()> {
+        self.disk.at(path, |dir, name| {
+            let (parent, user) = (dir.dir_metadata()?, rustix::process::geteuid().as_raw());
+            let is_guarded = parent.mode() & 0o1000 != 0
+                && ![0, parent.uid(), dir.symlink_metadata(name)?.uid()].contains(&user);
+            if is_guarded { Err(rustix::io::Errno::PERM.into()) } else { Ok(()) }
+        })
     }
 
     fn check_removed_dir(&self, path: &str) -> io::Result<Option<&'static str>> {

@@ -204,19 +204,30 @@ impl Disk {
         let dirs: BTreeSet<&str> = dirs.into_iter().collect();
         let mut one_by_one = files.len() + dirs.len() <= FEW;
         let mut synced_devices = HashSet::new();
+        // What has gone needs no syncing, and what may be written but not read cannot be opened for it.
+        let if_open = |opened: io::Result<File>| match opened {
+            Err(cause)
+                if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) =>
+            {
+                Ok(None)
+            }
+            opened => opened.map(Some),
+        };
         for path in dirs {
-            let dir = match self.dir(path) {
-                Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
-                dir => dir?,
+            let Some(dir) = if_open(self.dir(path).and_then(|dir| nofollow::as_file(&dir)))? else {
+                continue;
             };
-            if !one_by_one && synced_devices.insert(dir.dir_metadata()?.dev()) {
-                one_by_one = !sync_filesystem(&nofollow::as_file(&dir)?)?;
+            if !one_by_one && synced_devices.insert(Metadata::from_file(&dir)?.dev()) {
+                one_by_one = !sync_filesystem(&dir)?;
             }
             if one_by_one {
-                nofollow::as_file(&dir)?.sync_all()?;
+                dir.sync_all()?;
             }
         }
-        files.iter().filter(|_| one_by_one).try_for_each(|path| self.open(path)?.0.sync_all())
+        for path in files.iter().filter(|_| one_by_one) {
+            if_open(self.open(path).map(|(file, _)| file))?.iter().try_for_each(File::sync_all)?;
+        }
+        Ok(())
     }
 
     fn forget_below(&self, paths: &[&str]) {

@@ -13,13 +13,17 @@ use std::io;
 
 /// The system gives up after as many.
 const MAX_LINKS_FOLLOWED: usize = 40;
+/// A link that takes longer than this to follow counts as leaving.
+const MAX_STEPS: usize = 512;
 
 pub(super) fn leaves_its_grant(plan: &Plan, disk: &Disk, link: &Item) -> io::Result<bool> {
     let (dir, name) = split(&link.edit.path);
     let (mut at, mut steps) = (dir.to_owned(), vec![name.to_owned()]);
-    let mut followed = 0;
+    let (mut followed, mut taken) = (0, 0);
     while let Some(step) = steps.pop() {
+        taken += 1;
         match step.as_str() {
+            _ if taken > MAX_STEPS => return Ok(true),
             "" | "." => {}
             ".." if at == link.root => return Ok(true),
             ".." => at.truncate(split(&at).0.len()),

@@ -19,6 +19,7 @@ mod judge;
 mod links;
 mod lock;
 mod patch;
+mod permissions;
 mod plan;
 mod recover;
 mod staging;

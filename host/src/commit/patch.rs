@@ -3,6 +3,7 @@
 use super::{
     diff::{Mode, Side, quote, write_diff},
     disk::Disk,
+    permissions::inherits_from,
     plan::{Bytes, Item, Plan},
 };
 use crate::{
@@ -29,6 +30,8 @@ const MAX_DIFFED_BYTES: u64 = 8 << 20;
 const MAX_INLINE_BYTES: usize = 32 << 10;
 /// The time for finding short diffs, in all. A guest can write files that make it quadratic.
 const DIFF_TIME: Duration = Duration::from_secs(5);
+/// The bytes to read for diffs, in all. Hard links make many names for one large file at no cost.
+const DIFF_READING: u64 = 1 << 30;
 
 struct Differ<'a> {
     disk: &'a Disk,
@@ -39,6 +42,7 @@ struct Differ<'a> {
     deadline: Instant,
     /// How much more the patch may take. It has an allowance of its own, the size of `limits.audit`.
     room: u64,
+    reading_room: u64,
     left_out: usize,
 }
 
@@ -60,6 +64,7 @@ pub(super) fn record(
         base,
         deadline: Instant::now() + DIFF_TIME,
         room: allowance,
+        reading_room: DIFF_READING,
         left_out: 0,
     };
     let mut patch = BufWriter::new(
@@ -139,13 +144,14 @@ impl Differ<'_> {
             (before, after) = (Some(Bytes::Link(String::new())), Some(Bytes::Link(String::new())));
         }
         let largest = before.iter().chain(&after).map(Bytes::len).max().unwrap_or(0);
-        if largest > MAX_DIFFED_BYTES.min(self.room) {
+        if largest > MAX_DIFFED_BYTES.min(self.room).min(self.reading_room) {
             return Ok(self.leave_out(
                 &name,
                 change,
                 &format!("{} is too large for this diff", rounded_size(largest)),
             ));
         }
+        self.reading_room -= largest;
         let (before, after) = (self.side(old, before, modes.0)?, self.side(new, after, modes.1)?);
         write_diff(&mut out, before.as_ref(), after.as_ref(), self.deadline)?;
         if out.is_empty() || new.edit.after_kind() == Some(Kind::Dir) {
@@ -194,12 +200,6 @@ impl Differ<'_> {
     fn name<'i>(&self, item: &'i Item) -> &'i str {
         relative(&item.edit.path, &self.base).filter(|name| !name.is_empty()).unwrap_or(".")
     }
-}
-
-/// The real entry that supplies the permissions of `item`: where it came from, else what it replaces.
-pub(super) fn inherits_from(item: &Item) -> Option<&str> {
-    let source = item.edit.after.as_ref()?.source.as_ref().map(|source| source.path.as_str());
-    source.or(Some(item.edit.path.as_str()).filter(|_| item.edit.before_kind() == item.edit.after_kind()))
 }
 
 fn common_ancestor(mut dir: String, other: String) -> String {

@@ -63,10 +63,10 @@ impl Plan {
                 entry.source.iter().map(|source| source.path.clone()).filter(|path| *path != edit.path),
             );
         }
-        let mut blob_digests = HashMap::new();
+        let mut digests = Digests { disk, staged, blobs: HashMap::new(), real: HashMap::new() };
         let mut items = Vec::with_capacity(edits.len());
         for edit in edits {
-            let item = Item::new(edit, rules, disk, staged, &mut blob_digests)?;
+            let item = Item::new(edit, rules, &mut digests)?;
             let is_rewrite_of_the_same = item.edit.after.as_ref().is_some_and(|entry| {
                 let is_alone = !matches!(entry.content, Content::Staged(blob) if uses[&blob] > 1)
                     && !lends.contains(&item.edit.path);
@@ -136,26 +136,13 @@ impl Plan {
 }
 
 impl Item {
-    fn new(
-        edit: Edit,
-        rules: &FileRules,
-        disk: &Disk,
-        staged: &Dir,
-        blob_digests: &mut HashMap<usize, String>,
-    ) -> io::Result<Self> {
+    fn new(edit: Edit, rules: &FileRules, digests: &mut Digests) -> io::Result<Self> {
         let before_sha256 =
-            edit.before.map(|stamp| digest_if_unchanged(disk, &edit.path, stamp)).transpose()?.flatten();
+            edit.before.map(|stamp| digests.of_real(&edit.path, stamp)).transpose()?.flatten();
         let after_sha256 = match edit.after.as_ref().map(|entry| (&entry.content, &entry.source)) {
             Some((Content::Link(target), _)) => Some(digest::sha256(target.as_bytes())),
-            Some((Content::Unchanged, Some(source))) => {
-                digest_if_unchanged(disk, &source.path, source.stamp)?
-            }
-            Some((Content::Staged(blob), _)) => {
-                if !blob_digests.contains_key(blob) {
-                    blob_digests.insert(*blob, digest::sha256_of(open_blob(staged, *blob)?.0)?);
-                }
-                blob_digests.get(blob).cloned()
-            }
+            Some((Content::Unchanged, Some(source))) => digests.of_real(&source.path, source.stamp)?,
+            Some((Content::Staged(blob), _)) => Some(digests.of_blob(*blob)?),
             _ => None,
         };
         let (guest_path, root) =
@@ -217,13 +204,33 @@ pub(super) fn open_blob(staged: &Dir, blob: usize) -> io::Result<(File, cap_std:
     nofollow::open_file(staged, &blob.to_string())
 }
 
-/// The digest of the real entry, if it is still what the guest first saw.
-fn digest_if_unchanged(disk: &Disk, path: &str, seen: Stamp) -> io::Result<Option<String>> {
-    let sha256 = match Bytes::real(disk, path) {
-        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => None,
-        bytes => bytes?.map(Bytes::sha256).transpose()?,
-    };
-    // Afterwards, so that a write during the reading is noticed too.
-    let is_unchanged = disk.stat(path)?.is_some_and(|metadata| Stamp::of(&metadata) == seen);
-    Ok(sha256.filter(|_| is_unchanged))
+/// Reads each file once, however many names the guest has given it.
+struct Digests<'a> {
+    disk: &'a Disk,
+    staged: &'a Dir,
+    blobs: HashMap<usize, String>,
+    real: HashMap<String, Option<String>>,
+}
+
+impl Digests<'_> {
+    fn of_blob(&mut self, blob: usize) -> io::Result<String> {
+        if !self.blobs.contains_key(&blob) {
+            self.blobs.insert(blob, digest::sha256_of(open_blob(self.staged, blob)?.0)?);
+        }
+        Ok(self.blobs[&blob].clone())
+    }
+
+    /// `None` unless the entry is still what the guest first saw.
+    fn of_real(&mut self, path: &str, seen: Stamp) -> io::Result<Option<String>> {
+        if let Some(known) = self.real.get(path) {
+            return Ok(known.clone());
+        }
+        let sha256 = match Bytes::real(self.disk, path) {
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => None,
+            bytes => bytes?.map(Bytes::sha256).transpose()?,
+        };
+        // Afterwards, so that a write during the reading is noticed too.
+        let is_unchanged = self.disk.stat(path)?.is_some_and(|metadata| Stamp::of(&metadata) == seen);
+        Ok(self.real.entry(path.to_owned()).or_insert(sha256.filter(|_| is_unchanged)).clone())
+    }
 }

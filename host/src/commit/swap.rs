@@ -61,7 +61,13 @@ pub(super) fn settle(mut journal: Journal, home: &Home, disk: &Disk) -> io::Resu
         journal.advance(home, disk, Phase::Building)?;
     }
     for index in 0..journal.swaps.len() {
-        journal.temporaries(index).iter().try_for_each(|path| disk.remove(path))?;
+        match journal.temporaries(index).iter().try_for_each(|path| disk.remove(path)) {
+            // Trying again would not help, and a journal that stays keeps every session out of the directory.
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                notes.push(format!("a temporary entry is left for you to remove: {cause}"))
+            }
+            removed => removed?,
+        }
     }
     if journal.phase == Phase::Done {
         for (dir, times) in &journal.touches {

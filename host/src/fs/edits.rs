@@ -5,48 +5,55 @@ use super::{
     tree::{Body, NodeId},
 };
 use crate::{
+    control::Stopped,
     entry::{Content, Edit, Entry, Kind, Source},
-    policy::join,
+    policy::{Limit, join},
 };
 use std::collections::BTreeMap;
 
+/// A commit holds each path about this often, and a guest can make 100,000 paths of 4 KiB cheaply.
+const COPIES_OF_A_PATH: u64 = 8;
+const MIN_PATH_ROOM: u64 = 32 << 20;
+
 impl View {
-    pub(super) fn edits(&self) -> Vec<Edit> {
+    pub(super) fn edits(&self) -> Result<Vec<Edit>, Stopped> {
         if !self.is_changed {
-            return Vec::new();
+            return Ok(Vec::new());
         }
+        let real_children = |dir| {
+            let real = self.tree.dir(dir).slots.values().filter_map(|slot| slot.was);
+            real.filter_map(|node| Some((self.tree[node].origin.as_ref()?.name.as_str(), node))).collect()
+        };
         let mut paths: BTreeMap<String, (Option<NodeId>, Option<NodeId>)> = BTreeMap::new();
-        self.walk(
-            |dir| {
-                self.tree
-                    .dir(dir)
-                    .slots
-                    .values()
-                    .filter_map(|slot| Some((&*self.tree[slot.was?].origin.as_ref()?.name, slot.was?)))
-                    .collect()
-            },
-            |path, node| paths.entry(path).or_default().0 = Some(node),
-        );
+        self.walk(real_children, |path, node| paths.entry(path).or_default().0 = Some(node))?;
         self.walk(
             |dir| self.tree.dir(dir).children().collect(),
             |path, node| paths.entry(path).or_default().1 = Some(node),
-        );
-        paths.into_iter().filter_map(|(path, (was, now))| self.edit(path, was, now)).collect()
+        )?;
+        Ok(paths.into_iter().filter_map(|(path, (was, now))| self.edit(path, was, now)).collect())
     }
 
     fn walk<'a>(
         &'a self,
         children: impl Fn(NodeId) -> Vec<(&'a str, NodeId)>,
         mut visit: impl FnMut(String, NodeId),
-    ) {
+    ) -> Result<(), Stopped> {
+        let mut room = MIN_PATH_ROOM.max(self.control.limit(Limit::Memory) / COPIES_OF_A_PATH);
         let mut pending: Vec<_> =
             self.tree.roots.iter().filter_map(|root| Some((self.tree.path(*root)?, *root))).collect();
         while let Some((path, node)) = pending.pop() {
-            if self.tree[node].kind() == Kind::Dir {
-                pending.extend(children(node).into_iter().map(|(name, child)| (join(&path, name), child)));
+            for (name, child) in if self.tree[node].kind() == Kind::Dir { children(node) } else { Vec::new() }
+            {
+                let too_long = || {
+                    self.control
+                        .exceed(Limit::Memory, "the paths of the guest's files are too long to commit")
+                };
+                room = room.checked_sub((path.len() + name.len()) as u64).ok_or_else(too_long)?;
+                pending.push((join(&path, name), child));
             }
             visit(path, node);
         }
+        Ok(())
     }
 
     fn edit(&self, path: String, was: Option<NodeId>, now: Option<NodeId>) -> Option<Edit> {

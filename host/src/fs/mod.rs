@@ -86,8 +86,10 @@ impl Filesystem {
     }
 
     /// How the view differs from the real directories, parents before their children.
+    ///
+    /// If that is too much to hold, the session is stopped and there are none.
     pub(crate) fn edits(&self) -> Vec<Edit> {
-        self.0.lock().edits()
+        self.0.lock().edits().unwrap_or_default()
     }
 }
 

@@ -90,6 +90,7 @@ impl View {
         // A second name is a way to write, so the first must be writable.
         self.permit_node(node, old.route, &old.path)?;
         self.permit_placing(&self.tree[node].body, new.route, &new.path)?;
+        self.require_writable_parent(&new)?;
         self.count_created()?;
         self.give_name(&new, node);
         Ok(())
@@ -132,6 +133,7 @@ impl View {
 
     pub(super) fn permit_removing(&mut self, found: &Found, node: NodeId) -> FsResult<()> {
         self.permit_node(node, found.route, &found.path)?;
+        self.require_writable_parent(found)?;
         if self.rules.holds_a_root(&found.path) {
             let target = Intent::Write.on(&self.rules.guest_path(found.route, &found.path));
             return Err(self.refuse(
@@ -151,6 +153,16 @@ impl View {
             Body::Link(target) => self.rules.decide_link(route, path, target),
             _ => self.rules.decide_write(route, path, matches!(body, Body::Dir(_))),
         })
+    }
+
+    /// Fails now, as a real filesystem would, where the commit could not write later.
+    pub(super) fn require_writable_parent(&mut self, found: &Found) -> FsResult<()> {
+        let Some(parent) = found.parent.filter(|parent| self.tree[*parent].origin.is_some()) else {
+            return Ok(());
+        };
+        let dir = self.handles.real_dir(&self.tree, parent)?;
+        Ok(rustix::fs::accessat(&*dir, ".", Access::WRITE_OK, AtFlags::empty())
+            .map_err(std::io::Error::from)?)
     }
 
     pub(super) fn give_name(&mut self, found: &Found, node: NodeId) {
@@ -196,6 +208,7 @@ impl View {
             return Err(ErrorCode::Exist.into());
         }
         self.permit_placing(&body, found.route, &found.path)?;
+        self.require_writable_parent(found)?;
         self.count_created()?;
         let node = self.tree.add(body, None);
         if self.tree[node].kind() == Kind::File {

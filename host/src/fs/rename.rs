@@ -39,6 +39,7 @@ impl View {
         }
         self.permit_removing(&old, node)?;
         self.permit_placing(&self.tree[node].body, new.route, &new.path)?;
+        self.require_writable_parent(&new)?;
 
         let directory = self.tree.dir(old_parent);
         let is_same_slot = old_parent == new_parent && directory.key(old.name()) == directory.key(new.name());

@@ -55,6 +55,8 @@ impl View {
         times: Times,
     ) -> FsResult<()> {
         self.permit_node(node, route, path)?;
+        // The commit makes a link anew to set its times.
+        self.permit_placing(&self.tree[node].body, route, path)?;
         if times.is_unset() {
             return Ok(());
         }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use std::path::{Component, Path, PathBuf};
 
 /// Git runs hooks and reads its configuration from here, with the user's authority.
-const ALWAYS_PROTECTED: [&str; 1] = [".git"];
+pub(super) const GIT: &str = ".git";
 const DEFAULT_MOUNT: &str = "/work";
 
 /// Names that a program means as absolute when it opens `/etc/…`. A C library sends the host `etc/…`.
@@ -28,6 +28,9 @@ pub(crate) struct DirGrant {
     /// A link in place of one of these would put the guest's files under a guarded name.
     #[serde(skip)]
     pub(super) guarded_parents: Patterns,
+    /// Each `.git` that `protect` does not lift.
+    #[serde(skip)]
+    pub(super) git: Patterns,
 }
 
 /// What a guest wants of a path, or may have.
@@ -51,6 +54,16 @@ impl DirGrant {
         self.access == Intent::Write
     }
 
+    /// The hidden paths that the policy names outright, relative to the grant.
+    pub(crate) fn named_hidden(&self) -> impl Iterator<Item = &str> {
+        self.hide.literal_paths()
+    }
+
+    /// The same for protected paths, `.git` among them.
+    pub(crate) fn named_protected(&self) -> impl Iterator<Item = &str> {
+        self.protect.literal_paths().chain(self.git.literal_paths())
+    }
+
     /// The entry that makes this grant writable when added after it.
     pub(super) fn made_writable(&self) -> Self {
         Self::plain(self.path.clone(), self.mount.clone(), Intent::Write)
@@ -64,6 +77,7 @@ impl DirGrant {
             hide: Patterns::default(),
             protect: Patterns::default(),
             guarded_parents: Patterns::default(),
+            git: Patterns::default(),
         }
     }
 }
@@ -129,14 +143,20 @@ fn read_into(grants: &mut Vec<DirGrant>, entry: &Field, base: &Path) -> Parsed<(
             "use fewer, simpler patterns, with no / inside [] or {}",
         )
     };
-    for (key, patterns, implied) in
-        [("hide", &mut grant.hide, &[][..]), ("protect", &mut grant.protect, &ALWAYS_PROTECTED)]
-    {
+    for (key, patterns) in [("hide", &mut grant.hide), ("protect", &mut grant.protect)] {
         let lines = [patterns.lines(), &table.or_default(key, |list| Patterns::read_lines(&list))?].concat();
-        *patterns = Patterns::new(implied, lines).map_err(unusable)?;
+        *patterns = Patterns::new(lines).map_err(unusable)?;
     }
+    // Only a line that names `.git` lifts it, so that `!src/**` does not by accident.
+    let lifts = grant
+        .protect
+        .lines()
+        .iter()
+        .filter(|line| line.starts_with('!') && line.trim_end().trim_end_matches('/').ends_with(GIT));
+    grant.git =
+        Patterns::new(std::iter::once(GIT.to_owned()).chain(lifts.cloned()).collect()).map_err(unusable)?;
     let parents = grant.hide.parents().chain(grant.protect.parents()).collect();
-    grant.guarded_parents = Patterns::new(&[], parents).map_err(unusable)?;
+    grant.guarded_parents = Patterns::new(parents).map_err(unusable)?;
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 //! Every path here is absolute and free of links, so a rule holds whichever grant or link led to it.
 //! The guest's filesystem asks on each call, and the commit asks again for each staged change.
 
-use super::{Denial, DirGrant, Intent, fold};
+use super::{Denial, DirGrant, Intent, dirs::GIT, fold};
 use crate::entry::Kind;
 use serde::{Deserialize, Serialize};
 
@@ -90,15 +90,13 @@ impl FileRules {
             return Err(refuse("no [[dir]] grant covers it".to_owned()));
         };
         if is_within_any(&self.protected, path) {
-            return Err(refuse("wasmhost relies on it, so no guest may change it".to_owned()));
+            return Err(refuse("wasmhost relies on it, or a protected link leads to it".to_owned()));
         }
         for (root, grant) in &self.grants {
             let Some(inside) = relative(path, root) else { continue };
-            let in_git =
-                || grant.protect.matches(".git", true) && fold(path).split('/').any(|name| name == ".git");
-            if in_git()
-                && (fold(root).split('/').any(|name| name == ".git") || grant.protect.covers(inside, is_dir))
-            {
+            let root_is_in_git =
+                || fold(root).split('/').any(|name| name == GIT) && grant.git.matches(GIT, true);
+            if grant.git.covers(inside, is_dir) || root_is_in_git() {
                 return Err(refuse(
                     "git runs what is in .git, so it is protected; protect = [\"!.git/\"] lifts that"
                         .to_owned(),
@@ -142,7 +140,10 @@ impl FileRules {
         let guards_below = |(root, grant): &(String, DirGrant)| {
             relative(path, root).is_some_and(|inside| grant.guarded_parents.matches(inside, true))
         };
-        if self.grants.iter().any(guards_below) {
+        let folded = fold(path);
+        let is_above_reserved =
+            self.hidden.iter().chain(&self.protected).any(|reserved| is_within(reserved, &folded));
+        if is_above_reserved || self.grants.iter().any(guards_below) {
             let target = format!("link {} to {target}", self.guest_path(route, path));
             return Err(Denial::guarded(
                 target,
@@ -189,7 +190,7 @@ impl FileRules {
 
     fn hide_reason(&self, path: &str, is_dir: bool) -> Option<String> {
         if fold(split(path).1).starts_with(TEMP_PREFIX) || is_within_any(&self.hidden, path) {
-            return Some("wasmhost keeps it from every guest".to_owned());
+            return Some("wasmhost keeps it from every guest, or a hidden link leads to it".to_owned());
         }
         let hides = |(root, grant): &&(String, DirGrant)| {
             relative(path, root)

@@ -16,22 +16,27 @@ pub(super) struct Patterns {
 }
 
 impl Patterns {
-    /// `implied` comes first, so that a `!` line of the author's can lift it.
-    pub(super) fn new(implied: &[&str], lines: Vec<String>) -> Result<Self, ignore::Error> {
+    pub(super) fn new(lines: Vec<String>) -> Result<Self, ignore::Error> {
         let build = |spell: fn(&str) -> Cow<str>| {
             let mut builder = GitignoreBuilder::new(".");
             builder.allow_unclosed_class(false);
-            for line in implied.iter().copied().chain(lines.iter().map(String::as_str)) {
+            for line in &lines {
                 builder.add_line(None, &spell(line))?;
             }
             builder.build()
         };
-        let matchers = if implied.is_empty() && lines.is_empty() {
+        let matchers = if lines.is_empty() {
             None
         } else {
             Some(Arc::new([build(|line| line.into())?, build(fold_characters)?]))
         };
         Ok(Self { lines, matchers })
+    }
+
+    /// The paths at the top of the grant that these name outright, with no wildcard.
+    pub(super) fn literal_paths(&self) -> impl Iterator<Item = &str> {
+        let literal = self.lines.iter().filter(|line| !line.contains(['*', '?', '[', '{', '!', '\\']));
+        literal.map(|line| line.trim_end().trim_matches('/')).filter(|path| self.covers(path, true))
     }
 
     /// Reads and checks the lines of one key.
@@ -47,7 +52,7 @@ impl Patterns {
             }
             let escape = if pattern.starts_with('#') { "\\" } else { "" };
             let line = format!("{not}{escape}{pattern}");
-            match Self::new(&[], vec![line.clone()]) {
+            match Self::new(vec![line.clone()]) {
                 Ok(_) => Ok(line),
                 Err(cause) => Err(item.mistake(format!("is not a pattern: {cause}"), "put a backslash before a literal [, { or *, in 'single quotes'")),
             }

@@ -6,7 +6,7 @@ use crate::{
     files,
     home::Home,
     nofollow,
-    policy::{FileRules, Intent, Reserved, TokenSource, is_within},
+    policy::{DirGrant, FileRules, Intent, Reserved, TokenSource, is_within, join},
     seam::FileSetup,
 };
 use cap_std::{ambient_authority, fs::Dir};
@@ -70,9 +70,36 @@ pub(super) fn open(policy: &Policy, home: &Home, protected: &[PathBuf]) -> Resul
         reserved.protected.push(real);
     }
 
+    reserve_link_targets(&real_grants, &mut reserved);
     let rules = FileRules::new(real_grants, &reserved);
     let roots = open_roots(&rules)?;
     Ok(FileSetup { rules: Arc::new(rules), roots, hidden: identities, staging: None })
+}
+
+/// Where a name that the policy guards is a link, such as `.env` to `config/dev.env`, guards its target too.
+fn reserve_link_targets(grants: &[(String, DirGrant)], reserved: &mut Reserved) {
+    for (root, grant) in grants {
+        let mut links = Vec::new();
+        let mut elsewhere = |name: &str, place: &Path| {
+            let real = trace(place, &mut links);
+            (real != join(root, name) && !grants.iter().any(|(root, _)| is_within(root, &real)))
+                .then_some(real)
+        };
+        let place = |name: &str| Path::new(root).join(name);
+        reserved.hidden.extend(grant.named_hidden().filter_map(|name| elsewhere(name, &place(name))));
+        for name in grant.named_protected() {
+            reserved.protected.extend(elsewhere(name, &place(name)));
+            let git_dir = Some(place(name)).filter(|_| name == ".git").and_then(|file| read_git_file(&file));
+            reserved.protected.extend(git_dir.and_then(|dir| elsewhere(name, &place(&dir))));
+        }
+        reserved.protected.extend(links);
+    }
+}
+
+/// The directory that a `.git` file points to, as a worktree's does.
+fn read_git_file(path: &Path) -> Option<String> {
+    fs::metadata(path).ok().filter(|metadata| metadata.is_file() && metadata.len() < 8192)?;
+    Some(fs::read_to_string(path).ok()?.strip_prefix("gitdir:")?.trim().to_owned())
 }
 
 fn open_roots(rules: &FileRules) -> Result<Vec<(String, Dir)>> {
