@@ -211,3 +211,12 @@ async fn the_library_reads_a_staged_file_without_applying_it() {
     let afterwards = host.changes(&report.session).unwrap();
     assert!(!afterwards.is_held() && afterwards.list() == report.changes);
 }
+
+#[test]
+fn a_file_of_too_many_lines_to_compare_still_gets_a_diff_that_applies() {
+    let sandbox = Sandbox::new();
+    ["work/a", "copy/a"].iter().for_each(|name| sandbox.write(name, "x\n".repeat(300_000)));
+    sandbox.probe(WRITABLE, "append a end").exits(0);
+    git_apply(&sandbox.path("copy"), sandbox.wasmhost(&["changes", "show", "last"]).stdout.as_bytes());
+    assert!(sandbox.read("copy/a") == sandbox.read("work/a"));
+}

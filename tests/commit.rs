@@ -12,7 +12,8 @@ use std::{
 #[test]
 fn an_outside_edit_applies_nothing_and_loses_nothing() {
     type Edit = fn(&Sandbox);
-    let cases: [(&str, &str, Edit); 7] = [
+    let cases: [(&str, &str, Edit); 8] = [
+        ("stat e/f", "mkdir e; write e/f mine", |sandbox| sandbox.write("work/e/f", "theirs")),
         ("write a mine", "", |sandbox| sandbox.write("work/a", "b")),
         ("stat a", "write a mine", |sandbox| sandbox.write("work/a", "theirs")),
         ("write a mine", "", |sandbox| fs::remove_file(sandbox.path("work/a")).unwrap()),
@@ -217,4 +218,28 @@ fn touching_a_link_that_leaves_the_grant_is_the_guests_error_and_not_the_commits
         .finish()
         .exits(0)
         .prints("utime 0 out nofollow 5 -> not-permitted\nmkdir 0 d -> ok\n");
+}
+
+#[test]
+fn a_directory_moved_onto_another_keeps_its_own_mode() {
+    let sandbox = Sandbox::new().with_files(&["private/key", "out/a"]);
+    fs::set_permissions(sandbox.path("work/private"), fs::Permissions::from_mode(0o700)).unwrap();
+    sandbox.probe(WRITABLE, "mv out old; mv private out").exits(0).prints("");
+    assert_eq!(sandbox.path("work/out").metadata().unwrap().mode() & 0o777, 0o700);
+    assert_has(
+        sandbox.wasmhost(&["changes", "show", "last"]).stdout,
+        "# out is a directory, and gets the mode 700",
+    );
+}
+
+#[test]
+fn the_diff_shows_the_mode_that_a_hard_link_will_have() {
+    let sandbox = Sandbox::new().with_files(&["a.sh"]);
+    fs::set_permissions(sandbox.path("work/a.sh"), fs::Permissions::from_mode(0o755)).unwrap();
+    sandbox.probe(WRITABLE, "rm a.sh; write a.sh x; ln a.sh z; ln a.sh 0").exits(0);
+    assert_eq!(
+        sandbox.wasmhost(&["changes", "show", "last"]).stdout.matches("new file mode 100755").count(),
+        2
+    );
+    assert_eq!(sandbox.path("work/0").metadata().unwrap().mode() & 0o777, 0o755);
 }

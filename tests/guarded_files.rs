@@ -245,3 +245,25 @@ fn a_guest_cannot_plant_a_state_directory_for_a_later_run() {
         .prints(&"error: PermissionDenied\n".repeat(2));
     assert!(!sandbox.has(".cache") && sandbox.has("other"));
 }
+
+#[test]
+fn no_new_link_may_point_at_what_is_hidden_or_at_git() {
+    assert_guards(
+        &[".env", "d/a"],
+        "hide = ['.env']",
+        "PermissionDenied",
+        &["symlink .env index.html", "symlink ../.env d/x", "symlink .git/config out.log"],
+    );
+}
+
+#[test]
+fn a_guest_cannot_change_where_the_policys_own_paths_lead() {
+    let sandbox = Sandbox::new().with_files(&["data/a"]);
+    std::fs::create_dir(sandbox.path("work/sub")).unwrap();
+    let script = "rmdir sub; symlink . sub; mkdir sub";
+    sandbox
+        .probe(&format!("{WRITABLE}[[dir]]\npath = 'work/sub/../data'\nmount = '/data'"), script)
+        .prints("error: PermissionDenied\n");
+    sandbox.probe(WRITABLE, script).prints("");
+    assert!(sandbox.path("work/sub").is_symlink());
+}

@@ -5,7 +5,7 @@
 
 use crate::entry::Kind;
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
-use cap_std::fs::{Dir, Metadata, OpenOptions};
+use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
 use std::{ffi::OsString, fs::File, io};
 
 /// `None` if there is no such entry.
@@ -56,6 +56,27 @@ pub(crate) fn list(dir: &Dir) -> io::Result<impl Iterator<Item = io::Result<(OsS
         };
         Ok((entry.file_name(), kind))
     }))
+}
+
+/// Whether something is mounted on the entry. Such an entry cannot be renamed or removed.
+pub(crate) fn is_mount_point(dir: &Dir, name: &str) -> io::Result<bool> {
+    // A bind mount keeps its device, so only this shows one.
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, StatxAttributes, StatxFlags, statx};
+        if let Ok(found) = statx(dir, single(name)?, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
+            && found.stx_attributes_mask.contains(StatxAttributes::MOUNT_ROOT)
+        {
+            return Ok(found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT));
+        }
+    }
+    let parent_device = dir.dir_metadata()?.dev();
+    Ok(stat(dir, name)?.is_some_and(|entry| entry.is_dir() && entry.dev() != parent_device))
+}
+
+/// Fails unless this user may add and remove entries in `dir`.
+pub(crate) fn require_writable(dir: &Dir) -> io::Result<()> {
+    Ok(rustix::fs::accessat(dir, ".", rustix::fs::Access::WRITE_OK, rustix::fs::AtFlags::empty())?)
 }
 
 /// A handle that can be synced and locked, which cap-std's path-only handles cannot.

@@ -49,7 +49,7 @@ pub(super) fn apply(
         return Err(NotApplied::Conflict(work.conflicts));
     }
 
-    let mut journal = Journal::new(&plan.session, roots, work.swaps, work.touches);
+    let mut journal = Journal::new(&plan.session, roots, work.swaps, work.touches, work.modes);
     let mut attempt = || {
         journal.advance(home, disk, Phase::Building)?;
         build(&work.builds, &mut journal, disk, staged)?;
@@ -73,10 +73,20 @@ pub(super) fn apply(
         (Err(cause), _) if is_done => Ok(vec![format!(
             "the changes are applied, but tidying up failed ({cause}); run `wasmhost changes recover`"
         )]),
-        (Err(cause), Err(why)) => Err(NotApplied::Failed(format!(
-            "{why}; undoing it failed too ({cause}), so run `wasmhost changes recover`"
-        ))),
+        (Err(cause), Err(why)) => {
+            Err(why.and(format!("undoing it failed too ({cause}), so run `wasmhost changes recover`")))
+        }
+        (Ok(notes), Err(why)) => Err(notes.into_iter().fold(why, NotApplied::and)),
         (_, attempted) => attempted.map(|()| Vec::new()),
+    }
+}
+
+impl NotApplied {
+    fn and(self, more: String) -> Self {
+        match self {
+            Self::Failed(why) => Self::Failed(format!("{why}; {more}")),
+            Self::Conflict(conflicts) => Self::Conflict([conflicts, vec![more]].concat()),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{
     disk::Disk,
     journal::Journal,
-    permissions::{Model, inherits_from},
+    permissions::Model,
     plan::{Item, open_blob},
 };
 use crate::{
@@ -56,7 +56,7 @@ pub(super) fn build(
                 }
             }
             Content::Unchanged => {
-                let source = inherits_from(item).unwrap_or_default();
+                let source = item.model.as_deref().unwrap_or_default();
                 if !disk.try_link(real_copies.get(source).map_or(source, String::as_str), &path)? {
                     let (file, metadata) = disk.open(source)?;
                     copy(file, &path, model.as_ref(), disk)?;

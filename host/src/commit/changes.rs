@@ -142,7 +142,7 @@ impl Changes {
         let home = &self.state.home;
         let _lock = Staging::lock_held(home, &self.session)?;
         let recovered = Journal::read(home, &self.session)?
-            .map(|journal| recover::recover(&self.state, &journal))
+            .map(|journal| recover::recover(&self.state, &journal, action == "discard"))
             .transpose()?
             .flatten();
         if action == "apply" && recovered.is_some_and(|recovery| recovery.commit == Commit::Applied) {

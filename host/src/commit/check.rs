@@ -3,15 +3,17 @@
 use super::{
     disk::Disk,
     journal::Swap,
-    links,
+    links::LinkChecker,
+    permissions::new_mode_of_dir,
     plan::{Bytes, Item, Plan},
 };
 use crate::{
     entry::{Content, Kind, Stamp, Times},
+    nofollow,
     policy::{fold_characters, split},
 };
 use cap_std::fs::MetadataExt;
-use rustix::fs::{Access, AtFlags};
+
 use std::{
     collections::{HashMap, HashSet},
     io,
@@ -26,6 +28,8 @@ pub(super) struct Work<'a> {
     pub(super) builds: Vec<(&'a Item, usize)>,
     /// Directories that stay, and only get new times.
     pub(super) touches: Vec<(String, Times)>,
+    /// Directories that stay, and get the mode of one that was moved there.
+    pub(super) modes: Vec<(String, u32)>,
     /// Why the plan cannot be applied. Empty if it can.
     pub(super) conflicts: Vec<String>,
 }
@@ -40,6 +44,7 @@ struct Checker<'a> {
     removed: HashSet<&'a str>,
     /// The folded paths that the plan deletes. Where case is ignored, one may be an added path's other spelling.
     deleted_spellings: HashSet<String>,
+    links: LinkChecker<'a>,
     work: Work<'a>,
 }
 
@@ -53,6 +58,7 @@ pub(super) fn check<'a>(plan: &'a Plan, disk: &'a Disk, force: bool) -> io::Resu
         created: HashMap::new(),
         removed: HashSet::new(),
         deleted_spellings,
+        links: LinkChecker::new(plan, disk),
         work: Work::default(),
     };
     for item in &plan.items {
@@ -73,26 +79,21 @@ impl<'a> Checker<'a> {
             return self.check_content(item);
         }
         let is_top = !self.removed.contains(parent);
-        let mut now =
-            if path == "/" { None } else { self.disk.stat(path)?.map(|metadata| Stamp::of(&metadata)) };
-        if item.edit.before.is_none()
-            && now.is_some()
+        let has_parent = is_top && (parent == "/" || self.disk.kind(parent)? == Some(Kind::Dir));
+        let is_respelled = item.edit.before.is_none()
+            && has_parent
             && self.deleted_spellings.contains(&*fold_characters(path))
-            && !self.is_spelled_so(path)?
+            && !self.disk.children(parent)?.contains(path);
+        let now =
+            if is_respelled { None } else { self.disk.stat(path)?.map(|metadata| Stamp::of(&metadata)) };
+        if let Some(entry) = item.edit.after.as_ref().filter(|entry| entry.content == Content::Dir)
+            && now.is_some_and(|now| now.kind == Kind::Dir)
         {
-            now = None;
-        }
-        if after == Some(Kind::Dir) && now.is_some_and(|now| now.kind == Kind::Dir) {
-            self.work.touches.extend(
-                item.edit
-                    .after
-                    .iter()
-                    .filter(|entry| !entry.times.is_unset())
-                    .map(|entry| (path.to_owned(), entry.times)),
-            );
+            self.work.touches.extend((!entry.times.is_unset()).then(|| (path.to_owned(), entry.times)));
+            self.work.modes.extend(new_mode_of_dir(item, self.disk)?.map(|mode| (path.to_owned(), mode)));
             return Ok(None);
         }
-        if after.is_some() && !(is_top && (parent == "/" || self.disk.kind(parent)? == Some(Kind::Dir))) {
+        if after.is_some() && !has_parent {
             return Ok(Some("would be in a directory that has gone"));
         }
         if now.is_some() {
@@ -140,9 +141,12 @@ impl<'a> Checker<'a> {
         Ok((!self.force).then_some(why))
     }
 
-    /// In a sticky directory such as `/tmp`, another user's entry can be linked to and then not removed.
+    /// Emptying a moved directory would reach into whatever is mounted in it. And in a sticky directory such as `/tmp`, another user's entry can be linked to and then not removed.
     fn require_removable(&self, path: &str) -> io::Result<()> {
         self.disk.at(path, |dir, name| {
+            if nofollow::is_mount_point(dir, name)? {
+                return Err(rustix::io::Errno::BUSY.into());
+            }
             let (parent, user) = (dir.dir_metadata()?, rustix::process::geteuid().as_raw());
             let is_guarded = parent.mode() & 0o1000 != 0
                 && ![0, parent.uid(), dir.symlink_metadata(name)?.uid()].contains(&user);
@@ -158,18 +162,17 @@ impl<'a> Checker<'a> {
         }
         // It is only renamed at first, which would succeed even if it could then not be emptied.
         if !children.is_empty() {
-            self.disk.at(path, |dir, name| {
-                Ok(rustix::fs::accessat(dir, name, Access::WRITE_OK, AtFlags::empty())?)
-            })?;
+            self.disk.at(path, |dir, name| nofollow::require_writable(&nofollow::open_dir(dir, name)?))?;
         }
         Ok(None)
     }
 
     /// Is what the item puts in place still what was recorded, and still safe?
-    fn check_content(&self, item: &Item) -> io::Result<Option<&'static str>> {
+    fn check_content(&mut self, item: &Item) -> io::Result<Option<&'static str>> {
         Ok(match item.edit.after.as_ref().map(|entry| (&entry.content, &entry.source)) {
-            Some((Content::Link(_), _)) => links::leaves_its_grant(self.plan, self.disk, item)?
-                .then_some("is a link that would lead out of its grant"),
+            Some((Content::Link(_), _)) => {
+                self.links.leaves_its_grant(item)?.then_some("is a link that would lead out of its grant")
+            }
             Some((Content::Unchanged, Some(source))) => {
                 match self.disk.stat(&source.path)?.map(|metadata| Stamp::of(&metadata)) {
                     Some(now)
@@ -197,9 +200,5 @@ impl<'a> Checker<'a> {
             return Ok(then == now);
         }
         Ok(Bytes::real(self.disk, path)?.map(Bytes::sha256).transpose()?.as_deref() == sha256)
-    }
-
-    fn is_spelled_so(&self, path: &str) -> io::Result<bool> {
-        Ok(self.disk.children(split(path).0)?.contains(path))
     }
 }

@@ -278,3 +278,13 @@ fn an_edit_in_the_middle_of_the_commit_undoes_it() {
         (OLD.len(), "old", "the user's")
     );
 }
+
+#[test]
+fn recovery_waits_for_a_directory_that_is_missing() {
+    let (_dir, scene) = Scene::create();
+    assert!(scene.kill_at(last_undone_step(), None));
+    fs::rename(scene.real("b"), scene.root.join("away")).unwrap();
+    assert!(recover_all(&scene.state).unwrap_err().to_string().contains("is missing"));
+    fs::rename(scene.root.join("away"), scene.real("b")).unwrap();
+    assert!(!scene.recovers_to_new());
+}

@@ -3,9 +3,11 @@
 use super::binary_patch;
 use crate::text::is_active;
 use similar::{Algorithm, DiffTag};
-use std::{io::Write, ops::Range, time::Instant};
+use std::{io::Write, time::Instant};
 
 const CONTEXT_LINES: usize = 3;
+/// Comparing costs memory for each line. Past this, the diff replaces the whole file.
+const MAX_COMPARED_LINES: usize = 400_000;
 
 /// One version of a file.
 pub(super) struct Side {
@@ -73,9 +75,14 @@ pub(super) fn write_diff(
 }
 
 fn write_hunks(out: &mut Vec<u8>, old: &[u8], new: &[u8], deadline: Instant) -> std::io::Result<()> {
-    // Not `similar`'s own lines, which also end at a lone carriage return where git's do not.
-    let [old, new]: [Vec<&[u8]>; 2] =
-        [old, new].map(|bytes| bytes.split_inclusive(|byte| *byte == b'\n').collect());
+    let [old_len, new_len] = [old, new].map(|bytes| lines(bytes).count());
+    if old_len + new_len > MAX_COMPARED_LINES {
+        writeln!(out, "@@ -{} +{} @@", position(0, old_len), position(0, new_len))?;
+        write_lines(out, b'-', lines(old));
+        write_lines(out, b'+', lines(new));
+        return Ok(());
+    }
+    let [old, new]: [Vec<&[u8]>; 2] = [old, new].map(|bytes| lines(bytes).collect());
     let ops = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
     // Counted here, because the positions in `ops` are not always exact for the side that an op leaves alone.
     let mut shift = 0;
@@ -93,10 +100,10 @@ fn write_hunks(out: &mut Vec<u8>, old: &[u8], new: &[u8], deadline: Instant) -> 
         shift += new_len as isize - old_len as isize;
         for op in hunk {
             if op.tag() == DiffTag::Equal {
-                write_lines(out, b' ', &old, op.old_range());
+                write_lines(out, b' ', old[op.old_range()].iter().copied());
             } else {
-                write_lines(out, b'-', &old, op.old_range());
-                write_lines(out, b'+', &new, op.new_range());
+                write_lines(out, b'-', old[op.old_range()].iter().copied());
+                write_lines(out, b'+', new[op.new_range()].iter().copied());
             }
         }
     }
@@ -111,8 +118,13 @@ fn position(start: usize, lines: usize) -> String {
     }
 }
 
-fn write_lines(out: &mut Vec<u8>, marker: u8, lines: &[&[u8]], range: Range<usize>) {
-    for line in range.map(|index| lines[index]) {
+/// Not `similar`'s own lines, which also end at a lone carriage return where git's do not.
+fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split_inclusive(|byte| *byte == b'\n')
+}
+
+fn write_lines<'a>(out: &mut Vec<u8>, marker: u8, lines: impl Iterator<Item = &'a [u8]>) {
+    for line in lines {
         out.push(marker);
         out.extend_from_slice(line);
         if !line.ends_with(b"\n") {

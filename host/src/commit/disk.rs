@@ -88,6 +88,9 @@ impl Disk {
 
     /// `None` if there is no such entry, or something on the way to it is not a directory.
     pub(super) fn stat(&self, path: &str) -> io::Result<Option<Metadata>> {
+        if path == "/" {
+            return self.top.dir_metadata().map(Some);
+        }
         match self.dir(split(path).0).map_err(|cause| Errno::from_io_error(&cause)) {
             Err(Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP)) => Ok(None),
             _ => self.at(path, nofollow::stat),
@@ -177,6 +180,13 @@ impl Disk {
             Some(Kind::Dir) => self.change(path, |dir, name| dir.remove_dir_all(name)),
             Some(_) => self.change(path, |dir, name| dir.remove_file(name)),
         }
+    }
+
+    pub(super) fn set_dir_mode(&self, path: &str, mode: u32) -> io::Result<()> {
+        self.change(path, |dir, name| {
+            nofollow::as_file(&nofollow::open_dir(dir, name)?)?
+                .set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))
+        })
     }
 
     pub(super) fn set_times(&self, path: &str, times: Times) -> io::Result<()> {

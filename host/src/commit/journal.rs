@@ -20,6 +20,8 @@ pub(super) struct Journal {
     pub(super) phase: Phase,
     pub(super) swaps: Vec<Swap>,
     pub(super) touches: Vec<(String, Times)>,
+    #[serde(default)]
+    pub(super) modes: Vec<(String, u32)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -48,8 +50,17 @@ impl Journal {
         roots: BTreeSet<String>,
         swaps: Vec<Swap>,
         touches: Vec<(String, Times)>,
+        modes: Vec<(String, u32)>,
     ) -> Self {
-        Self { format: FORMAT, session: session.to_owned(), roots, phase: Phase::Building, swaps, touches }
+        Self {
+            format: FORMAT,
+            session: session.to_owned(),
+            roots,
+            phase: Phase::Building,
+            swaps,
+            touches,
+            modes,
+        }
     }
 
     /// `None` if `session` has no commit in progress.

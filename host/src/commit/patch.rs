@@ -3,14 +3,14 @@
 use super::{
     diff::{Mode, Side, quote, write_diff},
     disk::Disk,
-    permissions::inherits_from,
+    permissions::new_mode_of_dir,
     plan::{Bytes, Item, Plan},
 };
 use crate::{
     Change,
     audit::{PATCH_FILE, Trail},
     digest::Sha256,
-    entry::Kind,
+    entry::{Kind, Stamp},
     policy::{is_within, relative, split, units::rounded_size},
     secrets::Secrets,
 };
@@ -132,12 +132,13 @@ impl Differ<'_> {
             sides => sides?,
         };
         let mut out = Vec::new();
-        if before.is_some() && old.before_sha256.is_none() {
+        let present = || self.disk.stat(&old.edit.path).map(|metadata| metadata.as_ref().map(Stamp::of));
+        if before.is_some() && old.before_sha256.is_none() && present()? != old.edit.before {
             writeln!(out, "# {name} changed while the session ran; this is against what it held at the end")?;
         }
         let modes = (
             self.mode(before.as_ref(), Some(&old.edit.path))?,
-            self.mode(after.as_ref(), inherits_from(new))?,
+            self.mode(after.as_ref(), new.model.as_deref())?,
         );
         if old.before_sha256.is_some() && old.before_sha256 == new.after_sha256 && modes.0 == modes.1 {
             // The same bytes, however many, need no reading.
@@ -155,7 +156,9 @@ impl Differ<'_> {
         let (before, after) = (self.side(old, before, modes.0)?, self.side(new, after, modes.1)?);
         write_diff(&mut out, before.as_ref(), after.as_ref(), self.deadline)?;
         if out.is_empty() || new.edit.after_kind() == Some(Kind::Dir) {
-            let what = if change.kind == crate::ChangeKind::Modified && out.is_empty() {
+            let what = if let Some(mode) = new_mode_of_dir(new, self.disk)? {
+                format!("is a directory, and gets the mode {mode:o}")
+            } else if change.kind == crate::ChangeKind::Modified && out.is_empty() {
                 "has new times or links, and the same content".to_owned()
             } else {
                 format!("is a directory, {}", change.kind)

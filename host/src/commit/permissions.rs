@@ -1,9 +1,13 @@
 //! Giving a new entry the permissions of the one that it came from or replaces.
 
 use super::{disk::Disk, plan::Item};
-use crate::{entry::Kind, nofollow};
+use crate::{
+    entry::{Content, Kind},
+    nofollow,
+};
 use cap_std::fs::{Metadata, MetadataExt};
 use std::{
+    collections::HashMap,
     fs::{File, Permissions},
     io,
     os::unix::fs::{PermissionsExt, fchown},
@@ -19,7 +23,7 @@ pub(super) struct Model {
 
 impl Model {
     pub(super) fn of(item: &Item, disk: &Disk) -> io::Result<Option<Self>> {
-        let Some(path) = inherits_from(item) else { return Ok(None) };
+        let Some(path) = item.model.as_deref() else { return Ok(None) };
         let Some(metadata) = disk.stat(path)? else { return Ok(None) };
         let file =
             match Some(Kind::of(metadata.file_type())).filter(|kind| Some(*kind) == item.edit.after_kind()) {
@@ -46,10 +50,36 @@ impl Model {
     }
 }
 
-/// The real entry that supplies the permissions of `item`: where it came from, else what it replaces.
-pub(super) fn inherits_from(item: &Item) -> Option<&str> {
-    let source = item.edit.after.as_ref()?.source.as_ref().map(|source| source.path.as_str());
-    source.or(Some(item.edit.path.as_str()).filter(|_| item.edit.before_kind() == item.edit.after_kind()))
+/// Settles which real entry supplies each item's permissions: where it came from, else what it replaces.
+/// Hard links share one inode, so they share one model.
+pub(super) fn choose_models(items: &mut [Item]) {
+    let blob = |item: &Item| match item.edit.after.as_ref()?.content {
+        Content::Staged(blob) => Some(blob),
+        _ => None,
+    };
+    let own = |item: &Item| {
+        let source = item.edit.after.as_ref()?.source.as_ref().map(|source| &source.path);
+        source
+            .or(Some(&item.edit.path).filter(|_| item.edit.before_kind() == item.edit.after_kind()))
+            .cloned()
+    };
+    let shared: HashMap<usize, String> =
+        items.iter().rev().filter_map(|item| Some((blob(item)?, own(item)?))).collect();
+    for item in items {
+        item.model = blob(item).map_or_else(|| own(item), |blob| shared.get(&blob).cloned());
+    }
+}
+
+/// For a directory that was moved onto another: its mode, if that differs.
+pub(super) fn new_mode_of_dir(item: &Item, disk: &Disk) -> io::Result<Option<u32>> {
+    let mode = |path: &str| {
+        Ok::<_, io::Error>(disk.stat(path)?.filter(Metadata::is_dir).map(|metadata| metadata.mode() & 0o7777))
+    };
+    let Some(source) = item.edit.after.as_ref().and_then(|entry| entry.source.as_ref()) else {
+        return Ok(None);
+    };
+    let present = mode(&item.edit.path)?;
+    Ok(mode(&source.path)?.filter(|moved| present.is_some_and(|present| present != *moved)))
 }
 
 /// With an ACL the group bits are only a mask, so the mode alone would give the group too much.

@@ -1,6 +1,9 @@
 //! A session's edits with their digests: all that is needed to show them or apply them later.
 
-use super::disk::Disk;
+use super::{
+    disk::Disk,
+    permissions::{choose_models, new_mode_of_dir},
+};
 use crate::{
     Change, ChangeKind, EntryType, digest,
     entry::{Content, Edit, Kind, Stamp},
@@ -16,6 +19,8 @@ use std::{
 };
 
 pub(super) const FORMAT: u64 = 1;
+/// Deleting or moving a real file costs the guest nothing, whatever its size. Past this, files get no digest.
+const MAX_REAL_BYTES_HASHED: u64 = 8 << 30;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Plan {
@@ -33,9 +38,12 @@ pub(super) struct Item {
     pub(super) guest_path: String,
     /// The real directory of the innermost grant that holds it.
     pub(super) root: String,
-    /// Of a file's bytes or a link's target. Unknown if it had changed before the session ended.
+    /// Of a file's bytes or a link's target. Unknown if it had changed before the session ended, or is huge.
     pub(super) before_sha256: Option<String>,
     pub(super) after_sha256: Option<String>,
+    /// The real entry whose permissions it takes. It follows from the rest, so it is not stored.
+    #[serde(skip)]
+    pub(super) model: Option<String>,
 }
 
 /// A file's bytes or a link's target, ready to read.
@@ -63,7 +71,13 @@ impl Plan {
                 entry.source.iter().map(|source| source.path.clone()).filter(|path| *path != edit.path),
             );
         }
-        let mut digests = Digests { disk, staged, blobs: HashMap::new(), real: HashMap::new() };
+        let mut digests = Digests {
+            disk,
+            staged,
+            blobs: HashMap::new(),
+            real: HashMap::new(),
+            room: MAX_REAL_BYTES_HASHED,
+        };
         let mut items = Vec::with_capacity(edits.len());
         for edit in edits {
             let item = Item::new(edit, rules, &mut digests)?;
@@ -76,10 +90,18 @@ impl Plan {
             }) && item.edit.before_kind() == item.edit.after_kind()
                 && item.before_sha256.is_some()
                 && item.before_sha256 == item.after_sha256;
-            if !is_rewrite_of_the_same {
+            let is_the_same_dir = item.edit.before_kind() == Some(Kind::Dir)
+                && item
+                    .edit
+                    .after
+                    .as_ref()
+                    .is_some_and(|entry| entry.content == Content::Dir && entry.times.is_unset())
+                && new_mode_of_dir(&item, disk)?.is_none();
+            if !is_rewrite_of_the_same && !is_the_same_dir {
                 items.push(item);
             }
         }
+        choose_models(&mut items);
         Ok(Self { format: FORMAT, session: session.to_owned(), trigger: trigger.map(str::to_owned), items })
     }
 
@@ -147,7 +169,7 @@ impl Item {
         };
         let (guest_path, root) =
             (rules.guest_path(None, &edit.path), rules.root_of(&edit.path).unwrap_or("/").to_owned());
-        Ok(Self { edit, guest_path, root, before_sha256, after_sha256 })
+        Ok(Self { edit, guest_path, root, before_sha256, after_sha256, model: None })
     }
 
     /// What the guest wants at this path. `None` for a directory, a deletion, or a moved file that has gone.
@@ -210,6 +232,7 @@ struct Digests<'a> {
     staged: &'a Dir,
     blobs: HashMap<usize, String>,
     real: HashMap<String, Option<String>>,
+    room: u64,
 }
 
 impl Digests<'_> {
@@ -227,7 +250,11 @@ impl Digests<'_> {
         }
         let sha256 = match Bytes::real(self.disk, path) {
             Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => None,
-            bytes => bytes?.map(Bytes::sha256).transpose()?,
+            bytes => bytes?
+                .filter(|bytes| bytes.len() <= self.room)
+                .inspect(|bytes| self.room -= bytes.len())
+                .map(Bytes::sha256)
+                .transpose()?,
         };
         // Afterwards, so that a write during the reading is noticed too.
         let is_unchanged = self.disk.stat(path)?.is_some_and(|metadata| Stamp::of(&metadata) == seen);

@@ -37,10 +37,14 @@ pub(crate) fn recover_all(state: &State) -> Result<Vec<Recovery>> {
 /// Settles each commit that touches `roots`. One that is still running is waited for.
 pub(crate) fn recover_overlapping(state: &State, roots: &BTreeSet<String>) -> Result<Vec<Recovery>> {
     let journals = Journal::read_all(&state.home)?.into_iter().filter(|journal| journal.overlaps(roots));
-    journals.filter_map(|journal| recover(state, &journal).transpose()).collect()
+    // One that cannot be settled must not keep the others waiting.
+    let results: Vec<_> =
+        journals.filter_map(|journal| recover(state, &journal, false).transpose()).collect();
+    results.into_iter().collect()
 }
 
-pub(super) fn recover(state: &State, seen: &Journal) -> Result<Option<Recovery>> {
+/// `give_up` settles what can be settled even if one of the directories has gone.
+pub(super) fn recover(state: &State, seen: &Journal, give_up: bool) -> Result<Option<Recovery>> {
     let failed = |cause| {
         Error::new(
             ErrorKind::Host,
@@ -57,6 +61,23 @@ pub(super) fn recover(state: &State, seen: &Journal) -> Result<Option<Recovery>>
     let Some(journal) = Journal::read(&state.home, &seen.session)? else {
         return Ok(None);
     };
+    // It may only be unmounted or moved, and half changed.
+    if let Some(root) = journal
+        .roots
+        .iter()
+        .find(|root| journal.phase == Phase::Swapping && !give_up && disk.dir(root).is_err())
+    {
+        let message = format!(
+            "cannot undo the interrupted commit of session {}: {} is missing",
+            seen.session,
+            crate::text::inert(root)
+        );
+        let help = format!(
+            "put it back and run `wasmhost changes recover`, or give up with `wasmhost changes discard {}`",
+            seen.session
+        );
+        return Err(Error::new(ErrorKind::Host, message).with_help(help));
+    }
     let commit = if journal.phase == Phase::Done { Commit::Applied } else { Commit::Held };
     let notes =
         follow_up(state, &seen.session, "recover", None, || match settle(journal, &state.home, &disk) {

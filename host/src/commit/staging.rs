@@ -91,7 +91,10 @@ impl Drop for Staging {
 /// `None` if `session` has no held changes.
 pub(super) fn read_plan(home: &Home, session: &str) -> Result<Option<Plan>> {
     let dir = home.held.join(session);
-    dir.exists().then(|| home::read_stored(&dir.join(PLAN_FILE), FORMAT)).transpose()
+    let mut plan: Option<Plan> =
+        dir.exists().then(|| home::read_stored(&dir.join(PLAN_FILE), FORMAT)).transpose()?;
+    plan.iter_mut().for_each(|plan| super::permissions::choose_models(&mut plan.items));
+    Ok(plan)
 }
 
 /// Deletes held changes. They stop being held in one step, so a crash never leaves half of them.

@@ -63,18 +63,22 @@ pub(super) fn settle(mut journal: Journal, home: &Home, disk: &Disk) -> io::Resu
     for index in 0..journal.swaps.len() {
         match journal.temporaries(index).iter().try_for_each(|path| disk.remove(path)) {
             // Trying again would not help, and a journal that stays keeps every session out of the directory.
-            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+            Err(cause)
+                if matches!(cause.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ResourceBusy) =>
+            {
                 notes.push(format!("a temporary entry is left for you to remove: {cause}"))
             }
             removed => removed?,
         }
     }
     if journal.phase == Phase::Done {
-        for (dir, times) in &journal.touches {
-            if let Err(cause) = disk.set_times(dir, *times) {
-                notes.push(format!("the times of a directory could not be set: {cause}"));
-            }
-        }
+        let touched = journal.touches.iter().map(|(dir, times)| disk.set_times(dir, *times));
+        let failures = touched
+            .chain(journal.modes.iter().map(|(dir, mode)| disk.set_dir_mode(dir, *mode)))
+            .filter_map(Result::err);
+        notes.extend(
+            failures.map(|cause| format!("the times or mode of a directory could not be set: {cause}")),
+        );
         disk.step()?;
         staging::remove_held(home, &journal.session)?;
     }
@@ -92,10 +96,11 @@ fn swap_back(
     let path = &swap.path;
     let (has_backup, is_placed) =
         (disk.kind(old)?.is_some(), swap.new.is_some() && disk.kind(new)?.is_none());
-    if swap.old.is_some() && !has_backup {
-        return Ok(None);
-    }
     let mut now = disk.fingerprint(path)?;
+    if swap.old.is_some() && !has_backup {
+        return Ok((now == swap.new && now != swap.old)
+            .then(|| format!("{path} could not be restored, because its temporary copy has been removed")));
+    }
     if is_placed && now == swap.new {
         if has_backup && are_both_files(disk, path, old)? {
             return disk.rename(old, path).map(|()| None);

@@ -48,7 +48,8 @@ impl View {
                     self.control
                         .exceed(Limit::Memory, "the paths of the guest's files are too long to commit")
                 };
-                room = room.checked_sub((path.len() + name.len()) as u64).ok_or_else(too_long)?;
+                let target = if let Body::Link(target) = &self.tree[child].body { target.len() } else { 0 };
+                room = room.checked_sub((path.len() + name.len() + target) as u64).ok_or_else(too_long)?;
                 pending.push((join(&path, name), child));
             }
             visit(path, node);
@@ -61,7 +62,11 @@ impl View {
         if let Some(node) = now.map(|node| &self.tree[node]) {
             // One directory in place of another is the same directory: only what is in it differs.
             let stays_dir = node.kind() == Kind::Dir && before.is_some_and(|stamp| stamp.kind == Kind::Dir);
-            if (was == now || stays_dir) && node.staged_size().is_none() && node.pinned.is_unset() {
+            // Unless it was moved here, with permissions of its own.
+            if (was == now || (stays_dir && node.origin.is_none()))
+                && node.staged_size().is_none()
+                && node.pinned.is_unset()
+            {
                 return None;
             }
         }

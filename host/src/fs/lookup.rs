@@ -61,7 +61,10 @@ impl View {
         // Some filesystems give each spelling an inode number of its own.
         let metadata =
             if name == asked { metadata } else { nofollow::stat(&real, &name)?.ok_or(ErrorCode::NoEntry)? };
-        let stamp = Stamp { appeared: self.seen_free.contains(&name_hash), ..Stamp::of(&metadata) };
+        // Whatever is in a directory that the guest found absent was absent too.
+        let in_new_dir = self.tree[dir].origin.as_ref().is_some_and(|origin| origin.stamp.appeared);
+        let stamp =
+            Stamp { appeared: in_new_dir || self.seen_free.contains(&name_hash), ..Stamp::of(&metadata) };
         if self.hides(&join(dir_path, &name), stamp.kind) || self.hidden.contains(&stamp.identity) {
             return Ok(Lookup::Hidden);
         }

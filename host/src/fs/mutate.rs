@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     entry::{Kind, fits},
+    nofollow,
     policy::{Denial, Intent, Limit},
 };
 use rustix::fs::{Access, AtFlags};
@@ -133,7 +134,6 @@ impl View {
 
     pub(super) fn permit_removing(&mut self, found: &Found, node: NodeId) -> FsResult<()> {
         self.permit_node(node, found.route, &found.path)?;
-        self.require_writable_parent(found)?;
         if self.rules.holds_a_root(&found.path) {
             let target = Intent::Write.on(&self.rules.guest_path(found.route, &found.path));
             return Err(self.refuse(
@@ -141,7 +141,7 @@ impl View {
                 ErrorCode::NotPermitted,
             ));
         }
-        Ok(())
+        self.require_replaceable(node)
     }
 
     /// May an entry like `body` come to be at `path`?
@@ -155,14 +155,26 @@ impl View {
         })
     }
 
-    /// Fails now, as a real filesystem would, where the commit could not write later.
+    /// Fails now, for this call alone, where the whole commit would fail later.
     pub(super) fn require_writable_parent(&mut self, found: &Found) -> FsResult<()> {
-        let Some(parent) = found.parent.filter(|parent| self.tree[*parent].origin.is_some()) else {
+        match found.parent.filter(|parent| self.tree[*parent].origin.is_some()) {
+            Some(parent) => Ok(nofollow::require_writable(&*self.handles.real_dir(&self.tree, parent)?)?),
+            None => Ok(()),
+        }
+    }
+
+    /// The same for the real entry of `node`, which the commit takes out of its directory to change it.
+    pub(super) fn require_replaceable(&mut self, node: NodeId) -> FsResult<()> {
+        if self.tree[node].origin.is_none() {
             return Ok(());
-        };
-        let dir = self.handles.real_dir(&self.tree, parent)?;
-        Ok(rustix::fs::accessat(&*dir, ".", Access::WRITE_OK, AtFlags::empty())
-            .map_err(std::io::Error::from)?)
+        }
+        let (dir, name) = self.handles.real_place(&self.tree, node)?;
+        nofollow::require_writable(&dir)?;
+        if nofollow::is_mount_point(&dir, name).unwrap_or(false) {
+            Err(ErrorCode::Busy.into())
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn give_name(&mut self, found: &Found, node: NodeId) {
@@ -190,6 +202,7 @@ impl View {
             self.permit_node(node, found.route, &found.path)?;
         }
         if writes && is_real {
+            self.require_replaceable(node)?;
             // The commit replaces a file by renaming, which would ignore its own permissions.
             let (dir, name) = self.handles.real_place(&self.tree, node)?;
             rustix::fs::accessat(&*dir, name, Access::WRITE_OK, AtFlags::empty())

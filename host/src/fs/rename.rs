@@ -90,10 +90,13 @@ impl View {
                     ErrorCode::NotPermitted,
                 ));
             }
-            for (name, child) in self.tree.dir(dir).children() {
+            let children: Vec<_> =
+                self.tree.dir(dir).children().map(|(name, child)| (name.to_owned(), child)).collect();
+            for (name, child) in children {
                 self.control.check()?;
-                let (old_path, new_path) = (join(&old_dir, name), join(&new_dir, name));
+                let (old_path, new_path) = (join(&old_dir, &name), join(&new_dir, &name));
                 self.permit_node(child, old.route, &old_path)?;
+                self.require_replaceable(child)?;
                 self.permit_placing(&self.tree[child].body, new.route, &new_path)?;
                 if self.tree[child].kind() == Kind::Dir {
                     pending.push((child, old_path, new_path));

@@ -60,6 +60,9 @@ impl View {
         if times.is_unset() {
             return Ok(());
         }
+        if self.tree[node].kind() != Kind::Dir {
+            self.require_replaceable(node)?;
+        }
         if self.tree[node].kind() == Kind::File {
             self.stage(node, u64::MAX)?;
         }

@@ -137,6 +137,19 @@ impl FileRules {
         {
             return Err(self.escaping_link(route, path, target));
         }
+        let mut end = split(path).0.to_owned();
+        (0..climbs).for_each(|_| end.truncate(split(&end).0.len()));
+        let end = steps[climbs..].iter().fold(end, |end, step| join(&end, step));
+        let in_git = |(root, grant): &(String, DirGrant)| {
+            relative(&end, root).is_some_and(|inside| grant.git.covers(inside, true))
+        };
+        if self.decide_visible(route, &end, false, Intent::Read).is_err()
+            || self.grants.iter().any(in_git)
+            || is_within_any(&self.protected, &end)
+        {
+            let target = format!("link {} to {target}", self.guest_path(route, path));
+            return Err(Denial::guarded(target, "the user's own tools would follow it to something guarded"));
+        }
         let guards_below = |(root, grant): &(String, DirGrant)| {
             relative(path, root).is_some_and(|inside| grant.guarded_parents.matches(inside, true))
         };

@@ -6,7 +6,7 @@ use crate::{
     files,
     home::Home,
     nofollow,
-    policy::{DirGrant, FileRules, Intent, Reserved, TokenSource, is_within, join},
+    policy::{DirGrant, FileRules, Intent, Reserved, TEMP_PREFIX, TokenSource, is_within, join},
     seam::FileSetup,
 };
 use cap_std::{ambient_authority, fs::Dir};
@@ -145,6 +145,8 @@ fn trace(path: &Path, links: &mut Vec<String>) -> String {
     let (mut real, mut followed) = (PathBuf::new(), 0);
     while let Some(step) = pending.pop() {
         if step == Path::new("..") {
+            // Protecting a name inside the directory keeps a link from taking its place.
+            links.push(join(&real.to_string_lossy(), TEMP_PREFIX));
             real.pop();
         } else if step != Path::new(".") {
             real.push(step);
