@@ -3,6 +3,7 @@
 //! They are one binary because each binary has to link the whole runtime.
 
 mod audit;
+mod call;
 mod changes;
 mod commit;
 mod files;

@@ -29,6 +29,7 @@
 compile_error!("wasmhost runs on Linux and macOS; on Windows, build it inside WSL");
 
 mod audit;
+mod call;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -57,6 +58,7 @@ mod text;
 mod tokens;
 
 pub use audit::{AuditKey, AuditLog, SessionSummary};
+pub use call::Function;
 pub use commit::{Changes, Recovery};
 pub use error::{Error, ErrorKind, Result};
 pub use host::{Host, HostBuilder};

@@ -33,6 +33,9 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// The session's audit log.
     pub audit: PathBuf,
+    /// What the function of [`Task::call`](crate::Task::call) returned, if it did. It is no part of the JSON.
+    #[serde(skip)]
+    pub result: Option<serde_json::Value>,
     /// The guest's stdout, unless the task sent it elsewhere. It is no part of the JSON.
     #[serde(skip)]
     pub stdout: Vec<u8>,

@@ -42,11 +42,20 @@ pub(crate) trait Outside: Send + Sync {
 /// What the inside is given at the start.
 #[derive(Default)]
 pub(crate) struct Setup {
+    /// `None` runs the command.
+    pub(crate) call: Option<Call>,
     pub(crate) args: Vec<String>,
     pub(crate) env: Vec<(String, String)>,
     pub(crate) terminals: Terminals,
     pub(crate) payloads: Payloads,
     pub(crate) files: FileSetup,
+}
+
+/// An exported function to call, and its arguments by name.
+#[derive(Debug)]
+pub(crate) struct Call {
+    pub(crate) name: String,
+    pub(crate) input: serde_json::Value,
 }
 
 #[derive(Default)]
@@ -72,6 +81,8 @@ pub(crate) struct Terminals {
 pub(crate) struct Finished {
     /// `None` if the session was stopped first.
     pub(crate) ending: Option<Ending>,
+    /// What a called function returned.
+    pub(crate) result: Option<serde_json::Value>,
     pub(crate) fuel: u64,
     pub(crate) memory_bytes: u64,
     pub(crate) edits: Vec<Edit>,

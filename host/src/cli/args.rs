@@ -8,6 +8,7 @@ const EXEC_HELP: &str = "\
 Examples:
   wasmhost exec tool.wasm --policy task.toml
   wasmhost exec tool.wasm --policy task.toml --report report.json -- --verbose input.txt
+  wasmhost exec library.wasm --call resize --input '{\"width\": 80}'
 
 Exit status:
   the guest's  it exited (it may choose one of those below: the report is authoritative)
@@ -55,6 +56,12 @@ pub(super) struct Exec {
     /// What caused this run, for the log
     #[arg(long, value_name = "TEXT")]
     pub(super) trigger: Option<String>,
+    /// Call this exported function, and print its result as JSON
+    #[arg(long, value_name = "NAME")]
+    pub(super) call: Option<String>,
+    /// The function's arguments, as a JSON object; or @FILE, or - for stdin [default: {}]
+    #[arg(long, value_name = "JSON", requires = "call")]
+    pub(super) input: Option<String>,
     /// The program's arguments; put them after `--`
     pub(super) args: Vec<String>,
 }

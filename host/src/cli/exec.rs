@@ -2,7 +2,8 @@
 
 use super::{args::Exec, console, signals::Signals, status};
 use crate::{
-    Commit, Error, ErrorKind, Host, Outcome, Policy, Program, Report, Result, Task, program::Source, text,
+    Commit, Error, ErrorKind, Host, Outcome, Policy, Program, Report, Result, Task, files, program::Source,
+    text,
 };
 use std::{
     fs::{self, File},
@@ -11,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+const MAX_INPUT_BYTES: u64 = 64 << 20;
 /// The report has them all.
 const MAX_DENIALS_SHOWN: usize = 10;
 /// After a limit or a signal, a pipe that nobody reads must not keep the process alive.
@@ -18,6 +20,10 @@ const READER_GRACE: Duration = Duration::from_millis(250);
 
 pub(super) async fn run(args: Exec) -> Result<u8> {
     let policy = args.policy.as_ref().map(Policy::load).transpose()?.unwrap_or_default();
+    let call = args
+        .call
+        .map(|name| read_input(args.input.as_deref().unwrap_or("{}")).map(|input| (name, input)))
+        .transpose()?;
     let source = Source::read(&args.program)?;
     let host = Host::new()?;
     // A program that is not pinned never reaches the compiler.
@@ -34,6 +40,9 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
     if let Some(trigger) = args.trigger {
         task = task.trigger(trigger);
     }
+    if let Some((name, input)) = call {
+        task = task.call(name, input).stdout_to_stderr();
+    }
     let report = host.run(task).await?;
 
     let status = exit_status(&report, signals.exit_status());
@@ -42,11 +51,14 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
     // A regular file never waits for a reader, so it is written whatever happens next.
     let (to_file, to_stream): (Vec<_>, Vec<_>) = report_file.into_iter().partition(ReportFile::is_regular);
     let written = to_file.into_iter().try_for_each(|file| file.write(&report));
-    if messages.is_empty() && to_stream.is_empty() {
+    if messages.is_empty() && to_stream.is_empty() && report.result.is_none() {
         return written.map(|()| status);
     }
     let telling = crate::blocking(move || {
         messages.iter().for_each(console::say);
+        if let Some(result) = &report.result {
+            console::print(|out| writeln!(out, "{}", text::inert_json(&result.to_string())))?;
+        }
         to_stream.into_iter().try_for_each(|stream| stream.write(&report))
     });
     let giving_up = async {
@@ -59,6 +71,21 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
         told = telling => written.and(told).map(|()| status),
         () = giving_up => written.map(|()| status),
     }
+}
+
+fn read_input(argument: &str) -> Result<serde_json::Value> {
+    let file = if argument == "-" { Some("/dev/stdin") } else { argument.strip_prefix('@') };
+    let bytes = file
+        .map(|file| files::read_bounded(file.as_ref(), "JSON input", MAX_INPUT_BYTES, ErrorKind::Input))
+        .transpose()?;
+    let text = bytes.map_or(Ok(argument.to_owned()), |bytes| files::decode_text(&bytes));
+    let parsed = text
+        .map_err(|line| format!("line {line} is not UTF-8"))
+        .and_then(|text| serde_json::from_str(&text).map_err(|cause| cause.to_string()));
+    parsed.map_err(|cause| {
+        Error::new(ErrorKind::Input, format!("--input is not JSON: {cause}"))
+            .with_help("write an object in single quotes, such as --input '{\"name\": \"value\"}'")
+    })
 }
 
 fn exit_status(report: &Report, signal_status: u8) -> u8 {

@@ -2,17 +2,23 @@
 
 use super::{Gate, cli::Exit, http::HttpState, memory::MemoryMeter, record::Record, stdio::Stdin};
 use crate::{
+    Function, call,
     control::{Control, Stop},
     fs::Filesystem,
     policy::Limit,
-    seam::{Ending, Finished, Outside, Setup},
+    seam::{Call, Ending, Finished, Outside, Setup},
     text::shorten,
 };
 use futures::FutureExt;
-use std::{fmt::Write, io, panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    fmt::Write,
+    io,
+    panic::AssertUnwindSafe,
+    sync::{Arc, OnceLock},
+};
 use wasmtime::{
     Result, Store, Trap, WasmBacktrace,
-    component::{Component, ComponentExportIndex, InstancePre, Linker, ResourceTable},
+    component::{Component, ComponentExportIndex, InstancePre, Linker, ResourceTable, Val},
 };
 
 /// About half a millisecond of computing, after which the deadline is checked and other tasks run.
@@ -29,30 +35,28 @@ pub(crate) struct Linked {
     pre: InstancePre<Gate>,
     run: Option<ComponentExportIndex>,
     is_preview1: bool,
+    functions: OnceLock<Vec<Function>>,
 }
 
 pub(crate) struct Guest {
     store: Store<Gate>,
+    call: Option<Call>,
+    result: Option<serde_json::Value>,
 }
 
 impl Linked {
     pub(crate) fn new(linker: &Linker<Gate>, component: &Component, is_preview1: bool) -> Result<Self> {
         let command = component.get_export_index(None, "wasi:cli/run@0.2.0");
         let run = command.and_then(|command| component.get_export_index(Some(&command), "run"));
-        Ok(Self { pre: linker.instantiate_pre(component)?, run, is_preview1 })
+        Ok(Self { pre: linker.instantiate_pre(component)?, run, is_preview1, functions: OnceLock::new() })
     }
 
     pub(crate) fn is_command(&self) -> bool {
         self.run.is_some()
     }
 
-    pub(crate) fn export_names(&self) -> Vec<String> {
-        self.pre
-            .component()
-            .component_type()
-            .exports(self.pre.engine())
-            .map(|(name, _)| name.to_owned())
-            .collect()
+    pub(crate) fn functions(&self) -> &[Function] {
+        self.functions.get_or_init(|| call::exported_functions(self.pre.component()))
     }
 }
 
@@ -91,13 +95,13 @@ impl Guest {
             .fuel_async_yield_interval(Some(FUEL_PER_SLICE))
             .and_then(|()| store.set_fuel(fuel))
             .map_err(io::Error::other)?;
-        Ok(Self { store })
+        Ok(Self { store, call: setup.call, result: None })
     }
 
-    /// Runs the command until it ends or the session is stopped, then drops the store.
+    /// Runs the command or the function until it ends or the session is stopped, then drops the store.
     pub(crate) async fn run(mut self, linked: &Linked) -> Finished {
         let control = self.store.data().control.clone();
-        let result = control.unless_stopped(AssertUnwindSafe(self.call_run(linked)).catch_unwind()).await;
+        let result = control.unless_stopped(AssertUnwindSafe(self.enter(linked)).catch_unwind()).await;
         let ending = match result {
             Ok(Ok(Ok(code))) => Some(Ending::Exited(code)),
             Ok(Ok(Err(error))) => self.explain(&error),
@@ -110,7 +114,36 @@ impl Guest {
         let fuel = control.limit(Limit::Fuel) - self.store.get_fuel().unwrap_or(0);
         let mut gate = self.store.into_data();
         gate.close_interrupted_call();
-        Finished { ending, fuel, memory_bytes: gate.memory.bytes(), edits: gate.fs.edits() }
+        Finished {
+            ending,
+            result: self.result,
+            fuel,
+            memory_bytes: gate.memory.bytes(),
+            edits: gate.fs.edits(),
+        }
+    }
+
+    /// Returns the exit code.
+    async fn enter(&mut self, linked: &Linked) -> Result<i32> {
+        match self.call.take() {
+            Some(call) => self.call_function(linked, call).await,
+            None => self.call_run(linked).await,
+        }
+    }
+
+    /// A function that returns an `err` has failed, as a command has that exits with 1.
+    async fn call_function(&mut self, linked: &Linked, call: Call) -> Result<i32> {
+        let function = call::find(linked.functions(), &call.name)?;
+        let arguments = function.arguments(&call.input)?;
+        let instance = linked.pre.instantiate_async(&mut self.store).await?;
+        let func = instance
+            .get_func(&mut self.store, function.export)
+            .ok_or_else(|| wasmtime::format_err!("the export is not a function"))?;
+        let mut results = Vec::from_iter(function.has_result().then_some(Val::Bool(false)));
+        func.call_async(&mut self.store, &arguments, &mut results).await?;
+        let failed = matches!(results[..], [Val::Result(Err(_))]);
+        self.result = Some(results.pop().map(call::to_json).unwrap_or_default());
+        Ok(failed.into())
     }
 
     async fn call_run(&mut self, linked: &Linked) -> Result<i32> {
@@ -143,7 +176,7 @@ impl Guest {
                 "the guest overflowed its stack, most likely by recursing without end"
             }
             _ if cause.contains("fuel allocated for hostcalls") => {
-                "the guest passed more than 64 MiB in one host call; pass it in pieces"
+                "the guest passed the host more than 64 MiB at once; pass it in pieces"
             }
             _ if cause.contains("total size of fields exceeds") => {
                 "the guest put more than 32 KiB in one set of HTTP headers; send large data in the body"

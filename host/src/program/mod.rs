@@ -7,7 +7,9 @@ mod identify;
 
 pub(crate) use engine::Compiler;
 
-use crate::{Denial, Error, ErrorKind, Result, digest, files, gate::Linked, text};
+use crate::{
+    Denial, Error, ErrorKind, Function, Result, call, digest, files, gate::Linked, seam::Call, text,
+};
 use std::{fmt, path::Path, sync::Arc};
 
 const MAX_PROGRAM_BYTES: u64 = 256 << 20;
@@ -41,6 +43,11 @@ impl Program {
         &self.0.sha256
     }
 
+    /// The functions that it exports and that [`Task::call`](crate::Task::call) can call. No guest code runs.
+    pub fn functions(&self) -> &[Function] {
+        self.linked().map_or(&[], Linked::functions)
+    }
+
     pub(crate) fn new(source: Source, linked: Result<Linked, Denial>) -> Self {
         Self(Arc::new(Loaded { name: source.name, sha256: source.sha256, linked }))
     }
@@ -49,23 +56,29 @@ impl Program {
         self.0.linked.as_ref()
     }
 
-    pub(crate) fn require_command(&self) -> Result<()> {
-        let Some(linked) = self.linked().ok().filter(|linked| !linked.is_command()) else {
-            return Ok(());
-        };
-        let exports = linked.export_names();
-        let found = if exports.is_empty() {
-            "nothing".to_owned()
-        } else {
-            text::quoted_list(exports.iter().map(String::as_str))
-        };
-        let message = format!(
-            "{} is not a command: it exports {}, and no wasi:cli/run",
-            self.name(),
-            text::inert(&text::shorten(&found, 400))
-        );
-        Err(Error::new(ErrorKind::Program, message)
-            .with_help("build it as a program with a `main`, not as a library"))
+    /// Checks that the program can be run as a command, or called as `call` says. One that will be refused passes.
+    pub(crate) fn check_entry(&self, call: Option<&Call>) -> Result<()> {
+        let Ok(linked) = self.linked() else { return Ok(()) };
+        match call {
+            Some(call) => call::find(linked.functions(), &call.name)?.arguments(&call.input).map(drop),
+            None if linked.is_command() => Ok(()),
+            None => {
+                let help = match text::quoted_list(linked.functions().iter().map(Function::name)) {
+                    none if none.is_empty() => {
+                        "build it as a program with a `main`, not as a library".to_owned()
+                    }
+                    names => format!(
+                        "call one of its functions with --call, or `Task::call`: {}",
+                        text::inert(&text::shorten(&names, 2000))
+                    ),
+                };
+                Err(Error::new(
+                    ErrorKind::Program,
+                    format!("{} is not a command: it does not export wasi:cli/run", self.name()),
+                )
+                .with_help(help))
+            }
+        }
     }
 }
 

@@ -1,10 +1,14 @@
 //! From the end of the guest to the report: connections, tokens, changes and the seal. Every ending comes here.
 
-use super::run::Context;
+use super::{
+    broker::Broker,
+    run::{Context, record_json},
+};
 use crate::{
     Commit, Denial, Outcome, Report, Usage,
     commit::{Concluded, Conclusion},
     control::Stop,
+    policy::{Limit, units::rounded_size},
     seam::{Ending, Finished},
 };
 use serde_json::json;
@@ -34,6 +38,7 @@ impl Context {
             Ended::Ran(finished) => (None, finished),
         };
         refusal.iter().for_each(|denial| trail.deny(denial.clone()));
+        let result = finished.result.take().filter(|result| self.admit_result(result));
         let stop_before = control.reason().cloned();
         let concluded = self.conclude(&mut finished);
         let stop = if concluded.was_attempted { stop_before } else { control.reason().cloned() };
@@ -89,10 +94,22 @@ impl Context {
             labels: Vec::new(),
             warnings,
             audit: trail.log_path(),
+            result,
             stdout,
             stderr,
         };
         self.seal(report, concluded.diff_sha256)
+    }
+
+    /// A result is output too, so it is logged and counts against that limit.
+    fn admit_result(&self, result: &serde_json::Value) -> bool {
+        let Broker { control, trail, output, .. } = &*self.broker;
+        let total = output.total_bytes() + result.to_string().len() as u64;
+        let admitted = control.admit(Limit::Output, total, || {
+            format!("the guest's output and result came to {}", rounded_size(total))
+        });
+        record_json(trail, &self.policy, "result", None, result);
+        admitted.is_ok()
     }
 
     fn conclude(&mut self, finished: &mut Finished) -> Concluded {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Denial, Error, ErrorKind, Host, Policy, Program, Report, Result,
-    audit::{self, Start, Trail},
+    audit::{self, PayloadBuilder, Start, Trail},
     commit::{self, Staging},
     control::{Control, Stop},
     error::describe_io,
@@ -63,7 +63,7 @@ impl Session {
     /// Everything that can fail without a report. The log is made last, so that a failure leaves nothing.
     pub(super) async fn start(host: &Host, task: Task) -> Result<Self> {
         let Task { program, policy, trigger, .. } = &task;
-        program.require_command()?;
+        program.check_entry(task.call.as_ref())?;
         check_texts(&task)?;
         let state = host.state().clone();
         let env = environment(policy)?;
@@ -92,8 +92,12 @@ impl Session {
         let trail = Arc::new(Trail::start(&state.home, &start, secrets, control.clone())?);
         recovered.iter().for_each(|recovery| trail.warn(recovery.to_string()));
         tokens.record_issued(&trail);
+        if let Some(call) = &task.call {
+            record_json(&trail, policy, "input", Some(&call.name), &call.input);
+        }
 
-        let Task { program, policy, trigger, args, stdin, stdout, stderr, terminals, cancel, .. } = task;
+        let Task { program, policy, trigger, call, args, stdin, stdout, stderr, terminals, cancel, .. } =
+            task;
         let (tokens, sinks) = (Arc::new(tokens), [stdout, stderr]);
         let client = Client::new(
             host.network().clone(),
@@ -110,7 +114,7 @@ impl Session {
             client,
         });
         let args = std::iter::once(program.name().to_owned()).chain(args).collect();
-        let setup = Setup { args, env, terminals, payloads: policy.grants().audit.payloads, files };
+        let setup = Setup { call, args, env, terminals, payloads: policy.grants().audit.payloads, files };
         let context =
             Context { id, trigger, state, policy, rules: setup.files.rules.clone(), tokens, staging, broker };
         Ok(Self { context, program, setup, sinks, cancel })
@@ -156,6 +160,19 @@ impl Session {
             report = working => report,
         }
     }
+}
+
+/// Logs what a function was called with, or what it returned. A log that fails stops the session.
+pub(super) fn record_json(
+    trail: &Trail,
+    policy: &Policy,
+    kind: &str,
+    function: Option<&str>,
+    value: &serde_json::Value,
+) {
+    let mut payload = PayloadBuilder::new(policy.grants().audit.payloads, trail.room());
+    payload.push(value.to_string().as_bytes());
+    _ = trail.record(kind, &json!({ "function": function, "json": payload }));
 }
 
 fn admit<'a>(policy: &Policy, program: &'a Program) -> Result<&'a crate::gate::Linked, Denial> {

@@ -1,7 +1,10 @@
 //! What to run, and how to talk to it.
 
 use super::{stdin::Source, stdout::Sink};
-use crate::{Policy, Program, seam::Terminals};
+use crate::{
+    Policy, Program,
+    seam::{Call, Terminals},
+};
 use futures::future::BoxFuture;
 use std::{fmt, io::IsTerminal, path::PathBuf};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -14,6 +17,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 pub struct Task {
     pub(super) program: Program,
     pub(super) policy: Policy,
+    pub(super) call: Option<Call>,
     pub(super) args: Vec<String>,
     pub(super) trigger: Option<String>,
     pub(super) stdin: Source,
@@ -31,6 +35,7 @@ impl Task {
         Self {
             program: program.clone(),
             policy: policy.clone(),
+            call: None,
             args: Vec::new(),
             trigger: None,
             stdin: Source::Bytes(Default::default()),
@@ -45,6 +50,15 @@ impl Task {
     /// Adds arguments, after the program's name.
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Calls the exported function `name` in place of the program's `main`. `input` is an object with one
+    /// member for each parameter, and the result is in [`Report::result`](crate::Report::result).
+    ///
+    /// A function that returns an `err` counts as exit code 1, so by default its changes are discarded.
+    pub fn call(mut self, name: impl Into<String>, input: serde_json::Value) -> Self {
+        self.call = Some(Call { name: name.into(), input });
         self
     }
 
@@ -89,6 +103,14 @@ impl Task {
         self.stdin = Source::Process(None);
         self.stdout = Sink::process(rustix::stdio::stdout(), self.terminals.stdout);
         self.stderr = Sink::process(rustix::stdio::stderr(), self.terminals.stderr);
+        self
+    }
+
+    /// After [`Self::inherit_stdio`], keeps this process's stdout free for something else.
+    #[cfg(feature = "cli")]
+    pub(crate) fn stdout_to_stderr(mut self) -> Self {
+        self.terminals.stdout = self.terminals.stderr;
+        self.stdout = Sink::process(rustix::stdio::stderr(), self.terminals.stderr);
         self
     }
 

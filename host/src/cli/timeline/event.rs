@@ -72,6 +72,15 @@ impl Event {
                 routine: Some(Routine::Change),
                 ..Self::new(&field("change"), field("path"), String::new())
             },
+            kind @ ("input" | "result") => {
+                let json = &record["json"];
+                let shown = text_of(json.get("preview").unwrap_or(&json["text"]));
+                Self::new(
+                    kind,
+                    format!("{} {shown}", field("function")).trim_start().to_owned(),
+                    String::new(),
+                )
+            }
             "end" => Self::of_end(record),
             other => Self::new(&inert(other), text_of(record), String::new()),
         };

@@ -1,0 +1,18 @@
+//! Calling a component's exported functions with JSON.
+
+mod from_json;
+mod function;
+mod schema;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod to_json;
+
+pub use function::Function;
+
+pub(crate) use function::{exported_functions, find};
+pub(crate) use to_json::to_json;
+
+/// How the values that JSON has no number for are written.
+const NOT_FINITE: [(&str, f64); 3] =
+    [("NaN", f64::NAN), ("Infinity", f64::INFINITY), ("-Infinity", f64::NEG_INFINITY)];
