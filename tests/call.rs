@@ -114,6 +114,20 @@ fn a_result_counts_as_output() {
 }
 
 #[test]
+fn input_or_a_result_too_large_to_log_in_full_meets_the_audit_limit() {
+    let sandbox = Sandbox::new();
+    let policy = |limit: &str| format!("audit.payloads = 'full'\nlimits.audit = '{limit}'");
+    for input in [json!({ "text": "x".repeat(50_000), "times": 0 }), json!({ "text": "x", "times": 50_000 })]
+    {
+        call(&sandbox, &policy("32KiB"), "repeat", &input.to_string())
+            .exits(124)
+            .prints("")
+            .says("too large to log in full");
+        call(&sandbox, &policy("128KiB"), "repeat", &input.to_string()).exits(0);
+    }
+}
+
+#[test]
 fn five_mebibytes_of_input_arrive_from_a_file_and_from_stdin() {
     let (sandbox, text) = (Sandbox::new(), "a\\b \"q\" 🦀\n".repeat(410_000));
     let input = json!({ "text": text, "times": 1 }).to_string();

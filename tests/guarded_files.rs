@@ -217,7 +217,7 @@ fn granting_the_root_does_not_grant_the_hosts_environment() {
 #[test]
 fn only_naming_git_lifts_its_protection() {
     let sandbox = Sandbox::new().with_files(&["src/.git/config"]);
-    let policy = format!("{WRITABLE}protect = ['/*', '!/src/', '!src/**', '!*/']");
+    let policy = format!("{WRITABLE}protect = ['/*', '!/src/', '!src/**', '!*/', '!*.git']");
     sandbox.probe(&policy, "write src/.git/config x; write src/a x").prints("error: PermissionDenied\n");
     assert!(sandbox.has("work/src/a"));
 }

@@ -66,6 +66,7 @@ impl PayloadBuilder {
     }
 
     /// Returns false if it was to be logged in full and no longer fits. It is then logged as a digest.
+    #[must_use]
     pub(crate) fn push(&mut self, bytes: &[u8]) -> bool {
         self.len += bytes.len() as u64;
         self.hasher.update(bytes);

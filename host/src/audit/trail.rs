@@ -1,12 +1,12 @@
 //! What one session leaves behind: its log, and the denials and warnings for its report.
 
-use super::{FORMAT, LOG_FILE, SigningKey, writer::LogWriter};
+use super::{FORMAT, LOG_FILE, PayloadBuilder, SigningKey, writer::LogWriter};
 use crate::{
     Denial, Result,
     control::{Control, Stop, Stopped},
     error::describe_io,
     home::{self, Home},
-    policy::{Limit, units::rounded_size},
+    policy::{Limit, Payloads, units::rounded_size},
     secrets::Secrets,
 };
 use parking_lot::Mutex;
@@ -99,6 +99,24 @@ impl Trail {
     pub(crate) fn record(&self, kind: &str, fields: &impl Serialize) -> Result<(), Stopped> {
         self.record_closing(kind, fields)?;
         self.admit(&self.state.lock().log)
+    }
+
+    /// Records what a function was called with, or what it returned.
+    pub(crate) fn record_json(
+        &self,
+        kind: &str,
+        function: Option<&str>,
+        json: &str,
+        payloads: Payloads,
+    ) -> Result<(), Stopped> {
+        let mut payload = PayloadBuilder::new(payloads, self.room());
+        let fits = payload.push(json.as_bytes());
+        self.record(kind, &serde_json::json!({ "function": function, "json": payload }))?;
+        if fits {
+            Ok(())
+        } else {
+            Err(self.control.exceed(Limit::Audit, &format!("the call's {kind} is too large to log in full")))
+        }
     }
 
     /// Records something that is about to happen outside, and returns once the system has the record.

@@ -148,11 +148,10 @@ fn read_into(grants: &mut Vec<DirGrant>, entry: &Field, base: &Path) -> Parsed<(
         *patterns = Patterns::new(lines).map_err(unusable)?;
     }
     // Only a line that names `.git` lifts it, so that `!src/**` does not by accident.
-    let lifts = grant
-        .protect
-        .lines()
-        .iter()
-        .filter(|line| line.starts_with('!') && line.trim_end().trim_end_matches('/').ends_with(GIT));
+    let lifts = grant.protect.lines().iter().filter(|line| {
+        line.strip_prefix('!')
+            .is_some_and(|path| path.trim_end().trim_end_matches('/').rsplit('/').next() == Some(GIT))
+    });
     grant.git =
         Patterns::new(std::iter::once(GIT.to_owned()).chain(lifts.cloned()).collect()).map_err(unusable)?;
     let parents = grant.hide.parents().chain(grant.protect.parents()).collect();

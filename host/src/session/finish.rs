@@ -1,9 +1,6 @@
 //! From the end of the guest to the report: connections, tokens, changes and the seal. Every ending comes here.
 
-use super::{
-    broker::Broker,
-    run::{Context, record_json},
-};
+use super::{broker::Broker, run::Context};
 use crate::{
     Commit, Denial, Outcome, Report, Usage,
     commit::{Concluded, Conclusion},
@@ -104,12 +101,12 @@ impl Context {
     /// A result is output too, so it is logged and counts against that limit.
     fn admit_result(&self, result: &serde_json::Value) -> bool {
         let Broker { control, trail, output, .. } = &*self.broker;
-        let total = output.total_bytes() + result.to_string().len() as u64;
+        let json = result.to_string();
+        let total = output.total_bytes() + json.len() as u64;
         let admitted = control.admit(Limit::Output, total, || {
             format!("the guest's output and result came to {}", rounded_size(total))
         });
-        record_json(trail, &self.policy, "result", None, result);
-        admitted.is_ok()
+        admitted.and(trail.record_json("result", None, &json, self.policy.grants().audit.payloads)).is_ok()
     }
 
     fn conclude(&mut self, finished: &mut Finished) -> Concluded {

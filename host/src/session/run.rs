@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Denial, Error, ErrorKind, Host, Policy, Program, Report, Result,
-    audit::{self, PayloadBuilder, Start, Trail},
+    audit::{self, Start, Trail},
     commit::{self, Staging},
     control::{Control, Stop},
     error::describe_io,
@@ -93,7 +93,13 @@ impl Session {
         recovered.iter().for_each(|recovery| trail.warn(recovery.to_string()));
         tokens.record_issued(&trail);
         if let Some(call) = &task.call {
-            record_json(&trail, policy, "input", Some(&call.name), &call.input);
+            // If this fails, the session is stopped before its guest starts.
+            _ = trail.record_json(
+                "input",
+                Some(&call.name),
+                &call.input.to_string(),
+                policy.grants().audit.payloads,
+            );
         }
 
         let Task { program, policy, trigger, call, args, stdin, stdout, stderr, terminals, cancel, .. } =
@@ -160,19 +166,6 @@ impl Session {
             report = working => report,
         }
     }
-}
-
-/// Logs what a function was called with, or what it returned. A log that fails stops the session.
-pub(super) fn record_json(
-    trail: &Trail,
-    policy: &Policy,
-    kind: &str,
-    function: Option<&str>,
-    value: &serde_json::Value,
-) {
-    let mut payload = PayloadBuilder::new(policy.grants().audit.payloads, trail.room());
-    payload.push(value.to_string().as_bytes());
-    _ = trail.record(kind, &json!({ "function": function, "json": payload }));
 }
 
 fn admit<'a>(policy: &Policy, program: &'a Program) -> Result<&'a crate::gate::Linked, Denial> {
