@@ -54,7 +54,7 @@ pub(crate) struct Times {
 }
 
 /// Seconds and nanoseconds since 1970.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Timestamp(pub(crate) i64, pub(crate) u32);
 
 /// Device and inode.
@@ -89,7 +89,12 @@ impl Edit {
     }
 
     pub(crate) fn after_kind(&self) -> Option<Kind> {
-        self.after.as_ref().map(|entry| entry.content.kind())
+        self.content().map(Content::kind)
+    }
+
+    /// What is to be at the path. `None` for a deletion.
+    pub(crate) fn content(&self) -> Option<&Content> {
+        self.after.as_ref().map(|entry| &entry.content)
     }
 }
 

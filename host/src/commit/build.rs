@@ -104,7 +104,7 @@ fn copy(mut bytes: File, path: &str, model: Option<&Model>, disk: &Disk) -> io::
 /// Gives the written files the time of the commit, a microsecond apart in the order that they were last
 /// written. Build tools compare these times, and the files are built in the order of their names.
 fn keep_order(mut written: Vec<(Timestamp, String)>, disk: &Disk) -> io::Result<()> {
-    written.sort_by_key(|(Timestamp(seconds, nanos), _)| std::cmp::Reverse((*seconds, *nanos)));
+    written.sort_by_key(|(time, _)| std::cmp::Reverse(*time));
     let mut time = SystemTime::now();
     for together in written.chunk_by(|a, b| a.0 == b.0) {
         let times = Times { accessed: None, modified: Some(time.into()) };

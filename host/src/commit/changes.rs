@@ -269,7 +269,7 @@ fn logged_changes(log: &AuditLog) -> Result<Vec<Change>> {
 fn verify_blobs(plan: &Plan, staged: &Dir) -> Result<(), NotApplied> {
     let mut verified = std::collections::HashSet::new();
     for item in &plan.items {
-        if let Some(Content::Staged(blob)) = item.edit.after.as_ref().map(|entry| &entry.content)
+        if let Some(Content::Staged(blob)) = item.edit.content()
             && verified.insert(blob)
             && Some(crate::digest::sha256_of(super::plan::open_blob(staged, *blob)?.0)?) != item.after_sha256
         {

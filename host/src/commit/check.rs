@@ -13,7 +13,6 @@ use crate::{
     policy::{fold_characters, split},
 };
 use cap_std::fs::MetadataExt;
-
 use std::{
     collections::{HashMap, HashSet},
     io,
@@ -141,7 +140,8 @@ impl<'a> Checker<'a> {
         Ok((!self.force).then_some(why))
     }
 
-    /// Emptying a moved directory would reach into whatever is mounted in it. And in a sticky directory such as `/tmp`, another user's entry can be linked to and then not removed.
+    /// Emptying a moved directory would reach into whatever is mounted in it. And in a sticky directory
+    /// such as `/tmp`, another user's entry can be linked to and then not removed.
     fn require_removable(&self, path: &str) -> io::Result<()> {
         self.disk.at(path, |dir, name| {
             if nofollow::is_mount_point(dir, name)? {

@@ -63,7 +63,7 @@ impl<'a> LinkChecker<'a> {
     }
 
     fn future_of(&self, path: &str) -> io::Result<Future> {
-        Ok(match self.plan.find(path).map(|item| item.edit.after.as_ref().map(|entry| &entry.content)) {
+        Ok(match self.plan.find(path).map(|item| item.edit.content()) {
             Some(Some(Content::Link(target))) => Future::Link(target.clone()),
             Some(Some(Content::Dir)) => Future::Dir,
             Some(_) => Future::DeadEnd,

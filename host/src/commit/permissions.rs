@@ -53,8 +53,8 @@ impl Model {
 /// Settles which real entry supplies each item's permissions: where it came from, else what it replaces.
 /// Hard links share one inode, so they share one model.
 pub(super) fn choose_models(items: &mut [Item]) {
-    let blob = |item: &Item| match item.edit.after.as_ref()?.content {
-        Content::Staged(blob) => Some(blob),
+    let blob = |item: &Item| match item.edit.content()? {
+        Content::Staged(blob) => Some(*blob),
         _ => None,
     };
     let own = |item: &Item| {

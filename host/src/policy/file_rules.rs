@@ -125,6 +125,8 @@ impl FileRules {
     /// A `..` after a name is refused even where it stays inside today: that name could become a link.
     pub(crate) fn decide_link(&self, route: Option<usize>, path: &str, target: &str) -> Result<(), Denial> {
         self.decide_change(route, path, Kind::Link)?;
+        let refuse =
+            |reason| Denial::guarded(format!("link {} to {target}", self.guest_path(route, path)), reason);
         let steps: Vec<&str> = target.split('/').filter(|step| !matches!(*step, "" | ".")).collect();
         let climbs = steps.iter().take_while(|step| **step == "..").count();
         let depth = self
@@ -135,42 +137,37 @@ impl FileRules {
             || steps[climbs..].contains(&"..")
             || depth.is_none_or(|depth| climbs > depth)
         {
-            return Err(self.escaping_link(route, path, target));
+            return Err(refuse("the link could lead out of its grant"));
         }
-        let mut end = split(path).0.to_owned();
-        (0..climbs).for_each(|_| end.truncate(split(&end).0.len()));
-        let end = steps[climbs..].iter().fold(end, |end, step| join(&end, step));
-        let in_git = |(root, grant): &(String, DirGrant)| {
-            relative(&end, root).is_some_and(|inside| grant.git.covers(inside, true))
-        };
-        if self.decide_visible(route, &end, false, Intent::Read).is_err()
-            || self.grants.iter().any(in_git)
-            || is_within_any(&self.protected, &end)
-        {
-            let target = format!("link {} to {target}", self.guest_path(route, path));
-            return Err(Denial::guarded(target, "the user's own tools would follow it to something guarded"));
+
+        let start = (0..climbs).fold(split(path).0, |dir, _| split(dir).0);
+        if self.must_not_be_linked_to(
+            &steps[climbs..].iter().fold(start.to_owned(), |dir, step| join(&dir, step)),
+        ) {
+            return Err(refuse("the user's own tools would follow it to something guarded"));
         }
-        let guards_below = |(root, grant): &(String, DirGrant)| {
-            relative(path, root).is_some_and(|inside| grant.guarded_parents.matches(inside, true))
-        };
-        let folded = fold(path);
-        let is_above_reserved =
-            self.hidden.iter().chain(&self.protected).any(|reserved| is_within(reserved, &folded));
-        if is_above_reserved || self.grants.iter().any(guards_below) {
-            let target = format!("link {} to {target}", self.guest_path(route, path));
-            return Err(Denial::guarded(
-                target,
-                "names below it are hidden or protected, and a link would stand in for them",
-            ));
+        if self.guards_names_below(path) {
+            return Err(refuse("names below it are hidden or protected, and a link would stand in for them"));
         }
         Ok(())
     }
 
-    pub(crate) fn escaping_link(&self, route: Option<usize>, path: &str, target: &str) -> Denial {
-        Denial::guarded(
-            format!("link {} to {target}", self.guest_path(route, path)),
-            "the link could lead out of its grant",
-        )
+    fn must_not_be_linked_to(&self, path: &str) -> bool {
+        let in_git = |(root, grant): &(String, DirGrant)| {
+            relative(path, root).is_some_and(|inside| grant.git.covers(inside, true))
+        };
+        self.decide_visible(None, path, false, Intent::Read).is_err()
+            || self.grants.iter().any(in_git)
+            || is_within_any(&self.protected, path)
+    }
+
+    fn guards_names_below(&self, path: &str) -> bool {
+        let by_pattern = |(root, grant): &(String, DirGrant)| {
+            relative(path, root).is_some_and(|inside| grant.guarded_parents.matches(inside, true))
+        };
+        let folded = fold(path);
+        self.hidden.iter().chain(&self.protected).any(|reserved| is_within(reserved, &folded))
+            || self.grants.iter().any(by_pattern)
     }
 
     /// Whether removing or moving `path` would take a granted directory with it.

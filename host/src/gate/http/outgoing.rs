@@ -95,8 +95,9 @@ fn link_body(types: &mut Interface) {
     types.call(
         "[static]outgoing-body.finish(this, trailers)",
         |g, (this, trailers): (Resource<OutgoingBody>, Option<Resource<FieldMap>>)| {
-            let trailers = trailers.map(|trailers| g.table.delete(trailers)).transpose()?;
-            Ok(g.table.delete(this)?.finish(trailers.map(Into::into)))
+            // Request trailers are not sent.
+            trailers.map(|trailers| g.table.delete(trailers)).transpose()?;
+            Ok(g.table.delete(this)?.finish())
         },
     );
 }

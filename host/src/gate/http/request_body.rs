@@ -8,7 +8,6 @@ use crate::{
     policy::{Limit, units::rounded_size},
 };
 use bytes::{Bytes, BytesMut};
-use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use parking_lot::Mutex;
 use std::{
@@ -50,7 +49,6 @@ struct Pipe {
     unsent: Arc<AtomicU64>,
     written: u64,
     declared: Option<u64>,
-    trailers: Option<HeaderMap>,
     /// `Some(false)` if the body was abandoned.
     finished: Option<bool>,
     is_being_read: bool,
@@ -74,12 +72,12 @@ impl OutgoingBody {
         Some(Box::new(self.writer.take()?))
     }
 
-    pub(super) fn finish(self, trailers: Option<HeaderMap>) -> Result<(), ErrorCode> {
+    pub(super) fn finish(self) -> Result<(), ErrorCode> {
         let mut pipe = self.pipe.lock();
         if pipe.declared.is_some_and(|declared| declared != pipe.written) {
             return Err(ErrorCode::HttpRequestBodySize(Some(pipe.written)));
         }
-        (pipe.trailers, pipe.finished) = (trailers, Some(true));
+        pipe.finished = Some(true);
         Ok(())
     }
 }
@@ -174,7 +172,7 @@ impl Body for Reader {
         match pipe.finished {
             Some(false) => Poll::Ready(Some(Err(Error::HttpProtocolError))),
             _ if !pipe.buffer.is_empty() => Poll::Ready(Some(Ok(Frame::data(pipe.drain())))),
-            Some(true) => Poll::Ready(pipe.trailers.take().map(|trailers| Ok(Frame::trailers(trailers)))),
+            Some(true) => Poll::Ready(None),
             None => {
                 pipe.reader = Some(cx.waker().clone());
                 Poll::Pending
@@ -185,7 +183,7 @@ impl Body for Reader {
     /// A body that is already whole can go with a `content-length`, which every server understands.
     fn size_hint(&self) -> SizeHint {
         let pipe = self.0.lock();
-        let is_whole = pipe.finished == Some(true) && pipe.trailers.is_none();
+        let is_whole = pipe.finished == Some(true);
         if is_whole { SizeHint::with_exact(pipe.buffer.len() as u64) } else { SizeHint::new() }
     }
 }
