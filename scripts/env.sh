@@ -13,3 +13,4 @@ rustup target add wasm32-wasip2
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/wasmhost-build}"
 # The tests build their guests here too.
 guest_dir="$CARGO_TARGET_DIR/tmp/guests"
+python_tools="$CARGO_TARGET_DIR/tmp/python-tools"

@@ -145,13 +145,11 @@ async fn the_library_lists_functions_with_schemas_and_calls_them() {
     let sandbox = Sandbox::new();
     let host = sandbox.host();
     let program = host.load(guest("echo_values")).await.unwrap();
-    let save = program.functions().iter().find(|function| function.name().ends_with("#save")).unwrap();
+    let functions = host.functions(&program).await.unwrap();
+    let save = functions.iter().find(|function| function.name.ends_with("#save")).unwrap();
+    assert_eq!((functions.len(), &save.input_schema["required"]), (6, &json!(["file-name", "text"])));
     assert_eq!(
-        (program.functions().len(), &save.input_schema()["required"]),
-        (5, &json!(["file-name", "text"]))
-    );
-    assert_eq!(
-        save.output_schema()["anyOf"][0]["properties"]["ok"],
+        save.output_schema.as_ref().unwrap()["anyOf"][0]["properties"]["ok"],
         json!({ "type": "integer", "minimum": 0, "maximum": u64::MAX })
     );
 
@@ -159,4 +157,11 @@ async fn the_library_lists_functions_with_schemas_and_calls_them() {
     let report = host.run(task(json!({ "text": "a", "times": 3 }))).await.unwrap();
     assert_eq!((report.result, &report.stdout[..]), (Some(json!("aaa")), &b"repeating\n"[..]));
     assert_eq!(host.run(task(json!({}))).await.unwrap_err().kind(), ErrorKind::Input);
+}
+
+#[test]
+fn settings_can_be_read_through_wasi_config() {
+    let sandbox = Sandbox::new();
+    call(&sandbox, "env.KEY = 'v'", "setting", r#"{"key": "KEY"}"#).prints("\"v\"\n");
+    call(&sandbox, "", "setting", r#"{"key": "PATH"}"#).prints("null\n");
 }

@@ -1,6 +1,10 @@
-//! Every import is logged. The proof is WASI's own WIT, not the gate's count of itself.
+//! Every import is logged. The proof is the WIT itself, not the gate's count of itself.
 
-use crate::support::{Sandbox, Server, WRITABLE, guests::guest, terminal};
+use crate::support::{
+    Sandbox, Server, WRITABLE,
+    guests::{guest, repository},
+    terminal,
+};
 use serde_json::{Value, json};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -20,7 +24,7 @@ const UNOBTAINABLE: [&str; 7] = [
     "response-outparam",
 ];
 
-/// A command's world with HTTP, from the WIT that wasmtime ships.
+/// A command's world with HTTP, from the WIT that wasmtime ships, and with our own imports.
 fn wasi_world() -> (Resolve, WorldId) {
     let metadata =
         Command::new(env!("CARGO")).args(["metadata", "--format-version=1", "--locked"]).output().unwrap();
@@ -35,8 +39,14 @@ fn wasi_world() -> (Resolve, WorldId) {
     resolve.push_dir(Path::new(package["manifest_path"].as_str().unwrap()).with_file_name("wit")).unwrap();
     let version =
         resolve.package_names.keys().find(|name| name.name == "cli").unwrap().version.clone().unwrap();
+    // Against the whole of `wasi:io`, in place of the part that `wit/deps` declares.
+    let files = ["world", "tool", "grants", "log", "tools", "tasks"]
+        .map(|name| std::fs::read_to_string(repository().join(format!("wit/{name}.wit"))).unwrap());
+    let ours =
+        files.concat().replace("package wasmhost:guest@0.1.0;", "").replace("@0.2.0", &format!("@{version}"));
+    resolve.push_str("guest.wit", &format!("package wasmhost:guest@0.1.0;{ours}")).unwrap();
     let wit = format!(
-        "package test:all; world all {{ include wasi:cli/command@{version}; import wasi:http/outgoing-handler@{version}; }}"
+        "package test:all; world all {{ include wasi:cli/command@{version}; include wasmhost:guest/imports@0.1.0; import wasi:http/outgoing-handler@{version}; }}"
     );
     let package = resolve.push_str("all.wit", &wit).unwrap();
     let world = resolve.select_world(&[package], None).unwrap();
@@ -93,7 +103,10 @@ fn a_guest_that_imports_all_of_wasi_links() {
 #[test]
 fn every_function_in_the_wit_that_a_guest_can_reach_is_logged_with_its_arguments() {
     let (sandbox, server) = (Sandbox::new(), Server::ok());
-    sandbox.write("task.toml", format!("{WRITABLE}[changes]\ncommit = 'never'\n{}", server.rule()));
+    sandbox.write(
+        "task.toml",
+        format!("{WRITABLE}[changes]\ncommit = 'never'\n[subtasks]\nmax = 1\n{}", server.rule()),
+    );
     let mut logged = BTreeMap::new();
     for ending in ["with-code", "plain"] {
         let mut command = sandbox.command();

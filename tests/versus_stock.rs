@@ -12,6 +12,7 @@ use proptest::{
     sample::select,
     test_runner::{Config, RngSeed, TestRunner},
 };
+use serde_json::json;
 use std::{
     fs,
     io::ErrorKind,
@@ -102,14 +103,7 @@ fn random_calls_give_the_same_results_and_the_same_tree() {
     let policy =
         Policy::from_value(&serde_json::json!({ "dir": [{ "path": ours, "access": "write" }] })).unwrap();
 
-    let cases = std::env::var("PROPTEST_CASES").map_or(300, |cases| cases.parse().unwrap());
-    let mut runner = TestRunner::new(Config {
-        cases,
-        rng_seed: RngSeed::Fixed(0x5eed),
-        failure_persistence: None,
-        ..Config::default()
-    });
-    let outcome = runner.run(&prop::collection::vec(call(), 1..80), |calls| {
+    let outcome = runner(300).run(&prop::collection::vec(call(), 1..80), |calls| {
         [&ours, &theirs, &patched].into_iter().for_each(|root| plant(root));
         // As in a checkout, for git has no empty directories.
         fs::remove_dir(patched.join("a/d")).unwrap();
@@ -137,6 +131,54 @@ fn random_calls_give_the_same_results_and_the_same_tree() {
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+/// Each sub-task is lent what the ones before it did, and its own changes are merged.
+#[test]
+fn random_calls_by_subtasks_in_turn_give_the_same_too() {
+    let sandbox = Sandbox::new();
+    let [ours, theirs] = ["work", "stock"].map(|name| sandbox.path(name));
+    sandbox.write("bin/fs-calls", fs::read(guest("fs-calls")).unwrap());
+    let (runtime, host, stock) =
+        (tokio::runtime::Runtime::new().unwrap(), sandbox.host(), Stock::load(&guest("fs-calls")));
+    let program = runtime.block_on(host.load(guest("sdk_probe"))).unwrap();
+    sandbox.write("task.toml", format!("subtasks.max = 9\n{WRITABLE}[[dir]]\npath = './bin'"));
+    let policy = Policy::load(sandbox.path("task.toml")).unwrap();
+
+    let outcome = runner(100).run(&(prop::collection::vec(prop::collection::vec(call(), 1..30), 3), any::<bool>()), |(mut turns, hard)| { [&ours, &theirs].into_iter().for_each(|root| plant(root));
+// One kind of link or the other: two names of one symbolic link are two links to a sub-task.
+turns.iter_mut().for_each(|calls| calls.retain(|call| !call.starts_with(if hard { "symlink" } else { "link" })));
+[&ours, &theirs].into_iter().filter(|_| hard).for_each(|root| fs::remove_file(root.join("c")).unwrap());
+        let run =
+            |calls: &Vec<String>| json!({ "run": { "file": "/bin/fs-calls", "stdin": calls.join("\n") } });
+        let task = Task::new(&program, &policy)
+            .call("steps", json!({ "steps": turns.iter().map(run).collect::<Vec<_>>() }));
+        let report = runtime.block_on(host.run(task)).unwrap();
+        prop_assert!(report.succeeded() && report.warnings.is_empty(), "{report:?}");
+        for (calls, seen) in turns.iter().zip(report.result.unwrap().as_array().unwrap()) {
+            let expected = stock.run(|wasi| {
+                _ = wasi
+                    .stdin(MemoryInputPipe::new(calls.join("\n")))
+                    .preopened_dir(&theirs, "/work", FsPerms::ReadWrite)
+                    .unwrap()
+            });
+            prop_assert_eq!((seen["stdout"].as_str(), &seen["message"]), (Some(&*expected), &json!(null)));
+        }
+        prop_assert_eq!(snapshot(&ours), snapshot(&theirs));
+        prop_assert_eq!(links_and_times(&ours), links_and_times(&theirs));
+        Ok(())
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+fn runner(cases: u32) -> TestRunner {
+    let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
+    TestRunner::new(Config {
+        cases,
+        rng_seed: RngSeed::Fixed(0x5eed),
+        failure_persistence: None,
+        ..Config::default()
+    })
 }
 
 #[cfg(target_os = "linux")]

@@ -1,18 +1,23 @@
 //! A session's clock, limits and stop switch, shared by everything that works for it.
 
-use crate::policy::{Limit, Limits};
+use crate::{
+    budget::Budget,
+    policy::{Limit, Limits},
+};
 use futures::task::AtomicWaker;
 use std::{
     fmt,
     future::poll_fn,
     pin::pin,
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
     task::Poll,
     time::{Duration, Instant},
 };
 
 pub(crate) struct Control {
     limits: Limits,
+    budget: Budget,
+    parent: Option<Arc<Control>>,
     started: Instant,
     stop: OnceLock<Stop>,
     driver: AtomicWaker,
@@ -33,7 +38,34 @@ pub(crate) struct Stopped;
 
 impl Control {
     pub(crate) fn new(limits: Limits) -> Self {
-        Self { limits, started: Instant::now(), stop: OnceLock::new(), driver: AtomicWaker::new() }
+        Self::under(limits, None)
+    }
+
+    /// For a session that spends the budgets of `parent` too.
+    pub(crate) fn under(limits: Limits, parent: Option<Arc<Self>>) -> Self {
+        let budget = Budget::new(limits, parent.as_ref().map(|parent| &parent.budget));
+        Self {
+            limits,
+            budget,
+            parent,
+            started: Instant::now(),
+            stop: OnceLock::new(),
+            driver: AtomicWaker::new(),
+        }
+    }
+
+    /// What this session and its sub-tasks have used.
+    pub(crate) fn spent(&self, limit: Limit) -> u64 {
+        self.budget.spent(limit)
+    }
+
+    /// What is left for this session, of its own limit and those above it.
+    pub(crate) fn remaining(&self, limit: Limit) -> u64 {
+        if limit != Limit::Timeout {
+            return self.budget.remaining(limit);
+        }
+        let own = self.limit(limit).saturating_sub(self.elapsed_ns());
+        self.parent.as_ref().map_or(own, |parent| own.min(parent.remaining(limit)))
     }
 
     pub(crate) fn limit(&self, limit: Limit) -> u64 {
@@ -62,7 +94,29 @@ impl Control {
         }
     }
 
-    /// Ends the session if `total` is past `limit`. `describe` says what the guest did.
+    /// Notes that this session has used `own` of a shared budget, and ends it if that is overdrawn.
+    /// `describe` says what the guest did, given the total.
+    pub(crate) fn spend(
+        &self,
+        limit: Limit,
+        own: u64,
+        describe: impl FnOnce(u64) -> String,
+    ) -> Result<(), Stopped> {
+        self.budget.set(limit, own).map_err(|over| {
+            let whose = if over.is_ancestors { ", shared with the task that started it," } else { "" };
+            self.stop(Stop::Limit(
+                limit,
+                format!("{}; limits.{limit}{whose} is {}", describe(over.total), over.limits.show(limit)),
+            ))
+        })
+    }
+
+    /// Gives the parent back the room that this session no longer takes.
+    pub(crate) fn release(&self, limit: Limit) {
+        _ = self.budget.set(limit, 0);
+    }
+
+    /// Ends the session if `total`, of something that it does not share, is past `limit`.
     pub(crate) fn admit(
         &self,
         limit: Limit,

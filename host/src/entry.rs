@@ -154,6 +154,18 @@ impl Kind {
 }
 
 impl Stamp {
+    /// For an entry that is not on the disk.
+    pub(crate) fn of_kind(kind: Kind) -> Self {
+        Self {
+            kind,
+            identity: Identity(0, 0),
+            size: 0,
+            modified: Timestamp(0, 0),
+            changed: Timestamp(0, 0),
+            appeared: false,
+        }
+    }
+
     pub(crate) fn of(metadata: &Metadata) -> Self {
         Self {
             kind: Kind::of(metadata.file_type()),

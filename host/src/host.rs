@@ -1,14 +1,17 @@
 //! The host: one engine, one state directory and the operator's network settings.
 
 use crate::{
-    AuditKey, AuditLog, Changes, Program, Recovery, Report, Result, SessionSummary, Task,
+    AuditKey, AuditLog, Changes, Error, ErrorKind, Function, Policy, Program, Recovery, Report, Result,
+    SessionSummary, Task, Tool,
     audit::{self, SigningKey},
     blocking, commit,
     home::Home,
     net::{Network, Proxies, Tls},
     program::{Compiler, Source},
+    seam::Call,
     session,
     tokens::Minter,
+    tools,
 };
 use std::{
     fmt,
@@ -29,6 +32,7 @@ struct Shared {
     compiler: Compiler,
     network: Arc<Network>,
     root_files: Vec<PathBuf>,
+    tools: Arc<[Tool]>,
     sessions: TaskTracker,
 }
 
@@ -47,6 +51,7 @@ pub(crate) struct State {
 pub struct HostBuilder {
     home: Option<PathBuf>,
     proxy: Option<Option<String>>,
+    tools: Vec<Tool>,
     root_files: Vec<PathBuf>,
 }
 
@@ -75,8 +80,15 @@ impl HostBuilder {
         self
     }
 
+    /// Offers `tool` to every session whose policy grants it.
+    pub fn tool(mut self, tool: Tool) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
     /// Creates the state directory and the signing key if they are missing.
     pub fn build(self) -> Result<Host> {
+        tools::check_names(&self.tools)?;
         let proxies =
             self.proxy.map_or_else(|| Ok(Proxies::from_env()), |url| Proxies::explicit(url.as_deref()))?;
         let network = Arc::new(Network::new(proxies, Tls::new(&self.root_files)?));
@@ -90,6 +102,7 @@ impl HostBuilder {
             compiler,
             network,
             root_files: self.root_files,
+            tools: self.tools.into(),
             sessions: TaskTracker::new(),
         })))
     }
@@ -123,6 +136,24 @@ impl Host {
     pub async fn load_bytes(&self, name: &str, bytes: impl Into<Vec<u8>>) -> Result<Program> {
         let (host, name, bytes) = (self.clone(), name.to_owned(), bytes.into());
         blocking(move || host.compile(Source::new(&name, bytes)?)).await
+    }
+
+    /// What [`Task::call`] can call in `program`: its tools if it has any, else its exported functions.
+    ///
+    /// Only the guest knows its tools, so to list them it runs once, in a session that has no grants.
+    pub async fn functions(&self, program: &Program) -> Result<Vec<Function>> {
+        let unlisted = |why: &dyn fmt::Display| {
+            Error::new(ErrorKind::Program, format!("cannot list the functions of {}: {why}", program.name()))
+        };
+        let linked = program.linked().map_err(|denial| unlisted(denial))?;
+        if !linked.has_tools() {
+            return Ok(linked.exports().iter().map(|export| export.describe()).collect());
+        }
+        let mut task = Task::new(program, &Policy::default()).trigger("list its tools");
+        task.call = Some(Call::ListTools);
+        let Report { result, message, .. } = self.run(task).await?;
+        let listing = result.ok_or_else(|| unlisted(&message.as_deref().unwrap_or("it exited")))?;
+        Function::from_listing(listing).map_err(|cause| unlisted(&format!("a schema is not JSON: {cause}")))
     }
 
     /// Runs `task` in a fresh store.
@@ -193,6 +224,10 @@ impl Host {
     /// Files that this host trusts, so that no guest may change them.
     pub(crate) fn protected(&self) -> &[PathBuf] {
         &self.0.root_files
+    }
+
+    pub(crate) fn tools(&self) -> &Arc<[Tool]> {
+        &self.0.tools
     }
 
     pub(crate) fn tracker(&self) -> &TaskTracker {

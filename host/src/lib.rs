@@ -22,13 +22,16 @@
 //!
 //! # Tracing
 //!
-//! Work is reported to [`tracing`] in the spans `load`, `session`, and within that `request` and `commit`.
+//! Work is reported to [`tracing`] in the spans `load`, `session`, and within that `request`, `tool` and `commit`.
 //! Each denial and each ending is an event at level `INFO`. None of them carries a secret.
 
 #[cfg(not(unix))]
 compile_error!("wasmhost runs on Linux and macOS; on Windows, build it inside WSL");
 
+#[cfg(feature = "cli")]
+mod assets;
 mod audit;
+mod budget;
 mod call;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -56,6 +59,7 @@ mod session;
 mod testing;
 mod text;
 mod tokens;
+mod tools;
 
 pub use audit::{AuditKey, AuditLog, SessionSummary};
 pub use call::Function;
@@ -66,6 +70,7 @@ pub use policy::{Denial, Limit, Policy};
 pub use program::Program;
 pub use report::{Change, ChangeKind, Commit, EntryType, Outcome, Report, Usage};
 pub use session::Task;
+pub use tools::Tool;
 
 /// Runs `work` off the executor, in the caller's span. It finishes even if the future is dropped.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

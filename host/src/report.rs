@@ -17,7 +17,7 @@ pub struct Report {
     pub exit_code: Option<i32>,
     /// The limit that ended it, if one did.
     pub limit: Option<Limit>,
-    /// What went wrong, for a person. A trap's holds names that the guest chose.
+    /// What went wrong, for a person. A trap's holds names that the guest chose, and a tool's is its own.
     pub message: Option<String>,
     /// What it used.
     pub usage: Usage,
@@ -42,6 +42,9 @@ pub struct Report {
     /// The guest's stderr, unless the task sent it elsewhere. It is no part of the JSON.
     #[serde(skip)]
     pub stderr: Vec<u8>,
+    /// It failed because a tool refused the call's name or input.
+    #[serde(skip)]
+    pub(crate) is_bad_call: bool,
 }
 
 /// How a session ended.
@@ -59,11 +62,11 @@ pub enum Outcome {
     Cancelled,
     /// It was not allowed to start.
     Refused,
-    /// wasmhost could not keep a promise, such as writing the log.
+    /// wasmhost could not keep a promise, such as writing the log; or a tool refused a call's name or input.
     Failed,
 }
 
-/// What a session used.
+/// What a session used. Fuel, output and HTTP include its sub-tasks'.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Usage {
@@ -75,7 +78,7 @@ pub struct Usage {
     pub wall_ms: f64,
     /// The number of `call` records in its log.
     pub host_calls: u64,
-    /// Written to stdout and stderr.
+    /// Written to stdout and stderr, and a call's result.
     pub output_bytes: u64,
     /// Requests that the policy allowed.
     pub http_requests: u64,

@@ -3,6 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use bytes::Bytes;
 use memchr::memmem::Finder;
+use parking_lot::RwLock;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use std::{ops::Range, sync::Arc};
 
@@ -13,8 +14,10 @@ const TELLING_BYTES: usize = 6;
 const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Each secret, in the forms that it is likely to be echoed in.
+///
+/// Clones share one list, so a session, its sub-tasks and their logs all know of a token once it exists.
 #[derive(Clone, Default)]
-pub(crate) struct Secrets(Vec<Arc<Finder<'static>>>);
+pub(crate) struct Secrets(Arc<RwLock<Vec<Finder<'static>>>>);
 
 /// Blanks secrets in a stream, also where they span two chunks.
 pub(crate) struct StreamScrubber {
@@ -26,7 +29,7 @@ pub(crate) struct StreamScrubber {
 
 impl Secrets {
     /// `header_value` is how `secret` is sent, which for HTTP Basic is a form of its own.
-    pub(crate) fn add(&mut self, secret: &str, header_value: &str) {
+    pub(crate) fn add(&self, secret: &str, header_value: &str) {
         let quoted = serde_json::Value::from(secret).to_string();
         let in_json = &quoted[1..quoted.len() - 1];
         let basic = header_value.strip_prefix("Basic ").map(|encoded| encoded.trim_end_matches('='));
@@ -38,15 +41,16 @@ impl Secrets {
             in_json.to_owned(),
             in_json.replace('/', "\\/"),
         ];
+        let mut known = self.0.write();
         for form in forms.into_iter().chain((0..3).filter_map(|offset| inside_base64(secret, offset))) {
-            if !form.is_empty() && self.0.iter().all(|known| known.needle() != form.as_bytes()) {
-                self.0.push(Arc::new(Finder::new(&form).into_owned()));
+            if !form.is_empty() && known.iter().all(|known| known.needle() != form.as_bytes()) {
+                known.push(Finder::new(&form).into_owned());
             }
         }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.read().is_empty()
     }
 
     pub(crate) fn scrub(&self, bytes: &mut [u8]) {
@@ -92,6 +96,7 @@ impl Secrets {
     /// For a header's name, which arrives in lower case and cannot be blanked.
     pub(crate) fn is_in_lowercase(&self, name: &str) -> bool {
         self.0
+            .read()
             .iter()
             .any(|form| memchr::memmem::find(name.as_bytes(), &form.needle().to_ascii_lowercase()).is_some())
     }
@@ -99,7 +104,9 @@ impl Secrets {
     /// Also finds the start of a secret where a preview has cut it short.
     fn find_in_json(&self, json: &[u8]) -> Vec<Range<usize>> {
         let mut found = Vec::new();
-        for needle in self.0.iter().map(|form| form.needle()).filter(|needle| needle.len() >= TELLING_BYTES) {
+        for needle in
+            self.0.read().iter().map(|form| form.needle()).filter(|needle| needle.len() >= TELLING_BYTES)
+        {
             for at in memchr::memmem::find_iter(json, &needle[..TELLING_BYTES]) {
                 let end = at + needle.iter().zip(&json[at..]).take_while(|(a, b)| a == b).count();
                 if json[end..].starts_with(b"\"}") && is_in_preview(&json[..at]) {
@@ -113,7 +120,11 @@ impl Secrets {
     }
 
     fn find(&self, bytes: &[u8]) -> Vec<Range<usize>> {
-        self.0.iter().flat_map(|form| form.find_iter(bytes).map(|at| at..at + form.needle().len())).collect()
+        self.0
+            .read()
+            .iter()
+            .flat_map(|form| form.find_iter(bytes).map(|at| at..at + form.needle().len()))
+            .collect()
     }
 }
 
@@ -139,7 +150,7 @@ impl StreamScrubber {
     /// what looks like a secret's start would let a guest that can make a server echo guess one byte by byte.
     /// No secret has a line break, so a stream of events or lines is never delayed.
     pub(crate) fn push(&mut self, chunk: Bytes) -> Bytes {
-        let Some(longest) = self.secrets.0.iter().map(|form| form.needle().len()).max() else {
+        let Some(longest) = self.secrets.0.read().iter().map(|form| form.needle().len()).max() else {
             return chunk;
         };
         self.held.extend_from_slice(&chunk);
@@ -171,7 +182,7 @@ mod tests {
     use proptest::prelude::*;
 
     fn knowing(secret: &str) -> Secrets {
-        let mut secrets = Secrets::default();
+        let secrets = Secrets::default();
         secrets.add(secret, secret);
         secrets
     }

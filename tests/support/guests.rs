@@ -40,3 +40,15 @@ fn build(target: &str, selection: &[&str]) -> PathBuf {
     );
     target_dir.join(target).join("release")
 }
+
+/// A program from `scripts/requirements.txt`, which are installed on first use.
+pub fn python_tool(name: &str) -> Command {
+    static BIN: LazyLock<PathBuf> = LazyLock::new(|| {
+        let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("python-tools");
+        assert!(
+            Command::new(repository().join("scripts/python-tools")).arg(&dir).status().unwrap().success()
+        );
+        dir.join("bin")
+    });
+    Command::new(BIN.join(name))
+}

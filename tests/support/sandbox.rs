@@ -138,11 +138,29 @@ impl Sandbox {
         self.start_probe(policy, script).finish()
     }
 
+    /// Calls a tool of `program` under `policy`.
+    pub fn call(&self, program: &Path, policy: &str, name: &str, input: Value) -> Run {
+        self.exec(program, policy, &["--call", name, "--input", &input.to_string()]).finish()
+    }
+
+    /// Runs the steps of `sdk-probe`.
+    pub fn sdk(&self, policy: &str, steps: Value) -> Run {
+        self.call(&guest("sdk_probe"), policy, "steps", serde_json::json!({ "steps": steps }))
+    }
+
     pub fn start_probe(&self, policy: &str, script: &str) -> Started {
         self.start(&guest("probe"), policy, &steps(script))
     }
 
     pub fn start(&self, program: &Path, policy: &str, args: &[String]) -> Started {
+        self.exec(
+            program,
+            policy,
+            &std::iter::once("--").chain(args.iter().map(String::as_str)).collect::<Vec<_>>(),
+        )
+    }
+
+    pub fn exec(&self, program: &Path, policy: &str, args: &[&str]) -> Started {
         if fs::read(self.path("task.toml")).ok().as_deref() != Some(policy.as_bytes()) {
             self.write("task.toml", policy);
         }
@@ -153,7 +171,6 @@ impl Sandbox {
             .arg(program)
             .args(["--policy", "task.toml", "--trigger", "test", "--report"])
             .arg(&report)
-            .arg("--")
             .args(args);
         Started { report: Some(report), ..self.spawn(&mut command) }
     }
@@ -246,6 +263,12 @@ impl Run {
     pub fn says(self, part: &str) -> Self {
         super::assert_has(&self.stderr, part);
         self
+    }
+
+    /// What a call returned.
+    #[track_caller]
+    pub fn result(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:#?}"))
     }
 
     pub fn session(&self) -> &str {

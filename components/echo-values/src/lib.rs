@@ -2,13 +2,17 @@
 
 use exports::example::values::{other, values};
 
-wit_bindgen::generate!();
+wit_bindgen::generate!({ generate_all });
 
 struct Component;
 
 export!(Component);
 
 impl Guest for Component {
+    fn setting(key: String) -> Option<String> {
+        wasi::config::store::get(&key).unwrap()
+    }
+
     fn repeat(text: String, times: u32) -> String {
         println!("repeating");
         text.repeat(times as usize)

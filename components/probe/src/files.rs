@@ -21,6 +21,11 @@ pub fn run(step: &[&str]) -> io::Result<()> {
             File::open(path)?.set_modified(UNIX_EPOCH + Duration::from_secs(number(seconds)))?
         }
         ["stat", path] => println!("{}", fs::metadata(path)?.len()),
+        ["await", path] => {
+            while fs::metadata(path)?.len() == 0 {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+        }
         ["mkdir", path] => fs::create_dir_all(path)?,
         ["rm", path] => fs::remove_file(path)?,
         ["rmdir", path] => fs::remove_dir(path)?,

@@ -27,7 +27,7 @@ pub struct SessionSummary {
     pub session: String,
     /// When it started, in RFC 3339.
     pub time: Option<String>,
-    /// `run`, or what it did to the changes of `parent`: `apply`, `discard` or `recover`.
+    /// `run`, `subtask`, or what it did to the changes of `parent`: `apply`, `discard` or `recover`.
     pub action: Option<String>,
     /// The session that this one follows from.
     pub parent: Option<String>,
@@ -69,7 +69,11 @@ pub(crate) fn find_session(home: &Home, query: &str) -> Result<String> {
     }
     let mut ids = all_ids(home)?;
     if wanted == "last" {
-        return ids.pop().ok_or_else(|| {
+        // A sub-task starts after the session that its user ran.
+        let is_subtask = |id: &String| {
+            AuditLog::of_session(home, id).start_record().is_some_and(|start| start["action"] == "subtask")
+        };
+        return ids.into_iter().rfind(|id| !is_subtask(id)).ok_or_else(|| {
             Error::new(ErrorKind::Input, "there are no sessions yet")
                 .with_help("run one with `wasmhost exec`")
         });

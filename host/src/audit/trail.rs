@@ -7,6 +7,7 @@ use crate::{
     error::describe_io,
     home::{self, Home},
     policy::{Limit, Payloads, units::rounded_size},
+    seam::Refusal,
     secrets::Secrets,
 };
 use parking_lot::Mutex;
@@ -22,6 +23,7 @@ use std::{
 
 /// The report keeps this many distinct denials, and as many warnings. The log has them all.
 const MAX_REPORTED: usize = 100;
+const MAX_WHOLE_JSON_BYTES: usize = 4096;
 
 pub(crate) struct Trail {
     dir: PathBuf,
@@ -34,6 +36,7 @@ struct State {
     calls: u64,
     denials: Vec<Denial>,
     denials_left_out: u64,
+    last_refusal: Option<Refusal>,
     warnings: Vec<String>,
 }
 
@@ -43,7 +46,7 @@ pub(crate) struct Start<'a> {
     pub(crate) session: &'a str,
     pub(crate) parent: Option<&'a str>,
     pub(crate) trigger: Option<&'a str>,
-    /// `run`, or what was done later to the changes of `parent`.
+    /// `run`, `subtask`, or what was done later to the changes of `parent`.
     pub(crate) action: &'a str,
     pub(crate) program: Option<serde_json::Value>,
     pub(crate) policy: Option<&'a RawValue>,
@@ -77,7 +80,14 @@ impl Trail {
             Ok(log)
         };
         let log = create().map_err(|cause| home::unusable(&home.sessions, &cause))?;
-        let state = State { log, calls: 0, denials: Vec::new(), denials_left_out: 0, warnings: Vec::new() };
+        let state = State {
+            log,
+            calls: 0,
+            denials: Vec::new(),
+            denials_left_out: 0,
+            last_refusal: None,
+            warnings: Vec::new(),
+        };
         Ok(Self { dir, control, state: Mutex::new(state) })
     }
 
@@ -109,20 +119,26 @@ impl Trail {
         json: &str,
         payloads: Payloads,
     ) -> Result<(), Stopped> {
-        let mut payload = PayloadBuilder::new(payloads, self.room());
-        let fits = payload.push(json.as_bytes());
-        self.record(kind, &serde_json::json!({ "function": function, "json": payload }))?;
-        if fits {
-            Ok(())
-        } else {
-            Err(self.control.exceed(Limit::Audit, &format!("the call's {kind} is too large to log in full")))
+        let json = self.payload(json, payloads, &format!("the call's {kind}"));
+        self.record(kind, &serde_json::json!({ "function": function, "json": json }))?;
+        self.control.reason().map_or(Ok(()), |_| Err(Stopped))
+    }
+
+    /// JSON as the log shows it: whole, if it is short. Ends the session if `what` has to be whole and cannot.
+    pub(crate) fn payload(&self, json: &str, payloads: Payloads, what: &str) -> PayloadBuilder {
+        let is_short = json.len() <= MAX_WHOLE_JSON_BYTES;
+        let mut payload = PayloadBuilder::new(if is_short { Payloads::Full } else { payloads }, self.room());
+        if !payload.push(json.as_bytes()) {
+            self.control.exceed(Limit::Audit, &format!("{what} is too large to log in full"));
         }
+        payload
     }
 
     /// Records something that is about to happen outside, and returns once the system has the record.
     pub(crate) fn announce(&self, kind: &str, fields: &impl Serialize) -> Result<(), Stopped> {
         self.record(kind, fields)?;
-        self.flush()
+        self.flush()?;
+        self.control.check().map(drop)
     }
 
     /// For the records that close a session, which are written even past `limits.audit`.
@@ -147,15 +163,30 @@ impl Trail {
             "denial",
             &serde_json::json!({ "target": denial.target, "reason": denial.reason, "fix": denial.fix }),
         );
+        if let Some(reason) = denial.guest_reason() {
+            let last = &mut self.state.lock().last_refusal;
+            let serial = last.as_ref().map_or(0, |last| last.serial) + 1;
+            *last = Some(Refusal { target: denial.target.clone(), reason: reason.to_owned(), serial });
+        }
+        self.report_denial(denial);
+    }
+
+    /// The latest denial that the guest may know of.
+    pub(crate) fn last_refusal(&self) -> Option<Refusal> {
+        self.state.lock().last_refusal.clone()
+    }
+
+    /// Adds a denial to the report only, as for one that is in a sub-task's log.
+    pub(crate) fn report_denial(&self, denial: Denial) {
         let mut state = self.state.lock();
         match state
             .denials
             .iter()
             .position(|known| known.target == denial.target && known.reason == denial.reason)
         {
-            Some(index) => state.denials[index].count += 1,
+            Some(index) => state.denials[index].count += denial.count,
             None if state.denials.len() < MAX_REPORTED => state.denials.push(denial),
-            None => state.denials_left_out += 1,
+            None => state.denials_left_out += denial.count,
         }
     }
 
@@ -186,7 +217,7 @@ impl Trail {
 
     /// How much more the log may take.
     pub(crate) fn room(&self) -> u64 {
-        self.control.limit(Limit::Audit).saturating_sub(self.state.lock().log.len())
+        self.control.remaining(Limit::Audit)
     }
 
     pub(crate) fn calls(&self) -> u64 {
@@ -212,8 +243,8 @@ impl Trail {
     }
 
     fn admit(&self, log: &LogWriter) -> Result<(), Stopped> {
-        self.control.admit(Limit::Audit, log.len(), || {
-            format!("the audit log has reached {}", rounded_size(log.len()))
+        self.control.spend(Limit::Audit, log.len(), |total| {
+            format!("the audit log has reached {}", rounded_size(total))
         })
     }
 

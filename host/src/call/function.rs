@@ -1,121 +1,32 @@
-//! The functions that a component exports: listing them, and finding one by name.
+//! What a program offers to call.
 
-use super::{from_json::from_json, schema::schema, shape::Shape};
-use crate::{Error, ErrorKind, Result, text};
+use crate::seam::Definition;
+use serde::Serialize;
 use serde_json::Value;
-use wasmtime::component::{Component, ComponentExportIndex, Val, types::ComponentItem};
 
-/// An exported function that [`Task::call`](crate::Task::call) can call, from
-/// [`Program::functions`](crate::Program::functions).
-#[derive(Debug, Clone)]
+/// A tool or an exported function that [`Task::call`](crate::Task::call) can call, from
+/// [`Host::functions`](crate::Host::functions).
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Function {
-    name: String,
-    pub(crate) export: ComponentExportIndex,
-    parameters: Shape,
-    result: Option<Shape>,
+    /// A tool's name, or an export's: `name` at the top of the component, or
+    /// `package:name/interface@version#name` in an interface.
+    pub name: String,
+    /// What it does, in the program's own words. Empty for an export.
+    pub description: String,
+    /// The JSON Schema of its input: an object with one member for each parameter.
+    pub input_schema: Value,
+    /// The JSON Schema of its result, if it has one.
+    pub output_schema: Option<Value>,
 }
 
 impl Function {
-    /// `name` at the top of the component, or `package:name/interface@version#name` in an interface.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The JSON Schema of its input: an object with one member for each parameter.
-    pub fn input_schema(&self) -> Value {
-        schema(Some(&self.parameters))
-    }
-
-    /// The JSON Schema of its result.
-    pub fn output_schema(&self) -> Value {
-        schema(self.result.as_ref())
-    }
-
-    pub(crate) fn has_result(&self) -> bool {
-        self.result.is_some()
-    }
-
-    pub(crate) fn arguments(&self, input: &Value) -> Result<Vec<Val>> {
-        match from_json(&self.parameters, input) {
-            Ok(Val::Record(fields)) => Ok(fields.into_iter().map(|(_, value)| value).collect()),
-            Ok(_) => unreachable!("the parameters are a record"),
-            Err(mismatch) => {
-                let place =
-                    mismatch.path.strip_prefix('.').map_or("it".to_owned(), |path| format!("`{path}`"));
-                let message = format!("the input of `{}` is wrong: {place} {}", self.name, mismatch.problem);
-                Err(input_error(&message, &format!("its input is {}", self.parameters)))
-            }
-        }
-    }
-
-    /// Whether `query` is its name, with or without the version, the package or the whole interface.
-    fn answers_to(&self, query: &str) -> bool {
-        let Some((interface, name)) = self.name.split_once('#') else { return false };
-        let unversioned = interface.split('@').next().unwrap_or(interface);
-        match query.rsplit_once(['#', '.']) {
-            Some((place, last)) => {
-                last == name
-                    && [interface, unversioned, unversioned.rsplit('/').next().unwrap_or(unversioned)]
-                        .contains(&place)
-            }
-            None => query == name,
-        }
-    }
-}
-
-/// Leaves out WASI's own entry points, and functions that take or return a resource.
-pub(crate) fn exported_functions(component: &Component) -> Vec<Function> {
-    let engine = component.engine();
-    let function = |interface: Option<&ComponentExportIndex>, export: &str, name: String| {
-        let (ComponentItem::ComponentFunc(ty), export) = component.get_export(interface, export)? else {
-            return None;
+    /// Reads what a guest's `list-tools` gave.
+    pub(crate) fn from_listing(listing: Value) -> serde_json::Result<Vec<Self>> {
+        let parse = |Definition { name, description, input_schema, output_schema }| {
+            let output_schema = output_schema.as_deref().map(serde_json::from_str).transpose()?;
+            Ok(Self { name, description, input_schema: serde_json::from_str(&input_schema)?, output_schema })
         };
-        let result = ty.results().next().map_or(Some(None), |result| Shape::of(&result).map(Some))?;
-        Some(Function { name, export, parameters: Shape::record(ty.params())?, result })
-    };
-    let mut functions = Vec::new();
-    for (name, item) in
-        component.component_type().exports(engine).filter(|(name, _)| !name.starts_with("wasi:"))
-    {
-        match (item.ty, component.get_export_index(None, name)) {
-            (ComponentItem::ComponentInstance(interface), Some(index)) => {
-                functions.extend(
-                    interface
-                        .exports(engine)
-                        .filter_map(|(inner, _)| function(Some(&index), inner, format!("{name}#{inner}"))),
-                );
-            }
-            _ => functions.extend(function(None, name, name.to_owned())),
-        }
+        serde_json::from_value::<Vec<Definition>>(listing)?.into_iter().map(parse).collect()
     }
-    functions
-}
-
-pub(crate) fn find<'a>(functions: &'a [Function], query: &str) -> Result<&'a Function> {
-    let names =
-        |functions: &mut dyn Iterator<Item = &'a Function>| text::quoted_list(functions.map(Function::name));
-    let matching: Vec<&Function> = functions.iter().filter(|function| function.answers_to(query)).collect();
-    match (functions.iter().find(|function| function.name == query), &matching[..]) {
-        (Some(only), _) | (None, &[only]) => Ok(only),
-        (None, []) => {
-            let help = match functions {
-                [] => "it exports no function that takes and returns plain values".to_owned(),
-                _ => format!("it exports {}", names(&mut functions.iter())),
-            };
-            Err(input_error(
-                &format!("the program has no function `{query}` that can be called with JSON"),
-                &help,
-            ))
-        }
-        (None, several) => Err(input_error(
-            &format!("`{query}` names several functions"),
-            &format!("give one of {}", names(&mut several.iter().copied())),
-        )),
-    }
-}
-
-/// Both texts quote the program and the input.
-fn input_error(message: &str, help: &str) -> Error {
-    let shown = |text: &str| text::inert(&text::shorten(text, 2000)).into_owned();
-    Error::new(ErrorKind::Input, shown(message)).with_help(shown(help))
 }

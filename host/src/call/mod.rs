@@ -1,5 +1,6 @@
 //! Calling a component's exported functions with JSON.
 
+mod export;
 mod from_json;
 mod function;
 mod schema;
@@ -10,7 +11,7 @@ mod to_json;
 
 pub use function::Function;
 
-pub(crate) use function::{exported_functions, find};
+pub(crate) use export::{Export, exported_functions, find, input_error};
 pub(crate) use to_json::to_json;
 
 /// How the values that JSON has no number for are written.

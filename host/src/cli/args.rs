@@ -41,6 +41,11 @@ pub(super) enum Command {
     /// Review, apply and discard the file changes of sessions
     #[command(subcommand)]
     Changes(Changes),
+    /// Write a Rust project for a new tool, with its policy
+    New {
+        /// The directory to create; its last part names the tool
+        name: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -56,12 +61,15 @@ pub(super) struct Exec {
     /// What caused this run, for the log
     #[arg(long, value_name = "TEXT")]
     pub(super) trigger: Option<String>,
-    /// Call this exported function, and print its result as JSON
+    /// Call this tool or exported function, and print its result as JSON
     #[arg(long, value_name = "NAME")]
     pub(super) call: Option<String>,
     /// The function's arguments, as a JSON object; or @FILE, or - for stdin [default: {}]
     #[arg(long, value_name = "JSON", requires = "call")]
     pub(super) input: Option<String>,
+    /// Print what --call can call, with JSON Schemas
+    #[arg(long, conflicts_with_all = ["call", "args", "report"])]
+    pub(super) list: bool,
     /// The program's arguments; put them after `--`
     pub(super) args: Vec<String>,
 }

@@ -27,10 +27,14 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
     let source = Source::read(&args.program)?;
     let host = Host::new()?;
     // A program that is not pinned never reaches the compiler.
-    let program = match policy.grants().program.decide(&source.name, &source.sha256) {
+    let program = match policy.grants().decide_program(&source.name, &source.sha256) {
         Ok(()) => host.compile(source)?,
         Err(denial) => Program::new(source, Err(denial)),
     };
+    if args.list {
+        let json = serde_json::json!(host.functions(&program).await?);
+        return console::print(|out| writeln!(out, "{}", text::inert_json(&format!("{json:#}")))).map(|()| 0);
+    }
     let report_file = args.report.as_deref().map(ReportFile::open).transpose()?;
 
     let signals = Signals::watch()?;
@@ -104,7 +108,11 @@ fn exit_status(report: &Report, signal_status: u8) -> u8 {
 /// What the user can act on. A session that went well has nothing to say.
 fn messages(report: &Report) -> Vec<String> {
     let session = &report.session;
-    let shown = report.denials.iter().take(MAX_DENIALS_SHOWN).filter(|_| report.outcome != Outcome::Refused);
+    let shown = report
+        .denials
+        .iter()
+        .take(MAX_DENIALS_SHOWN)
+        .filter(|denial| report.message != Some(denial.to_string()));
     let mut messages: Vec<String> = shown.map(|denial| format!("denied {denial}")).collect();
     if report.denials.len() > MAX_DENIALS_SHOWN {
         messages.push(format!("for the other denials: wasmhost audit show {session}"));

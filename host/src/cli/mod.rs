@@ -5,6 +5,7 @@ mod audit;
 mod changes;
 mod console;
 mod exec;
+mod new;
 mod signals;
 mod timeline;
 
@@ -47,6 +48,7 @@ fn run(command: Command) -> Result<u8> {
     let status = runtime.block_on(async {
         match command {
             Command::Exec(args) => exec::run(args).await,
+            Command::New { name } => new::run(&name).map(|()| 0),
             Command::Audit(command) => audit::run(command).map(|()| 0),
             Command::Changes(command) => changes::run(command).await.map(|()| 0),
         }

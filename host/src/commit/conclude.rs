@@ -77,12 +77,7 @@ impl Conclusion<'_> {
             Some(patch::record(&plan, self.trail, &disk, &staged, self.control.limit(Limit::Audit))?);
 
         let stop = self.control.reason();
-        let is_sound = !matches!(stop, Some(Stop::Cancelled | Stop::Failed(_)));
-        let applies = match self.mode {
-            CommitMode::OnSuccess => self.exited_zero && stop.is_none(),
-            CommitMode::Always => is_sound,
-            CommitMode::Review | CommitMode::Never => false,
-        };
+        let (is_sound, applies) = (is_sound(stop), self.mode.applies(self.exited_zero, stop));
         if !(applies || (self.mode == CommitMode::Review && is_sound)) {
             return Ok(());
         }
@@ -111,4 +106,18 @@ impl Conclusion<'_> {
         }
         Ok(())
     }
+}
+
+impl CommitMode {
+    pub(crate) fn applies(self, exited_zero: bool, stop: Option<&Stop>) -> bool {
+        match self {
+            Self::OnSuccess => exited_zero && stop.is_none(),
+            Self::Always => is_sound(stop),
+            Self::Review | Self::Never => false,
+        }
+    }
+}
+
+fn is_sound(stop: Option<&Stop>) -> bool {
+    !matches!(stop, Some(Stop::Cancelled | Stop::Failed(_)))
 }

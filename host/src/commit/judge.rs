@@ -10,7 +10,7 @@ use crate::{
 use cap_std::fs::Dir;
 use std::collections::BTreeSet;
 
-pub(super) fn judge(
+pub(crate) fn judge(
     edits: &[Edit],
     rules: &FileRules,
     control: &Control,

@@ -135,26 +135,43 @@ impl Plan {
         let parents: HashSet<&str> = self.items.iter().map(|item| split(&item.edit.path).0).collect();
         let renames = self.renames();
         let describe = |item: &Item| {
-            let (kind, shown) = match (item.edit.before_kind(), item.edit.after_kind()) {
-                (None, after) => (ChangeKind::Added, after),
-                (before, None) => (ChangeKind::Deleted, before),
-                (_, after) => (ChangeKind::Modified, after),
-            };
-            let entry_type = match shown {
-                Some(Kind::Dir)
-                    if kind != ChangeKind::Modified && parents.contains(item.edit.path.as_str()) =>
-                {
-                    return None;
-                }
-                Some(Kind::Dir) => EntryType::Directory,
-                Some(Kind::Link) => EntryType::Link,
-                _ => EntryType::File,
-            };
+            let (kind, entry_type) = classify(&item.edit, &parents)?;
             let renamed_from = renames.get(item.edit.path.as_str()).map(|old| old.guest_path.clone());
             Some(Change { path: item.guest_path.clone(), kind, entry_type, renamed_from })
         };
         self.items.iter().filter_map(|item| Some((item, describe(item)?))).collect()
     }
+}
+
+/// What `edits` would show in a report, without reading any file.
+pub(crate) fn list_changes(edits: &[Edit], rules: &FileRules) -> Vec<Change> {
+    let parents = edits.iter().map(|edit| split(&edit.path).0).collect();
+    let describe = |edit: &Edit| {
+        let (kind, entry_type) = classify(edit, &parents)?;
+        let source =
+            edit.after.as_ref().and_then(|entry| entry.source.as_ref()).filter(|_| kind == ChangeKind::Added);
+        let renamed_from = source.map(|source| rules.guest_path(None, &source.path));
+        Some(Change { path: rules.guest_path(None, &edit.path), kind, entry_type, renamed_from })
+    };
+    edits.iter().filter_map(describe).collect()
+}
+
+/// `None` for a directory that only comes or goes with the edits in it, and so is among `parents`.
+fn classify(edit: &Edit, parents: &HashSet<&str>) -> Option<(ChangeKind, EntryType)> {
+    let (kind, shown) = match (edit.before_kind(), edit.after_kind()) {
+        (None, after) => (ChangeKind::Added, after),
+        (before, None) => (ChangeKind::Deleted, before),
+        (_, after) => (ChangeKind::Modified, after),
+    };
+    let entry_type = match shown {
+        Some(Kind::Dir) if kind != ChangeKind::Modified && parents.contains(edit.path.as_str()) => {
+            return None;
+        }
+        Some(Kind::Dir) => EntryType::Directory,
+        Some(Kind::Link) => EntryType::Link,
+        _ => EntryType::File,
+    };
+    Some((kind, entry_type))
 }
 
 impl Item {

@@ -80,7 +80,7 @@ impl View {
 
     /// Gives back what `node` holds, as far as nothing uses it any more.
     pub(super) fn release(&mut self, node: NodeId) {
-        if self.tree[node].opens > 0 {
+        if self.tree[node].opens > 0 || self.tree[node].loans > 0 {
             return;
         }
         self.handles.close(node);
@@ -89,6 +89,7 @@ impl View {
             && self.handles.remove_staged(node).is_ok()
         {
             self.staged_bytes -= size;
+            _ = self.admit_staged(self.staged_bytes);
             self.tree[node].body = Body::File { staged_size: Some(0) };
         }
     }
@@ -111,20 +112,24 @@ impl View {
         let others = self.staged_bytes - self.tree[node].staged_size().unwrap_or(0);
         self.admit_staged(others.saturating_add(size))?;
         let total = others.checked_add(size).filter(|total| i64::try_from(*total).is_ok());
-        self.staged_bytes = total.ok_or(ErrorCode::FileTooLarge)?;
+        self.staged_bytes = total.unwrap_or(self.staged_bytes);
+        if total.is_none() {
+            self.admit_staged(self.staged_bytes)?;
+            return Err(ErrorCode::FileTooLarge.into());
+        }
         self.tree[node].body = Body::File { staged_size: Some(size) };
         self.is_changed = true;
         Ok(())
     }
 
-    fn admit_staged(&self, total: u64) -> FsResult<()> {
-        Ok(self
-            .control
-            .admit(Limit::Disk, total, || format!("the guest's files would take {}", rounded_size(total)))?)
+    pub(super) fn admit_staged(&self, total: u64) -> FsResult<()> {
+        Ok(self.control.spend(Limit::Disk, total, |total| {
+            format!("the guest's files would take {}", rounded_size(total))
+        })?)
     }
 
     /// A guest might ignore the error and exit 0, and half a file would be committed.
-    fn staging_failed(&self, error: &io::Error) -> FsError {
+    pub(super) fn staging_failed(&self, error: &io::Error) -> FsError {
         self.control
             .stop(Stop::Failed(format!("cannot stage the guest's files: {}", describe_io(error))))
             .into()

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     control::Stopped,
-    entry::{Content, Edit, Entry, Kind, Source},
+    entry::{Content, Edit, Entry, Kind, Source, Stamp},
     policy::{Limit, join},
 };
 use std::collections::BTreeMap;
@@ -21,8 +21,12 @@ impl View {
             return Ok(Vec::new());
         }
         let real_children = |dir| {
-            let real = self.tree.dir(dir).slots.values().filter_map(|slot| slot.was);
-            real.filter_map(|node| Some((self.tree[node].origin.as_ref()?.name.as_str(), node))).collect()
+            let real = self.tree.dir(dir).slots.values().filter_map(|slot| Some((slot, slot.was?)));
+            real.filter_map(|(slot, node)| {
+                let real_name = self.tree[node].origin.as_ref().map(|origin| origin.name.as_str());
+                Some((slot.lent_name.as_deref().or(real_name)?, node))
+            })
+            .collect()
         };
         let mut paths: BTreeMap<String, (Option<NodeId>, Option<NodeId>)> = BTreeMap::new();
         self.walk(real_children, |path, node| paths.entry(path).or_default().0 = Some(node))?;
@@ -58,12 +62,12 @@ impl View {
     }
 
     fn edit(&self, path: String, was: Option<NodeId>, now: Option<NodeId>) -> Option<Edit> {
-        let before = was.and_then(|node| Some(self.tree[node].origin.as_ref()?.stamp));
+        let before = was.and_then(|node| self.first_stamp(node));
         if let Some(node) = now.map(|node| &self.tree[node]) {
             // One directory in place of another is the same directory: only what is in it differs.
             let stays_dir = node.kind() == Kind::Dir && before.is_some_and(|stamp| stamp.kind == Kind::Dir);
             // Unless it was moved here, with permissions of its own.
-            if (was == now || (stays_dir && node.origin.is_none()))
+            if (was == now || (stays_dir && node.origin.is_none() && node.lent_at.is_none()))
                 && node.staged_size().is_none()
                 && node.pinned.is_unset()
             {
@@ -71,6 +75,15 @@ impl View {
             }
         }
         Some(Edit { path, before, after: now.map(|node| self.entry(node)) })
+    }
+
+    /// How `node` looked when the guest first saw it. `None` if the guest made it.
+    fn first_stamp(&self, node: NodeId) -> Option<Stamp> {
+        let node = &self.tree[node];
+        node.lent_at
+            .as_ref()
+            .map(|_| Stamp::of_kind(node.kind()))
+            .or(node.origin.as_ref().map(|origin| origin.stamp))
     }
 
     fn entry(&self, id: NodeId) -> Entry {
@@ -81,17 +94,13 @@ impl View {
             Body::File { staged_size: Some(_) } => Content::Staged(id),
             Body::File { staged_size: None } | Body::Special => Content::Unchanged,
         };
-        let source = self
-            .tree
-            .origin_path(id)
-            .zip(node.origin.as_ref())
-            .map(|(path, origin)| Source { path, stamp: origin.stamp });
-        // A file that was copied only to set its access time keeps the time that it was last modified.
-        let times = if node.pinned.is_unset() || content == Content::Dir {
-            node.pinned
-        } else {
-            node.pinned.or(node.times)
-        };
+        let path = node.lent_at.clone().or_else(|| self.tree.origin_path(id));
+        let source = path.zip(self.first_stamp(id)).map(|(path, stamp)| Source { path, stamp });
+        // A file that was copied only to set its access time keeps the time that it was last modified, and
+        // a directory that is only moved keeps any time that a parent task gave it.
+        let keeps_times = (!node.pinned.is_unset() && content != Content::Dir)
+            || (node.version == 0 && source.is_some() && content == Content::Dir);
+        let times = if keeps_times { node.pinned.or(node.times) } else { node.pinned };
         Entry { content, source, times }
     }
 }

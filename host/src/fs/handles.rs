@@ -14,14 +14,14 @@ pub(super) struct Handles {
     files: Recent<File>,
     /// Which real file each open node is reading, so that reopening never switches files midway.
     reading: HashMap<NodeId, Identity>,
-    staging: Option<Dir>,
+    staging: Option<Arc<Dir>>,
 }
 
 /// Most recently used last.
 struct Recent<T>(Vec<(NodeId, Arc<T>)>);
 
 impl Handles {
-    pub(super) fn new(staging: Option<Dir>) -> Self {
+    pub(super) fn new(staging: Option<Arc<Dir>>) -> Self {
         Self {
             roots: Vec::new(),
             dirs: Recent(Vec::new()),
@@ -31,8 +31,8 @@ impl Handles {
         }
     }
 
-    pub(super) fn add_root(&mut self, node: NodeId, dir: Dir) {
-        self.roots.push((node, Arc::new(dir)));
+    pub(super) fn add_root(&mut self, node: NodeId, dir: Arc<Dir>) {
+        self.roots.push((node, dir));
     }
 
     /// The real directory that `node` began as.
@@ -110,8 +110,8 @@ impl Handles {
         self.reading.remove(&node);
     }
 
-    fn staging(&self) -> io::Result<&Dir> {
-        self.staging.as_ref().ok_or_else(|| io::ErrorKind::ReadOnlyFilesystem.into())
+    pub(super) fn staging(&self) -> io::Result<&Dir> {
+        self.staging.as_deref().ok_or_else(|| io::ErrorKind::ReadOnlyFilesystem.into())
     }
 }
 

@@ -10,17 +10,21 @@ mod edits;
 mod error;
 mod handles;
 mod listing;
+mod loan;
 mod lookup;
+mod merge;
 mod mutate;
 mod rename;
 mod resolve;
 mod status;
 mod streams;
 mod tree;
+mod whole_file;
 
 pub(crate) use descriptor::Descriptor;
 pub(crate) use error::FsError;
 pub(crate) use listing::Listing;
+pub(crate) use loan::Loan;
 
 use crate::{
     control::Control,
@@ -50,6 +54,8 @@ struct View {
     entries_created: u64,
     listing_bytes: u64,
     is_changed: bool,
+    /// The guest is gone, and its edits have been handed out.
+    is_closed: bool,
     control: Arc<Control>,
     outside: Arc<dyn Outside>,
 }
@@ -61,11 +67,11 @@ impl Filesystem {
         outside: Arc<dyn Outside>,
     ) -> std::io::Result<Self> {
         let mut tree = Tree::default();
-        let mut handles = Handles::new(setup.staging);
+        let mut handles = Handles::new(setup.staging.clone());
         for (path, dir) in setup.roots {
             handles.add_root(tree.add_root(path, &dir.dir_metadata()?), dir);
         }
-        Ok(Self(Arc::new(Mutex::new(View {
+        let mut view = View {
             tree,
             handles,
             rules: setup.rules,
@@ -75,9 +81,15 @@ impl Filesystem {
             entries_created: 0,
             listing_bytes: 0,
             is_changed: false,
+            is_closed: false,
             control,
             outside,
-        }))))
+        };
+        if let Some(staging) = setup.staging.filter(|_| !setup.lent.is_empty()) {
+            view.borrow(setup.lent, staging)
+                .map_err(|_| std::io::Error::other("the files of its parent cannot be read"))?;
+        }
+        Ok(Self(Arc::new(Mutex::new(view))))
     }
 
     /// The mount of the first grant.
@@ -89,7 +101,9 @@ impl Filesystem {
     ///
     /// If that is too much to hold, the session is stopped and there are none.
     pub(crate) fn edits(&self) -> Vec<Edit> {
-        self.0.lock().edits().unwrap_or_default()
+        let mut view = self.0.lock();
+        view.is_closed = true;
+        view.edits().unwrap_or_default()
     }
 }
 

@@ -233,10 +233,9 @@ impl View {
 
     fn count_created(&mut self) -> FsResult<()> {
         self.entries_created += 1;
-        let total = self.entries_created;
-        Ok(self
-            .control
-            .admit(Limit::Files, total, || format!("the guest tried to create entry number {total}"))?)
+        Ok(self.control.spend(Limit::Files, self.entries_created, |total| {
+            format!("the guest tried to create entry number {total}")
+        })?)
     }
 
     fn refuse_special(&self, route: Option<usize>, path: &str, intent: Intent) -> super::FsError {

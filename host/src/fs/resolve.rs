@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     entry::{Kind, MAX_PATH_BYTES},
-    policy::{Denial, Intent, join, split},
+    policy::{Denial, Intent, Told, join, relative, split},
 };
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 
@@ -165,12 +165,31 @@ impl View {
 
     /// The directory of a grant, which may lie inside another's.
     pub(super) fn grant_root(&mut self, route: usize) -> FsResult<NodeId> {
-        let rules = self.rules.clone();
-        let path = &rules.grants()[route].0;
-        let below = |root: &NodeId| Some((*root, crate::policy::relative(path, &self.tree.path(*root)?)?));
-        let (dir, inside) = self.tree.roots.iter().find_map(below).ok_or(ErrorCode::NoEntry)?;
-        let base = Base { dir, route, catches_all: false };
-        Ok(self.resolve_existing(base, &format!("./{inside}/"), LastLink::Keep, Intent::Read)?.1)
+        let path = self.rules.grants()[route].0.clone();
+        Ok(self.directory_at(&path)?.ok_or(ErrorCode::NoEntry)?)
+    }
+
+    /// What is at the real `path` in the view, following no link. What is hidden is not there.
+    pub(super) fn node_at(&mut self, path: &str) -> FsResult<Option<NodeId>> {
+        let below = |root: &NodeId| {
+            let root_path = self.tree.path(*root)?;
+            Some((*root, relative(path, &root_path)?, root_path))
+        };
+        let Some((mut node, inside, mut at)) = self.tree.roots.iter().find_map(below) else {
+            return Ok(None);
+        };
+        for name in inside.split('/').filter(|name| !name.is_empty()) {
+            if self.tree[node].kind() != Kind::Dir {
+                return Ok(None);
+            }
+            let Lookup::Found(found) = self.lookup(node, &at, name, false)? else { return Ok(None) };
+            (node, at) = (found, join(&at, name));
+        }
+        Ok(Some(node))
+    }
+
+    pub(super) fn directory_at(&mut self, path: &str) -> FsResult<Option<NodeId>> {
+        Ok(self.node_at(path)?.filter(|node| self.tree[*node].kind() == Kind::Dir))
     }
 
     fn refuse_hidden(&self, route: Option<usize>, path: &str, intent: Intent) -> FsError {
@@ -182,6 +201,7 @@ impl View {
                 intent.on(&self.rules.guest_path(route, path)),
                 "it is another name for something hidden",
             )
+            .telling(Told::Nothing)
         };
         self.refuse(by_rule.unwrap_or_else(by_identity), ErrorCode::NoEntry)
     }

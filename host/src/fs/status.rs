@@ -25,8 +25,8 @@ impl View {
         let link_count = match (node.kind(), &real) {
             (Kind::Dir, _) if node.links == 0 => 0,
             (Kind::Dir, _) => real.as_ref().map_or(2, MetadataExt::nlink),
-            (_, Some(real)) => (real.nlink() + node.links).saturating_sub(1),
-            (_, None) => node.links,
+            (_, Some(real)) if node.lent_at.is_none() => (real.nlink() + node.links).saturating_sub(1),
+            _ => node.links,
         };
         let changed = node.times.modified.or(real.as_ref().map(|real| Stamp::of(real).changed));
         Ok(DescriptorStat {
@@ -68,6 +68,7 @@ impl View {
         }
         let node = &mut self.tree[node];
         (node.times, node.pinned) = (times.or(node.times), times.or(node.pinned));
+        node.version += 1;
         self.is_changed = true;
         Ok(())
     }

@@ -28,12 +28,19 @@ pub(super) struct Node {
     /// Its names in the view.
     pub(super) links: u64,
     pub(super) opens: u32,
+    /// The running sub-tasks that were given its staged bytes.
+    pub(super) loans: u32,
+    /// Counts its changes, so that a sub-task's edit of an earlier state is noticed.
+    pub(super) version: u64,
+    /// In a sub-task, the path at which the parent's staged files have it.
+    pub(super) lent_at: Option<String>,
     /// Times that differ from the real entry's.
     pub(super) times: Times,
     /// Those of them that the guest set on purpose.
     pub(super) pinned: Times,
 }
 
+#[derive(Clone)]
 pub(super) struct Origin {
     /// `None` for an outermost grant, whose `name` is its whole path.
     pub(super) parent: Option<NodeId>,
@@ -72,6 +79,8 @@ pub(super) struct Slot {
     pub(super) now: Option<NodeId>,
     /// The real entry of this name, which `now` covers.
     pub(super) was: Option<NodeId>,
+    /// In a sub-task, how the parent spells this name, where its staged entry or deletion covers the real one.
+    pub(super) lent_name: Option<String>,
 }
 
 impl Directory {
@@ -105,6 +114,7 @@ impl Node {
     pub(super) fn touch(&mut self) {
         self.times.modified = Some(Timestamp::now());
         self.pinned.modified = None;
+        self.version += 1;
     }
 }
 
@@ -121,7 +131,17 @@ impl Tree {
     pub(super) fn add(&mut self, body: Body, origin: Option<Origin>) -> NodeId {
         let now = origin.is_none().then(Timestamp::now);
         let times = Times { accessed: now, modified: now };
-        self.nodes.push(Node { body, origin, links: 0, opens: 0, times, pinned: Times::default() });
+        self.nodes.push(Node {
+            body,
+            origin,
+            links: 0,
+            opens: 0,
+            loans: 0,
+            version: 0,
+            lent_at: None,
+            times,
+            pinned: Times::default(),
+        });
         self.nodes.len() - 1
     }
 
@@ -144,11 +164,20 @@ impl Tree {
         let dir = self.dir_mut(parent);
         let key = dir.key(name).into_owned();
         let was = if is_real { Some(node) } else { dir.slots.get(&key).and_then(|slot| slot.was) };
-        dir.slots.insert(key, Slot { name: name.to_owned(), now: Some(node), was });
+        let lent_name = dir.slots.get_mut(&key).and_then(|slot| slot.lent_name.take());
+        dir.slots.insert(key, Slot { name: name.to_owned(), now: Some(node), was, lent_name });
         self[node].links += 1;
         if let Body::Dir(child) = &mut self[node].body {
             child.place = Some((parent, name.to_owned()));
         }
+    }
+
+    /// Puts the parent task's `node`, or its deletion, in place of whatever is really at `name`.
+    pub(super) fn cover(&mut self, parent: NodeId, name: &str, node: Option<NodeId>) {
+        let dir = self.dir_mut(parent);
+        let slot = Slot { name: name.to_owned(), now: None, was: None, lent_name: Some(name.to_owned()) };
+        dir.slots.insert(dir.key(name).into_owned(), slot);
+        node.into_iter().for_each(|node| self.attach(parent, name, node, true));
     }
 
     /// Takes the name `name` from whatever has it.
@@ -157,7 +186,7 @@ impl Tree {
         let key = dir.key(name);
         let Some(slot) = dir.slots.get_mut(&*key) else { return };
         let Some(node) = slot.now.take() else { return };
-        if slot.was.is_none() {
+        if slot.was.is_none() && slot.lent_name.is_none() {
             dir.slots.remove(&*key);
         }
         self[node].links -= 1;

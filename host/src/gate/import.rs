@@ -74,6 +74,11 @@ impl<'a> Interface<'a> {
         self.register_async(signature, Body::Later(body));
     }
 
+    /// As [`Self::wait`], for a function that reads or shares the budget of fuel.
+    pub(super) fn metered<P: Params, R: Returned>(&mut self, signature: &str, body: Waiting<P, R>) {
+        self.register_async(signature, Body::Metered(body));
+    }
+
     /// Methods of a resource that no guest can obtain. Guests import them all the same.
     pub(super) fn unreachable(&mut self, resource: &str, methods: &[&str]) {
         for method in methods {
@@ -115,16 +120,26 @@ impl<'a> Interface<'a> {
         once(self.instance.func_wrap_async(name, move |mut store, params: P| {
             let entered = store.data_mut().enter(&signature, &params);
             Box::new(async move {
+                let (entered, is_metered) = (entered?, matches!(body, Body::Metered(_)));
+                if is_metered {
+                    store.data().fuel.clone().settle(&mut store)?;
+                }
                 let gate = store.data_mut();
-                if entered?.saturating_sub(gate.yielded_at) > TIME_SLICE_NS {
+                gate.fuel.set_in_host_call(true);
+                if entered.saturating_sub(gate.yielded_at) > TIME_SLICE_NS {
                     tokio::task::yield_now().await;
                     gate.yielded_at = gate.control.elapsed_ns();
                 }
                 let result = match body {
                     Body::Now(body) => body(gate, params),
-                    Body::Later(body) => body(gate, params).await,
+                    Body::Later(body) | Body::Metered(body) => body(gate, params).await,
                 };
-                gate.leave(gate.control.elapsed_ns(), result)
+                gate.fuel.set_in_host_call(false);
+                let lowered = gate.leave(gate.control.elapsed_ns(), result)?;
+                if is_metered {
+                    store.data().fuel.clone().settle(&mut store)?;
+                }
+                Ok(lowered)
             })
         }));
     }
@@ -204,6 +219,7 @@ type Waiting<P, R> = for<'g> fn(&'g mut Gate, P) -> BoxFuture<'g, Result<R>>;
 enum Body<P, R> {
     Now(fn(&mut Gate, P) -> Result<R>),
     Later(Waiting<P, R>),
+    Metered(Waiting<P, R>),
 }
 
 impl<P, R> Clone for Body<P, R> {

@@ -52,6 +52,8 @@ macro_rules! returned {
 
 returned!([] bool, [] u16, [] u64, [] String, [] Datetime, [] http::Method, [T] Vec<T>, [T] Option<T>, [T, E] Result<T, E>, [A, B] (A, B));
 
+pub(super) use returned;
+
 impl<T: 'static> Returned for Resource<T> {
     type Lowered = (Self,);
 
@@ -82,6 +84,8 @@ macro_rules! logged {
         }
     )+)*};
 }
+
+pub(super) use logged;
 
 logged! {
     () => |_unit, record| record.raw("null");

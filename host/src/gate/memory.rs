@@ -32,9 +32,10 @@ impl MemoryMeter {
         let growth = desired.saturating_sub(current).saturating_mul(unit_bytes) as u64;
         let total = self.bytes.saturating_add(growth);
         // Refusing the growth instead would let the guest's allocator abort, which reads as a trap.
-        self.control
-            .admit(Limit::Memory, total, || format!("the guest asked for {}", rounded_size(total)))?;
+        let describe = |total| format!("the guest asked for {}", rounded_size(total));
+        self.control.spend(Limit::Memory, total, describe)?;
         if maximum.is_some_and(|maximum| desired > maximum) {
+            self.control.spend(Limit::Memory, self.bytes, describe)?;
             return Ok(false);
         }
         self.bytes = total;

@@ -5,10 +5,14 @@
 
 mod cli;
 mod clocks;
+mod config;
 mod filesystem;
+mod fuel;
 mod guest;
+mod guest_api;
 mod http;
 mod import;
+mod invoke;
 mod io;
 mod logged;
 mod memory;
@@ -18,7 +22,8 @@ mod sockets;
 mod stdio;
 
 pub(crate) use cli::PREVIEW1_PROCESS;
-pub(crate) use guest::{Guest, Linked};
+pub(crate) use guest::Guest;
+pub(crate) use invoke::Linked;
 
 use crate::{
     control::Control,
@@ -41,6 +46,7 @@ pub(crate) struct Gate {
     yielded_at: u64,
     table: ResourceTable,
     memory: memory::MemoryMeter,
+    fuel: Arc<fuel::FuelMeter>,
     args: Vec<String>,
     env: Vec<(String, String)>,
     terminals: Terminals,
@@ -49,13 +55,24 @@ pub(crate) struct Gate {
     clocks: WasiClocksCtx,
     fs: Filesystem,
     http: http::HttpState,
+    /// The bytes of tool calls that the host holds for the guest.
+    held_for_tools: Arc<std::sync::atomic::AtomicU64>,
 }
 
 /// Every import that wasmhost offers.
 pub(crate) fn linker(engine: &Engine) -> Linker<Gate> {
     let mut linker = Linker::new(engine);
-    for link in [io::link, cli::link, clocks::link, random::link, filesystem::link, sockets::link, http::link]
-    {
+    for link in [
+        io::link,
+        cli::link,
+        clocks::link,
+        random::link,
+        filesystem::link,
+        sockets::link,
+        http::link,
+        config::link,
+        guest_api::link,
+    ] {
         link(&mut linker);
     }
     linker

@@ -103,11 +103,10 @@ impl Client {
         Box::pin(exchanging.instrument(span))
     }
 
-    /// Drops every connection, and logs the exchanges that were still open. Returns the requests and bytes used.
-    pub(crate) fn close(&self) -> (u64, u64) {
+    /// Drops every connection, and logs the exchanges that were still open.
+    pub(crate) fn close(&self) {
         drop(self.connections.lock().take());
         self.ledger.close_all();
-        self.ledger.usage()
     }
 
     pub(super) fn secrets(&self) -> Secrets {

@@ -72,7 +72,7 @@ impl Ledger {
         }
         let id = totals.requests + 1;
         self.control
-            .admit(Limit::HttpRequests, id, || format!("the guest tried to send request number {id}"))
+            .spend(Limit::HttpRequests, id, |id| format!("the guest tried to send request number {id}"))
             .map_err(|_| HttpFailure::Terminated)?;
         let body = PayloadBuilder::new(self.payloads, self.trail.room());
         let record = ResponseRecord {
@@ -101,12 +101,6 @@ impl Ledger {
             _ = self.trail.record_closing("response", &record);
         }
     }
-
-    /// Requests and bytes.
-    pub(super) fn usage(&self) -> (u64, u64) {
-        let totals = self.totals.lock();
-        (totals.requests, totals.bytes)
-    }
 }
 
 impl Exchange {
@@ -114,8 +108,8 @@ impl Exchange {
     pub(super) fn charge(&self, bytes: usize) -> Result<(), Stopped> {
         let mut totals = self.ledger.totals.lock();
         totals.bytes += bytes as u64;
-        self.ledger.control.admit(Limit::HttpBytes, totals.bytes, || {
-            format!("the guest's HTTP traffic reached {}", rounded_size(totals.bytes))
+        self.ledger.control.spend(Limit::HttpBytes, totals.bytes, |total| {
+            format!("the guest's HTTP traffic reached {}", rounded_size(total))
         })
     }
 

@@ -19,6 +19,19 @@ pub struct Denial {
     pub fix: Option<String>,
     /// How often it was tried.
     pub count: u64,
+    #[serde(skip)]
+    pub(crate) told: Told,
+}
+
+/// What the guest may learn of a denial.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Told {
+    #[default]
+    Reason,
+    /// The reason would tell it of the operator's network.
+    NotTheAddress,
+    /// For the guest, the target does not exist.
+    Nothing,
 }
 
 impl Denial {
@@ -29,13 +42,32 @@ impl Denial {
             reason: shorten(reason.as_ref(), MAX_TEXT_BYTES).into_owned(),
             fix: None,
             count: 1,
+            told: Told::Reason,
+        }
+    }
+
+    pub(crate) fn telling(self, told: Told) -> Self {
+        Self { told, ..self }
+    }
+
+    /// The reason as the guest gets it, if it does.
+    pub(crate) fn guest_reason(&self) -> Option<&str> {
+        match self.told {
+            Told::Reason => Some(&self.reason),
+            Told::NotTheAddress => Some("the name resolves to an address that is not public"),
+            Told::Nothing => None,
         }
     }
 
     /// Adds the `[[table]]` entry that would allow it. A serialiser writes it, because the guest
     /// chose the values.
-    pub(super) fn with_fix(mut self, table: &str, entry: impl Serialize) -> Self {
-        self.fix = toml::to_string(&BTreeMap::from([(table, [entry])])).ok();
+    pub(super) fn with_fix(self, table: &str, entry: impl Serialize) -> Self {
+        self.with_table_fix(table, [entry])
+    }
+
+    /// The same for a `[table]` that the policy lacks.
+    pub(super) fn with_table_fix(mut self, table: &str, keys: impl Serialize) -> Self {
+        self.fix = toml::to_string(&BTreeMap::from([(table, keys)])).ok();
         self
     }
 }

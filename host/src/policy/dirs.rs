@@ -20,7 +20,7 @@ const SYSTEM_DIRS: [&str; 14] =
 pub(crate) struct DirGrant {
     pub(crate) path: PathBuf,
     pub(crate) mount: String,
-    access: Intent,
+    pub(super) access: Intent,
     #[serde(skip_serializing_if = "Patterns::is_empty")]
     pub(super) hide: Patterns,
     #[serde(skip_serializing_if = "Patterns::is_empty")]
@@ -104,13 +104,21 @@ impl Denial {
     }
 }
 
-pub(super) fn read(field: &Field, base: &Path) -> Parsed<Vec<DirGrant>> {
+/// Chooses a mount from a path as it is written, and as it is resolved.
+type DefaultMount = fn(&str, &Path) -> String;
+
+pub(super) fn read(field: &Field, base: &Path, default_mount: DefaultMount) -> Parsed<Vec<DirGrant>> {
     let mut grants: Vec<DirGrant> = Vec::new();
-    field.list(|entry| read_into(&mut grants, &entry, base))?;
+    field.list(|entry| read_into(&mut grants, &entry, base, default_mount))?;
     Ok(grants)
 }
 
-fn read_into(grants: &mut Vec<DirGrant>, entry: &Field, base: &Path) -> Parsed<()> {
+fn read_into(
+    grants: &mut Vec<DirGrant>,
+    entry: &Field,
+    base: &Path,
+    default_mount: DefaultMount,
+) -> Parsed<()> {
     if !entry.value().is_table() {
         return Err(entry.wrong_type("a table", "write [[dir]], then path = \"./data\""));
     }
@@ -119,7 +127,7 @@ fn read_into(grants: &mut Vec<DirGrant>, entry: &Field, base: &Path) -> Parsed<(
     let path = written.path(base)?;
     let mount = match table.get("mount") {
         Some(mount) => mount.parse(parse_mount)?,
-        None => default_mount(written.string()?),
+        None => default_mount(written.string()?, &path),
     };
     let access = table
         .or_default("access", |word| word.choice(&[("read", Intent::Read), ("write", Intent::Write)]))?;
@@ -171,7 +179,7 @@ fn parse_mount(text: &str) -> Result<String, Invalid> {
 }
 
 /// `./data` is mounted at `/data`, `/srv/data` at `/srv/data`, and `.` at `/work`.
-fn default_mount(written: &str) -> String {
+pub(super) fn default_mount(written: &str) -> String {
     let names = Path::new(written).components().filter_map(|component| match component {
         Component::Normal(name) if name != "~" => name.to_str(),
         _ => None,

@@ -3,9 +3,10 @@
 //! Every path here is absolute and free of links, so a rule holds whichever grant or link led to it.
 //! The guest's filesystem asks on each call, and the commit asks again for each staged change.
 
-use super::{Denial, DirGrant, Intent, dirs::GIT, fold};
+use super::{Denial, DirGrant, Intent, NotStarted, Told, dirs::GIT, fold};
 use crate::entry::Kind;
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// Names that a commit in progress uses beside its targets. No guest sees or makes one.
 pub(crate) const TEMP_PREFIX: &str = ".wasmhost-tmp-";
@@ -15,6 +16,8 @@ pub(crate) struct FileRules {
     grants: Vec<(String, DirGrant)>,
     hidden: Vec<String>,
     protected: Vec<String>,
+    /// For a sub-task, the rules that must agree, and which of their grants each of these lies in.
+    parent: Option<(Arc<FileRules>, Vec<usize>)>,
 }
 
 /// Real paths that would be authority in a later run, whatever is granted.
@@ -39,7 +42,44 @@ impl FileRules {
             };
             paths.iter().map(|path| fold(path).into_owned()).filter(overlaps).collect()
         };
-        Self { hidden: relevant(&reserved.hidden), protected: relevant(&reserved.protected), grants }
+        Self {
+            hidden: relevant(&reserved.hidden),
+            protected: relevant(&reserved.protected),
+            grants,
+            parent: None,
+        }
+    }
+
+    /// The rules of a sub-task, whose grants name directories as this session's guest sees them.
+    pub(crate) fn narrow(self: &Arc<Self>, asked: &[DirGrant]) -> Result<Self, NotStarted> {
+        let (mut grants, mut routes) = (Vec::new(), Vec::new());
+        for grant in asked {
+            let path = grant.path.to_string_lossy();
+            let (route, inside) = self.locate(&path).ok_or_else(|| {
+                NotStarted::wider(&format!("the directory {path}"), "it is in no [[dir]] grant of its parent")
+            })?;
+            let root = &self.grants[route].0;
+            let real = if inside.is_empty() { root.clone() } else { join(root, inside) };
+            self.decide_visible(Some(route), &real, true, Intent::Read)?;
+            if grant.is_writable() {
+                self.decide_write(Some(route), &real, true).map_err(|denial| {
+                    NotStarted::wider(&format!("write access to {path}"), &denial.reason)
+                })?;
+            }
+            grants.push((real, grant.clone()));
+            routes.push(route);
+        }
+        Ok(Self { grants, parent: Some((self.clone(), routes)), ..Self::default() })
+    }
+
+    /// The grant whose mount holds the guest's absolute `path`, and the rest of the path.
+    pub(crate) fn locate<'a>(&self, path: &'a str) -> Option<(usize, &'a str)> {
+        let inside = self
+            .grants
+            .iter()
+            .enumerate()
+            .filter_map(|(route, (_, grant))| Some((route, relative(path, &grant.mount)?)));
+        inside.min_by_key(|(_, inside)| inside.len())
     }
 
     /// The real path of each grant, and the grant, in the policy's order.
@@ -73,7 +113,9 @@ impl FileRules {
         let mut steps =
             path.match_indices('/').skip(1).map(|(end, _)| (&path[..end], true)).chain([(path, is_dir)]);
         match steps.find_map(|(path, is_dir)| self.hide_reason(path, is_dir)) {
-            Some(reason) => Err(Denial::guarded(intent.on(&self.guest_path(route, path)), reason)),
+            Some(reason) => {
+                Err(Denial::guarded(intent.on(&self.guest_path(route, path)), reason).telling(Told::Nothing))
+            }
             None => Ok(()),
         }
     }
@@ -110,7 +152,21 @@ impl FileRules {
             return Err(refuse(format!("the [[dir]] grant for {} is read-only", innermost.mount))
                 .with_fix("dir", innermost.made_writable()));
         }
-        Ok(())
+        self.ask_parent(route, path, |parent, route| parent.decide_write(route, path, is_dir))
+            .map_err(|denial| refuse(denial.reason).telling(denial.told))
+    }
+
+    fn ask_parent(
+        &self,
+        route: Option<usize>,
+        path: &str,
+        decide: impl FnOnce(&Self, Option<usize>) -> Result<(), Denial>,
+    ) -> Result<(), Denial> {
+        let Some((parent, routes)) = &self.parent else { return Ok(()) };
+        let innermost = self.innermost(route, path);
+        let index =
+            self.grants.iter().position(|entry| innermost.is_some_and(|chosen| std::ptr::eq(chosen, entry)));
+        decide(parent, index.map(|index| routes[index]))
     }
 
     /// As [`Self::decide_write`]. Tools enter a link as they would a directory, so both kinds of pattern
@@ -149,7 +205,8 @@ impl FileRules {
         if self.guards_names_below(path) {
             return Err(refuse("names below it are hidden or protected, and a link would stand in for them"));
         }
-        Ok(())
+        self.ask_parent(route, path, |parent, route| parent.decide_link(route, path, target))
+            .map_err(|denial| Denial { reason: denial.reason, ..refuse("") })
     }
 
     fn must_not_be_linked_to(&self, path: &str) -> bool {
@@ -173,6 +230,7 @@ impl FileRules {
     /// Whether removing or moving `path` would take a granted directory with it.
     pub(crate) fn holds_a_root(&self, path: &str) -> bool {
         self.grants.iter().any(|(root, _)| is_within(root, path))
+            || self.parent.as_ref().is_some_and(|(parent, _)| parent.holds_a_root(path))
     }
 
     /// The real directory of the innermost grant that holds `path`.
@@ -210,6 +268,7 @@ impl FileRules {
             .iter()
             .find(hides)
             .map(|(_, grant)| format!("the [[dir]] grant for {} hides it", grant.mount))
+            .or_else(|| self.parent.as_ref()?.0.hide_reason(path, is_dir))
     }
 }
 

@@ -1,7 +1,8 @@
 //! `[[http]]`: which requests may leave, and with which token.
 
 use super::{
-    Denial, Grants, Reach, RequestLine, TokenGrant,
+    Denial, Grants, Reach, RequestLine, TokenGrant, Told,
+    narrow::{Narrowed, require},
     origin::OriginPattern,
     reader::{Field, Invalid, Parsed},
     request::is_method,
@@ -47,6 +48,18 @@ enum Mismatch {
 
 impl Grants {
     pub(crate) fn decide_http(&self, request: &RequestLine) -> Result<Permit, Denial> {
+        let own = self.decide_by_own_rules(request)?;
+        let Some(parent) = self.parent() else { return Ok(own) };
+        let parents = parent.decide_http(request)?;
+        Ok(Permit {
+            rule: own.rule,
+            token: own.token.filter(|token| parents.token.as_ref() == Some(token)),
+            reach: if own.reach == parents.reach { own.reach } else { Reach::Public },
+            host_gets_a_token: own.host_gets_a_token || parents.host_gets_a_token,
+        })
+    }
+
+    pub(super) fn decide_by_own_rules(&self, request: &RequestLine) -> Result<Permit, Denial> {
         let covering = || self.http.iter().enumerate().filter(|(_, rule)| rule.judge(request).is_ok());
         let (index, first) = covering().next().ok_or_else(|| self.explain_refusal(request))?;
         let reach = match request.origin.address() {
@@ -100,12 +113,13 @@ impl Denial {
             let reason = format!(
                 "{host} resolves to {address}, a link-local or special address that no name may reach"
             );
-            return Self::guarded(request.to_string(), reason);
+            return Self::guarded(request.to_string(), reason).telling(Told::NotTheAddress);
         }
         Self::guarded(
             request.to_string(),
             format!("{host} resolves to {address}, which is not a public address"),
         )
+        .telling(Told::NotTheAddress)
         .with_fix("http", HttpRule { private: true, ..HttpRule::allowing(request, true) })
     }
 }
@@ -117,14 +131,57 @@ impl HttpRule {
         require(self.host.covers_host(&origin.host), Mismatch::Host)?;
         require(self.host.scheme == origin.scheme, Mismatch::Scheme)?;
         require(self.host.port.is_none_or(|port| port == origin.port), Mismatch::Port)?;
-        let allows = |method: &String| {
-            self.methods.as_ref().map_or(method != "TRACE", |listed| listed.contains(method))
-        };
-        require(request.methods.iter().all(allows), Mismatch::Method)?;
+        require(request.methods.iter().all(|method| self.allows(method)), Mismatch::Method)?;
         let covers = |paths: &Vec<PathPattern>| {
             !request.overrides_path && paths.iter().any(|path| path.covers(&request.path))
         };
         require(self.paths.as_ref().is_none_or(covers), Mismatch::Path)
+    }
+
+    fn allows(&self, method: &str) -> bool {
+        self.methods.as_ref().map_or(method != "TRACE", |listed| listed.iter().any(|name| name == method))
+    }
+
+    /// Refuses this rule unless, for each of its methods and paths, one of `parents` gives as much.
+    pub(super) fn require_within(&self, parents: &[Self]) -> Narrowed<()> {
+        for method in each_or_any(&self.methods) {
+            for path in each_or_any(&self.paths) {
+                let covering: Vec<&Self> = parents
+                    .iter()
+                    .filter(|parent| self.host.is_within(&parent.host) && parent.includes(method, path))
+                    .collect();
+                let asked = format!(
+                    "{} to {} at {}",
+                    method.map_or("any method", |name| name),
+                    self.host,
+                    path.map_or("any path", PathPattern::text)
+                );
+                require(!covering.is_empty(), &asked, "no [[http]] rule of its parent covers all of that")?;
+                let has_token =
+                    self.token.is_none() || covering.iter().any(|parent| parent.token == self.token);
+                require(
+                    has_token,
+                    format!("{asked}, with a token"),
+                    "its parent does not send that token there",
+                )?;
+                let has_reach = !self.private || covering.iter().any(|parent| parent.private);
+                require(
+                    has_reach,
+                    format!("{asked}, at a private address"),
+                    "its parent's rule does not say private = true",
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` is any method, or any path.
+    fn includes(&self, method: Option<&String>, path: Option<&PathPattern>) -> bool {
+        let has_path = |paths: &Vec<PathPattern>| {
+            paths.iter().any(|ours| path.map_or(ours.text() == "/**", |path| path.is_within(ours)))
+        };
+        method.map_or(self.methods.is_none(), |method| self.allows(method))
+            && self.paths.as_ref().is_none_or(has_path)
     }
 
     /// A rule for just this origin and method, and this path if `by_path`. It attaches no token.
@@ -158,6 +215,10 @@ impl HttpRule {
             host,
         })
     }
+}
+
+fn each_or_any<T>(listed: &Option<Vec<T>>) -> Vec<Option<&T>> {
+    listed.as_ref().map_or_else(|| vec![None], |items| items.iter().map(Some).collect())
 }
 
 fn parse_method(text: &str) -> Result<String, Invalid> {

@@ -57,6 +57,14 @@ const TABLE: [(Limit, &str, Unit, u64); 10] = [
     (Limit::Audit, "audit", Unit::Bytes, 256 << 20),
 ];
 
+impl Limit {
+    pub(crate) const COUNT: usize = TABLE.len();
+
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        TABLE.into_iter().map(|(limit, ..)| limit)
+    }
+}
+
 /// The key, as a policy spells it.
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -83,9 +91,10 @@ impl Limits {
         }
     }
 
-    pub(super) fn read(field: &Field) -> Parsed<Self> {
+    /// These, with the values that the table `field` gives.
+    pub(super) fn overridden_by(&self, field: &Field) -> Parsed<Self> {
         let table = field.table(&TABLE.map(|(_, key, ..)| key), &[])?;
-        let mut limits = Self::default();
+        let mut limits = *self;
         for (limit, key, unit, _) in TABLE {
             if let Some(field) = table.get(key) {
                 limits.0[limit as usize] = read_amount(&field, unit)?;

@@ -7,9 +7,13 @@ mod denial;
 mod dirs;
 mod env;
 mod file_rules;
+mod guest_view;
 mod http;
 mod limits;
 mod names;
+mod narrow;
+#[cfg(test)]
+mod narrow_tests;
 mod origin;
 mod parse;
 mod reader;
@@ -17,6 +21,7 @@ mod request;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod tools;
 pub(crate) mod units;
 mod url_path;
 
@@ -25,14 +30,17 @@ pub use limits::Limit;
 
 pub(crate) use self::http::Permit;
 pub(crate) use address::{ApprovedAddr, Reach};
+pub(crate) use denial::Told;
 pub(crate) use dirs::{DirGrant, Intent};
 pub(crate) use env::EnvValue;
 pub(crate) use file_rules::{FileRules, Reserved, TEMP_PREFIX, is_within, join, relative, split};
 pub(crate) use limits::Limits;
 pub(crate) use names::{fold, fold_characters};
+pub(crate) use narrow::NotStarted;
 pub(crate) use origin::{Origin, Scheme};
 pub(crate) use request::{RequestLine, as_cgi_reads_it};
 pub(crate) use tokens::{Mint, TokenGrant, TokenSource};
+pub(crate) use tools::{ToolGrant, parse_tool_name};
 
 use self::http::HttpRule;
 use crate::{Error, ErrorKind, Result, files};
@@ -143,7 +151,7 @@ fn absolute(path: &Path) -> Result<PathBuf> {
 #[derive(Default, Serialize)]
 pub(crate) struct Grants {
     version: Version,
-    pub(crate) program: ProgramPins,
+    program: ProgramPins,
     pub(crate) limits: Limits,
     pub(crate) env: BTreeMap<String, EnvValue>,
     #[serde(rename = "dir")]
@@ -152,10 +160,55 @@ pub(crate) struct Grants {
     pub(crate) http: Vec<HttpRule>,
     #[serde(rename = "token")]
     pub(crate) tokens: BTreeMap<String, TokenGrant>,
+    #[serde(rename = "tool")]
+    pub(crate) tools: Vec<ToolGrant>,
+    pub(crate) subtasks: SubtaskSettings,
     pub(crate) audit: AuditSettings,
     /// The file that this was read from, which no guest may change.
     #[serde(skip)]
     pub(crate) file: Option<PathBuf>,
+    /// For a sub-task, the policy that must agree with each decision.
+    #[serde(skip)]
+    parent: Option<Policy>,
+}
+
+impl Grants {
+    pub(crate) fn decide_program(&self, name: &str, sha256: &str) -> Result<(), Denial> {
+        self.program.decide(name, sha256)?;
+        self.parent().map_or(Ok(()), |parent| parent.decide_program(name, sha256))
+    }
+
+    /// Decides on one more sub-task, when `started` have been, descendants included.
+    pub(crate) fn decide_subtask(&self, started: u64) -> Result<(), Denial> {
+        let refuse = |reason: &str| Denial::guarded("start a sub-task", reason);
+        match self.subtasks.max {
+            Some(max) if started < max => Ok(()),
+            Some(max) => Err(refuse(&format!("subtasks.max is {max}, and that many have been started"))),
+            None => Err(refuse("the policy has no [subtasks] table")
+                .with_table_fix("subtasks", SubtaskSettings { max: Some(1) })),
+        }
+    }
+
+    fn parent(&self) -> Option<&Self> {
+        self.parent.as_ref().map(Policy::grants)
+    }
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct SubtaskSettings {
+    /// `None` where the policy has no such table, so that a fix can add one.
+    #[serde(serialize_with = "none_as_zero")]
+    max: Option<u64>,
+}
+
+impl SubtaskSettings {
+    pub(crate) fn max(&self) -> u64 {
+        self.max.unwrap_or(0)
+    }
+}
+
+fn none_as_zero<S: Serializer>(count: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(count.unwrap_or(0))
 }
 
 #[derive(Serialize)]
@@ -174,7 +227,7 @@ pub(crate) struct ProgramPins {
 }
 
 impl ProgramPins {
-    pub(crate) fn decide(&self, name: &str, sha256: &str) -> Result<(), Denial> {
+    fn decide(&self, name: &str, sha256: &str) -> Result<(), Denial> {
         match &self.sha256 {
             Some(pins) if !pins.iter().any(|pin| pin == sha256) => Err(Denial::guarded(
                 format!("run {name}"),
@@ -200,7 +253,7 @@ pub(crate) enum CommitMode {
     Never,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Clone, Copy, Serialize)]
 pub(crate) struct AuditSettings {
     pub(crate) payloads: Payloads,
 }

@@ -151,6 +151,16 @@ impl OriginPattern {
         }
     }
 
+    /// Whether `other` covers every origin that this does.
+    pub(super) fn is_within(&self, other: &Self) -> bool {
+        let hosts = if self.subdomains {
+            other.subdomains && (self.host == other.host || other.covers_host(&self.host))
+        } else {
+            other.covers_host(&self.host)
+        };
+        hosts && self.scheme == other.scheme && (other.port.is_none() || other.port == self.port)
+    }
+
     /// Whether a secret sent here is safe from anyone on the network.
     pub(super) fn is_confidential(&self) -> bool {
         self.scheme == Scheme::Https || (!self.subdomains && is_loopback(&self.host))

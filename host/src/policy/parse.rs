@@ -1,7 +1,8 @@
 //! From TOML text to [`Grants`].
 
 use super::{
-    AuditSettings, ChangeSettings, CommitMode, Grants, Limits, Payloads, ProgramPins, Version, dirs, env,
+    AuditSettings, ChangeSettings, CommitMode, Grants, Limits, Payloads, ProgramPins, SubtaskSettings,
+    ToolGrant, Version, dirs, env,
     http::HttpRule,
     reader::{Field, Invalid, Mistake, Parsed},
     tokens,
@@ -15,13 +16,20 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
+pub(super) const TABLES: [&str; 11] =
+    ["version", "program", "limits", "env", "dir", "changes", "http", "token", "tool", "subtasks", "audit"];
+
 /// `file` names the text in errors, and relative paths start at `base`.
 pub(super) fn parse(text: &str, file: &str, base: &Path) -> Result<Grants> {
     // TOML has no lone carriage return, so where no line ends any other way they can only be line ends.
     let text = &if text.contains('\n') { Cow::Borrowed(text) } else { text.replace('\r', "\n").into() };
-    let table = DeTable::parse(text).map_err(|error| syntax_mistake(&error, text).show(text, file))?;
-    let root = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
-    read_grants(&Field::root(&root), base).map_err(|mistake| mistake.show(text, file))
+    let grants = parse_toml(text).and_then(|root| read_grants(&Field::root(&root), base));
+    grants.map_err(|mistake| mistake.show(text, file))
+}
+
+pub(super) fn parse_toml(text: &str) -> Parsed<Spanned<DeValue<'_>>> {
+    let table = DeTable::parse(text).map_err(|error| syntax_mistake(&error, text))?;
+    Ok(Spanned::new(table.span(), DeValue::Table(table.into_inner())))
 }
 
 /// Values go through text too, so that one parser decides what every policy means.
@@ -52,26 +60,27 @@ fn drop_null_keys(value: &mut Value) {
 fn read_grants(root: &Field, base: &Path) -> Parsed<Grants> {
     // First, because a newer format explains any unknown key.
     let version = root.open_table()?.or_default("version", read_version)?;
-    let table = root.table(
-        &["version", "program", "limits", "env", "dir", "changes", "http", "token", "audit"],
-        &["tool", "approval", "subtasks"],
-    )?;
+    let table = root.table(&TABLES, &["approval"])?;
     let tokens = table.or_default("token", |field| tokens::read(&field, base))?;
     Ok(Grants {
         version,
         program: table.or_default("program", read_program)?,
-        limits: table.or_default("limits", |field| Limits::read(&field))?,
+        limits: table.or_default("limits", |field| Limits::default().overridden_by(&field))?,
         env: table.or_default("env", |field| env::read(&field, &tokens))?,
-        dirs: table.or_default("dir", |field| dirs::read(&field, base))?,
+        dirs: table
+            .or_default("dir", |field| dirs::read(&field, base, |written, _| dirs::default_mount(written)))?,
         changes: table.or_default("changes", read_changes)?,
         http: table.or_default("http", |field| field.list(|rule| HttpRule::read(&rule, &tokens)))?,
         audit: table.or_default("audit", read_audit)?,
+        tools: table.or_default("tool", |field| field.list(|tool| ToolGrant::read(&tool)))?,
+        subtasks: table.or_default("subtasks", read_subtasks)?,
         tokens,
         file: None,
+        parent: None,
     })
 }
 
-fn read_version(field: Field) -> Parsed<Version> {
+pub(super) fn read_version(field: Field) -> Parsed<Version> {
     match field.whole_number()? {
         1 => Ok(Version(1)),
         other => Err(field.mistake(
@@ -81,7 +90,7 @@ fn read_version(field: Field) -> Parsed<Version> {
     }
 }
 
-fn read_program(field: Field) -> Parsed<ProgramPins> {
+pub(super) fn read_program(field: Field) -> Parsed<ProgramPins> {
     let table = field.table(&["sha256"], &[])?;
     let sha256 = table.optional("sha256", |pins| pins.filled_list(|pin| pin.parse(parse_digest)))?;
     Ok(ProgramPins { sha256 })
@@ -99,17 +108,23 @@ fn parse_digest(text: &str) -> Result<String, Invalid> {
     Ok(digest.to_owned())
 }
 
-fn read_changes(field: Field) -> Parsed<ChangeSettings> {
+pub(super) fn read_changes(field: Field) -> Parsed<ChangeSettings> {
     use CommitMode::{Always, Never, OnSuccess, Review};
     let modes = [("on-success", OnSuccess), ("always", Always), ("review", Review), ("never", Never)];
     let commit = field.table(&["commit"], &[])?.or_default("commit", |mode| mode.choice(&modes))?;
     Ok(ChangeSettings { commit })
 }
 
-fn read_audit(field: Field) -> Parsed<AuditSettings> {
+pub(super) fn read_audit(field: Field) -> Parsed<AuditSettings> {
     let kinds = [("digest", Payloads::Digest), ("full", Payloads::Full)];
     let payloads = field.table(&["payloads"], &[])?.or_default("payloads", |kind| kind.choice(&kinds))?;
     Ok(AuditSettings { payloads })
+}
+
+pub(super) fn read_subtasks(field: Field) -> Parsed<SubtaskSettings> {
+    Ok(SubtaskSettings {
+        max: Some(field.table(&["max"], &[])?.or_default("max", |max| max.whole_number())?),
+    })
 }
 
 fn syntax_mistake(error: &toml::de::Error, text: &str) -> Mistake {
@@ -125,7 +140,7 @@ fn syntax_mistake(error: &toml::de::Error, text: &str) -> Mistake {
     } else if line.starts_with("```") {
         "remove the Markdown fence (the ``` lines) around the policy"
     } else if error.message().contains("duplicate") {
-        "give each key and [table] once; only [[dir]] and [[http]] repeat, in double brackets"
+        "give each key and [table] once; only [[dir]], [[http]] and [[tool]] repeat, in double brackets"
     } else if line.contains('\\') {
         "put text that has backslashes in 'single quotes'"
     } else {

@@ -127,13 +127,17 @@ impl<'a> Field<'a> {
         Ok(path.components().collect())
     }
 
-    /// Each item of a list. A lone value counts as a list of one.
-    pub(super) fn list<T>(&self, each: impl FnMut(Field<'a>) -> Parsed<T>) -> Parsed<Vec<T>> {
+    /// The items of a list. A lone value counts as a list of one.
+    pub(super) fn items(&self) -> Vec<Field<'a>> {
         let items = match self.value() {
             DeValue::Array(items) => &items[..],
             _ => std::slice::from_ref(self.value),
         };
-        items.iter().map(|value| Field { name: self.name.clone(), value }).map(each).collect()
+        items.iter().map(|value| Field { name: self.name.clone(), value }).collect()
+    }
+
+    pub(super) fn list<T>(&self, each: impl FnMut(Field<'a>) -> Parsed<T>) -> Parsed<Vec<T>> {
+        self.items().into_iter().map(each).collect()
     }
 
     /// As [`Self::list`], where an empty list would silently allow nothing.

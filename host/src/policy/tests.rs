@@ -39,6 +39,10 @@ placeholder = "DUMMY"
 mint = { audience = "orders", scopes = ["orders:read"], ttl = "5m" }
 header = "X-Token"
 format = "{token}"
+[[tool]]
+name = "search"
+[subtasks]
+max = 2
 [audit]
 payloads = "full"
 "#;
@@ -111,9 +115,7 @@ fn each_mistake_names_its_line_and_a_repair() {
 #[test]
 fn a_key_whose_feature_is_not_built_is_an_error() {
     for text in [
-        "[[tool]]\nname = 'a'",
         "[approval]",
-        "[subtasks]",
         "[[dir]]\npath = 'a'\nlabel = 'x'",
         "[[http]]\nhost = 'a.test'\nask = true",
         "[token.a]\ncommand = ['x']",

@@ -3,6 +3,7 @@
 use super::{
     env::parse_name,
     limits::read_duration,
+    narrow::{Narrowed, require},
     reader::{Field, Invalid, Parsed, Table},
     units::exact_duration,
 };
@@ -35,6 +36,8 @@ pub(crate) enum TokenSource {
     Env(String),
     File(PathBuf),
     Mint(Mint),
+    /// A sub-task's token is the one that its parent has.
+    Inherited(bool),
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -46,7 +49,7 @@ pub(crate) struct Mint {
     pub(crate) ttl: Duration,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Template {
     /// The header's whole value.
@@ -56,12 +59,66 @@ enum Template {
 }
 
 impl TokenGrant {
+    /// This token, `name`, for a sub-task whose policy may have a table for it.
+    pub(super) fn narrow(&self, name: &str, field: Option<&Field>) -> Narrowed<Self> {
+        let mut narrowed = Self {
+            source: match &self.source {
+                TokenSource::Mint(mint) => TokenSource::Mint(mint.clone()),
+                _ => TokenSource::Inherited(true),
+            },
+            header: self.header.clone(),
+            template: self.template.clone(),
+            placeholder: self.placeholder.clone(),
+        };
+        let Some(field) = field else { return Ok(narrowed) };
+        let table = field.open_table()?;
+        for key in ["env", "file", "command", "revoke", "header", "format", "basic"] {
+            require(
+                table.get(key).is_none(),
+                format!("token.{name}.{key}"),
+                "a sub-task can only name its parent's tokens, and narrow their scopes",
+            )?;
+        }
+        field.table(&["mint", "placeholder"], &[])?;
+        narrowed.placeholder =
+            table.optional("placeholder", |name| name.parse(parse_name))?.or(narrowed.placeholder);
+        match (table.get("mint"), &mut narrowed.source) {
+            (Some(field), TokenSource::Mint(mint)) => *mint = mint.narrow(name, &field)?,
+            (asked, _) => require(
+                asked.is_none(),
+                format!("a minted token {name}"),
+                "its parent's is not minted, so it has no scopes to narrow",
+            )?,
+        }
+        Ok(narrowed)
+    }
+
     /// The value of the header that carries `secret`.
     pub(crate) fn header_value(&self, secret: &str) -> String {
         match &self.template {
             Template::Format(format) => format.replace(SLOT, secret),
             Template::Basic(pair) => format!("Basic {}", BASE64_STANDARD.encode(pair.replace(SLOT, secret))),
         }
+    }
+}
+
+impl Mint {
+    fn narrow(&self, name: &str, field: &Field) -> Narrowed<Self> {
+        let asked = read_mint(field, Some(self))?;
+        for scope in &asked.scopes {
+            require(
+                self.scopes.contains(scope),
+                format!("the scope {scope}"),
+                format!("its parent's token {name} lacks it"),
+            )?;
+        }
+        let is_same = asked.audience == self.audience && asked.issuer == self.issuer && asked.ttl <= self.ttl;
+        require(
+            is_same,
+            format!("a token {name} with another audience or issuer, or a longer life"),
+            "it can only have fewer scopes and a shorter ttl",
+        )?;
+        Ok(asked)
     }
 }
 
@@ -85,7 +142,7 @@ fn read_token(field: &Field, base: &Path) -> Parsed<TokenGrant> {
     let source = match (table.get("env"), table.get("file"), table.get("mint")) {
         (Some(name), None, None) => TokenSource::Env(name.parse(parse_name)?),
         (None, Some(path), None) => TokenSource::File(path.path(base)?),
-        (None, None, Some(mint)) => TokenSource::Mint(read_mint(&mint)?),
+        (None, None, Some(mint)) => TokenSource::Mint(read_mint(&mint, None)?),
         _ => return Err(field.mistake("needs exactly one source", "give one of `env`, `file` and `mint`")),
     };
     Ok(TokenGrant {
@@ -129,7 +186,8 @@ fn parse_header(text: &str) -> Result<HeaderName, Invalid> {
     })
 }
 
-fn read_mint(field: &Field) -> Parsed<Mint> {
+/// What the table leaves out is as in `inherited`, if there is one.
+fn read_mint(field: &Field, inherited: Option<&Mint>) -> Parsed<Mint> {
     let table = field.table(&["audience", "scopes", "ttl", "issuer"], &[])?;
     let ttl = table.optional("ttl", |field| match read_duration(&field)? {
         ttl if ttl < Duration::from_secs(1) => {
@@ -137,13 +195,24 @@ fn read_mint(field: &Field) -> Parsed<Mint> {
         }
         ttl => Ok(ttl),
     })?;
+    let audience = match inherited.filter(|_| table.get("audience").is_none()) {
+        Some(inherited) => inherited.audience.clone(),
+        None => table.required("audience", "\"the-service\"")?.parse(parse_word)?,
+    };
+    let default = Mint {
+        issuer: "wasmhost".to_owned(),
+        audience: String::new(),
+        scopes: Vec::new(),
+        ttl: Duration::from_secs(300),
+    };
+    let fallback = inherited.cloned().unwrap_or(default);
     Ok(Mint {
-        issuer: table
-            .optional("issuer", |name| name.parse(parse_word))?
-            .unwrap_or_else(|| "wasmhost".to_owned()),
-        audience: table.required("audience", "\"the-service\"")?.parse(parse_word)?,
-        scopes: table.or_default("scopes", |scopes| scopes.list(|scope| scope.parse(parse_word)))?,
-        ttl: ttl.unwrap_or(Duration::from_secs(300)),
+        issuer: table.optional("issuer", |name| name.parse(parse_word))?.unwrap_or(fallback.issuer),
+        audience,
+        scopes: table
+            .optional("scopes", |scopes| scopes.list(|scope| scope.parse(parse_word)))?
+            .unwrap_or(fallback.scopes),
+        ttl: ttl.unwrap_or(fallback.ttl),
     })
 }
 

@@ -77,7 +77,20 @@ impl PathPattern {
     }
 
     pub(super) fn covers(&self, path: &UrlPath) -> bool {
-        steps_cover(&self.written, &path.written) && steps_cover(&self.loose, &path.loose)
+        let fits = |pieces: &[Vec<u8>], segment: &Vec<u8>| pieces_cover(pieces, segment);
+        steps_cover(&self.written, &path.written, fits) && steps_cover(&self.loose, &path.loose, fits)
+    }
+
+    /// Whether `other` covers every path that this does. Each wildcard here must fall inside one there.
+    pub(super) fn is_within(&self, other: &Self) -> bool {
+        // No literal text in a pattern is likely to hold this, and a request is put to both patterns anyway.
+        const STAR: &[u8] = b"\xff\0\xfe";
+        let fits = |pieces: &[Vec<u8>], step: &Step| matches!(step, Step::Segment(ours) if pieces_cover(pieces, &ours.join(STAR)));
+        steps_cover(&other.written, &self.written, fits) && steps_cover(&other.loose, &self.loose, fits)
+    }
+
+    pub(super) fn text(&self) -> &str {
+        &self.text
     }
 }
 
@@ -97,7 +110,7 @@ impl Step {
 }
 
 /// Wildcard matching that backtracks only to the last `**`, so a guest cannot make it slow.
-fn steps_cover(steps: &[Step], segments: &[Vec<u8>]) -> bool {
+fn steps_cover<T>(steps: &[Step], segments: &[T], fits: impl Fn(&[Vec<u8>], &T) -> bool) -> bool {
     let (mut step, mut segment) = (0, 0);
     let mut retry = None;
     while segment < segments.len() {
@@ -106,7 +119,7 @@ fn steps_cover(steps: &[Step], segments: &[Vec<u8>]) -> bool {
                 step += 1;
                 retry = Some((step, segment + 1));
             }
-            (Some(Step::Segment(pieces)), _) if pieces_cover(pieces, &segments[segment]) => {
+            (Some(Step::Segment(pieces)), _) if fits(pieces, &segments[segment]) => {
                 (step, segment) = (step + 1, segment + 1);
             }
             (_, Some((after_wildcard, next))) => {

@@ -91,6 +91,6 @@ const RISKY_FEATURES: wasmparser::WasmFeatures = {
 fn missing_import(name: &str) -> Denial {
     Denial::guarded(
         format!("import {name}"),
-        "wasmhost has no such import, or has it with another type; it offers WASI 0.2 and 0.1",
+        "wasmhost has no such import, or has it with another type; it offers WASI 0.2 and 0.1, and wasmhost:guest@0.1.0",
     )
 }

@@ -8,11 +8,14 @@ mod identify;
 pub(crate) use engine::Compiler;
 
 use crate::{
-    Denial, Error, ErrorKind, Function, Result, call, digest, files, gate::Linked, seam::Call, text,
+    Denial, Error, ErrorKind, Result,
+    call::{self, Export},
+    digest, files,
+    gate::Linked,
+    seam::{Call, MAX_PROGRAM_BYTES},
+    text,
 };
 use std::{fmt, path::Path, sync::Arc};
-
-const MAX_PROGRAM_BYTES: u64 = 256 << 20;
 
 /// A compiled program, ready for any number of sessions. Cheap to clone.
 #[derive(Clone)]
@@ -43,11 +46,6 @@ impl Program {
         &self.0.sha256
     }
 
-    /// The functions that it exports and that [`Task::call`](crate::Task::call) can call. No guest code runs.
-    pub fn functions(&self) -> &[Function] {
-        self.linked().map_or(&[], Linked::functions)
-    }
-
     pub(crate) fn new(source: Source, linked: Result<Linked, Denial>) -> Self {
         Self(Arc::new(Loaded { name: source.name, sha256: source.sha256, linked }))
     }
@@ -60,10 +58,21 @@ impl Program {
     pub(crate) fn check_entry(&self, call: Option<&Call>) -> Result<()> {
         let Ok(linked) = self.linked() else { return Ok(()) };
         match call {
-            Some(call) => call::find(linked.functions(), &call.name)?.arguments(&call.input).map(drop),
+            Some(Call::Named { name, input }) if !linked.has_tools() => {
+                call::find(linked.exports(), name)?.arguments(input).map(drop)
+            }
+            Some(Call::Named { name, input }) if !input.is_object() => Err(call::input_error(
+                &format!("the input of `{name}` is wrong: it must be an object"),
+                "give one member for each parameter",
+            )),
+            // Only the guest knows its tools.
+            Some(_) => Ok(()),
             None if linked.is_command() => Ok(()),
             None => {
-                let help = match text::quoted_list(linked.functions().iter().map(Function::name)) {
+                let help = match text::quoted_list(linked.exports().iter().map(Export::name)) {
+                    _ if linked.has_tools() => {
+                        "call one of its tools with --call, or `Task::call`; --list shows them".to_owned()
+                    }
                     none if none.is_empty() => {
                         "build it as a program with a `main`, not as a library".to_owned()
                     }

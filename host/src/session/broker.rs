@@ -1,6 +1,6 @@
 //! The outside of one session, as the inside sees it.
 
-use super::{stdin::Source, stdout::OutputQueue};
+use super::{family::Family, stdin::Source, stdout::OutputQueue, subtask};
 use crate::{
     Denial,
     audit::Trail,
@@ -8,15 +8,24 @@ use crate::{
     error::describe_io,
     net::Client,
     policy::{Limit, units::rounded_size},
-    seam::{HttpFailure, Output, Outside, Request, Response},
+    seam::{
+        Definition, HttpFailure, Layer, Note, Output, Outside, Refusal, Request, Response, TaskFailure,
+        TaskOutcome, TaskRequest, ToolFailure,
+    },
+    text::shorten,
+    tools::Toolbox,
 };
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use serde_json::{Value, json};
 use std::{
     sync::Arc,
     task::{Context, Poll},
 };
+
+const MAX_NOTE_BYTES: usize = 4096;
+const MAX_NOTE_DATA_BYTES: usize = 64 << 10;
 
 pub(super) struct Broker {
     pub(super) control: Arc<Control>,
@@ -24,6 +33,9 @@ pub(super) struct Broker {
     pub(super) stdin: Mutex<Source>,
     pub(super) output: OutputQueue,
     pub(super) client: Arc<Client>,
+    pub(super) toolbox: Arc<Toolbox>,
+    pub(super) family: Arc<Family>,
+    pub(super) env: Vec<(String, String)>,
 }
 
 impl Outside for Broker {
@@ -50,12 +62,82 @@ impl Outside for Broker {
     }
 
     fn write_output(&self, stream: Output, bytes: &[u8]) -> Result<(), Stopped> {
-        let total = self.output.push(stream, bytes, self.control.limit(Limit::Output));
-        self.control
-            .admit(Limit::Output, total, || format!("the guest's output reached {}", rounded_size(total)))
+        let total = self.output.push(stream, bytes, self.control.remaining(Limit::Output));
+        self.control.spend(Limit::Output, total, |total| {
+            format!("the guest's output reached {}", rounded_size(total))
+        })
     }
 
     fn send(&self, request: Request) -> BoxFuture<'static, Result<Response, HttpFailure>> {
         self.client.send(request)
     }
+
+    fn record_note(&self, Note { level, message, data }: Note) -> Result<(), Stopped> {
+        let data = data.map(|mut json| {
+            // The log's own scrubbing spares keys, and here the guest chooses them.
+            self.trail.secrets().scrub_text(&mut json);
+            let parsed = Some(&json)
+                .filter(|json| json.len() <= MAX_NOTE_DATA_BYTES)
+                .and_then(|json| serde_json::from_str(json).ok());
+            // Deeper than this, a parser would refuse the record that holds it.
+            parsed.filter(|value| depth(value) <= 64).unwrap_or_else(|| {
+                json!(self.trail.payload(&json, self.family.policy.grants().audit.payloads, "a note"))
+            })
+        });
+        self.trail.record(
+            "note",
+            &json!({ "level": level, "message": shorten(&message, MAX_NOTE_BYTES), "data": data }),
+        )
+    }
+
+    fn describe_policy(&self) -> BoxFuture<'_, String> {
+        Box::pin(async { self.family.policy.grants().guest_view(&self.env).to_string() })
+    }
+
+    fn budget(&self) -> BoxFuture<'_, Vec<(String, u64)>> {
+        // The log also grows with denials that the guest must not learn of, and handles are not spent.
+        let is_told = |limit: &Limit| {
+            !matches!(limit, Limit::Audit | Limit::Handles) && self.control.limit(*limit) != u64::MAX
+        };
+        let left = |limit: Limit| {
+            (
+                limit.to_string(),
+                self.control.remaining(limit) / if limit == Limit::Timeout { 1_000_000 } else { 1 },
+            )
+        };
+        let budget = Limit::all()
+            .filter(is_told)
+            .map(left)
+            .chain([("subtasks".to_owned(), self.family.subtasks_left())]);
+        Box::pin(std::future::ready(budget.collect()))
+    }
+
+    fn last_refusal(&self) -> BoxFuture<'_, Option<Refusal>> {
+        Box::pin(async { self.trail.last_refusal() })
+    }
+
+    fn list_tools(&self) -> BoxFuture<'_, Vec<Definition>> {
+        Box::pin(async { self.toolbox.list() })
+    }
+
+    fn call_tool(&self, name: String, input: String) -> BoxFuture<'static, Result<String, ToolFailure>> {
+        self.toolbox.call(&name, input)
+    }
+
+    fn start_task(
+        &self,
+        request: TaskRequest,
+        layer: Arc<dyn Layer>,
+    ) -> BoxFuture<'_, Result<BoxFuture<'static, TaskOutcome>, TaskFailure>> {
+        Box::pin(subtask::start(&self.family, request, layer))
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    let items = value
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain(value.as_object().into_iter().flat_map(|map| map.values()));
+    1 + items.map(depth).max().unwrap_or(0)
 }

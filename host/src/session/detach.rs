@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use tracing::Instrument;
 
 pub(crate) async fn run(host: &Host, task: Task) -> Result<Report> {
-    let session = Session::start(host, task).await?;
+    let session = Session::start(host, task, None).await?;
     let (control, span) = (session.control(), session.span());
     let running = Box::pin(host.tracker().track_future(session.run().instrument(span)));
     let mut guard = FinishOnDrop { running: Some(running), control, runtime: Handle::current() };

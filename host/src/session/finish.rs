@@ -5,6 +5,7 @@ use crate::{
     Commit, Denial, Outcome, Report, Usage,
     commit::{Concluded, Conclusion},
     control::Stop,
+    entry::Edit,
     policy::{Limit, units::rounded_size},
     seam::{Ending, Finished},
 };
@@ -16,34 +17,61 @@ pub(super) enum Ended {
 }
 
 impl Context {
-    pub(super) async fn finish(self, ended: Ended) -> Report {
-        match &ended {
-            Ended::Ran(finished) if !finished.edits.is_empty() => {
-                crate::blocking(move || self.close(ended)).await
-            }
-            _ => self.close(ended),
-        }
-    }
-
-    fn close(mut self, ended: Ended) -> Report {
+    pub(super) async fn finish(mut self, ended: Ended) -> Report {
         let broker = self.broker.clone();
-        let (control, trail) = (&broker.control, &broker.trail);
-        let (http_requests, http_bytes) = broker.client.close();
-        self.tokens.record_ended(trail);
+        let Broker { control, trail, family, .. } = &*broker;
+        broker.client.close();
+        broker.toolbox.close();
+        family.tokens.record_ended(trail);
+        control.release(Limit::Memory);
+
         let (refusal, mut finished) = match ended {
             Ended::Refused(denial) => (Some(denial), Finished::default()),
             Ended::Ran(finished) => (None, finished),
         };
         refusal.iter().for_each(|denial| trail.deny(denial.clone()));
-        let result = finished.result.take().filter(|result| self.admit_result(result));
+        finished.result = finished.result.take().filter(|result| self.admit_result(result));
         let stop_before = control.reason().cloned();
-        let concluded = self.conclude(&mut finished);
+        let (edits, exited_zero) =
+            (std::mem::take(&mut finished.edits), matches!(finished.ending, Some(Ending::Exited(0))));
+        let close = |context: Self, concluded| context.close(refusal, finished, stop_before, concluded);
+        match &self.link {
+            _ if edits.is_empty() => close(self, Concluded::default()),
+            Some(link) => {
+                let concluded = link.hand_over(family, edits, exited_zero).await;
+                close(self, concluded)
+            }
+            None => {
+                crate::blocking(move || {
+                    let concluded = self.conclude(edits, exited_zero);
+                    close(self, concluded)
+                })
+                .await
+            }
+        }
+    }
+
+    /// `stop_before` is what had stopped the session when its changes were about to be applied.
+    fn close(
+        self,
+        refusal: Option<Denial>,
+        finished: Finished,
+        stop_before: Option<Stop>,
+        concluded: Concluded,
+    ) -> Report {
+        let broker = &self.broker;
+        let (control, trail) = (&broker.control, &broker.trail);
+        control.release(Limit::Disk);
         let stop = if concluded.was_attempted { stop_before } else { control.reason().cloned() };
 
         let exit_code = match (&stop, &finished.ending) {
             (None, Some(Ending::Exited(code))) => Some(*code),
+            (None, Some(Ending::ToolFailed(_))) => Some(1),
             _ => None,
         };
+        let is_bad_call = stop.is_none()
+            && concluded.problem.is_none()
+            && matches!(finished.ending, Some(Ending::BadCall(_)));
         let failure = concluded.problem.clone().filter(|_| concluded.commit != Some(Commit::Conflict));
         let (outcome, limit, mut message) = match (stop, failure, refusal, finished.ending) {
             (Some(Stop::Failed(why)), ..) | (_, Some(why), ..) => (Outcome::Failed, None, Some(why)),
@@ -53,6 +81,8 @@ impl Context {
                 (Outcome::Cancelled, None, Some("the session was cancelled".to_owned()))
             }
             (None, _, _, Some(Ending::Exited(_))) => (Outcome::Exited, None, None),
+            (None, _, _, Some(Ending::ToolFailed(why))) => (Outcome::Exited, None, Some(why)),
+            (None, _, _, Some(Ending::BadCall(why))) => (Outcome::Failed, None, Some(why)),
             (None, _, _, Some(Ending::Trapped(what))) => (Outcome::Trapped, None, Some(what)),
             (None, _, _, None) => {
                 (Outcome::Failed, None, Some("the guest ended without a result".to_owned()))
@@ -70,16 +100,16 @@ impl Context {
 
         let ([stdout, stderr], (denials, warnings)) = (broker.output.take_captured(), trail.take_findings());
         let usage = Usage {
-            fuel: finished.fuel,
+            fuel: control.spent(Limit::Fuel),
             memory_bytes: finished.memory_bytes,
             wall_ms: (control.elapsed_ns() / 1000) as f64 / 1000.0,
             host_calls: trail.calls(),
-            output_bytes: broker.output.total_bytes(),
-            http_requests,
-            http_bytes,
+            output_bytes: control.spent(Limit::Output),
+            http_requests: control.spent(Limit::HttpRequests),
+            http_bytes: control.spent(Limit::HttpBytes),
         };
         let report = Report {
-            session: self.id.clone(),
+            session: broker.family.id.clone(),
             outcome,
             exit_code,
             limit,
@@ -91,7 +121,8 @@ impl Context {
             labels: Vec::new(),
             warnings,
             audit: trail.log_path(),
-            result,
+            is_bad_call,
+            result: finished.result,
             stdout,
             stderr,
         };
@@ -103,28 +134,28 @@ impl Context {
         let Broker { control, trail, output, .. } = &*self.broker;
         let json = result.to_string();
         let total = output.total_bytes() + json.len() as u64;
-        let admitted = control.admit(Limit::Output, total, || {
+        let admitted = control.spend(Limit::Output, total, |total| {
             format!("the guest's output and result came to {}", rounded_size(total))
         });
-        admitted.and(trail.record_json("result", None, &json, self.policy.grants().audit.payloads)).is_ok()
+        admitted
+            .and(trail.record_json("result", None, &json, self.broker.family.policy.grants().audit.payloads))
+            .is_ok()
     }
 
-    fn conclude(&mut self, finished: &mut Finished) -> Concluded {
-        let Some(staging) = self.staging.take().filter(|_| !finished.edits.is_empty()) else {
-            return Concluded::default();
-        };
+    fn conclude(&mut self, edits: Vec<Edit>, exited_zero: bool) -> Concluded {
+        let Some(staging) = self.staging.take() else { return Concluded::default() };
+        let family = &self.broker.family;
         let conclusion = Conclusion {
             state: &self.state,
-            session: &self.id,
-            trigger: self.trigger.as_deref(),
-            rules: &self.rules,
+            session: &family.id,
+            trigger: family.trigger.as_deref(),
+            rules: &family.files.rules,
             control: &self.broker.control,
             trail: &self.broker.trail,
-            mode: self.policy.grants().changes.commit,
-            exited_zero: matches!(finished.ending, Some(Ending::Exited(0))),
+            mode: self.broker.family.policy.grants().changes.commit,
+            exited_zero,
         };
-        tracing::info_span!("commit")
-            .in_scope(|| conclusion.conclude(std::mem::take(&mut finished.edits), staging))
+        tracing::info_span!("commit").in_scope(|| conclusion.conclude(edits, staging))
     }
 
     fn seal(&self, mut report: Report, diff_sha256: Option<String>) -> Report {

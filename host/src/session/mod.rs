@@ -2,11 +2,15 @@
 
 mod broker;
 mod detach;
+mod family;
 mod finish;
+mod hand_over;
 mod mounts;
 mod run;
+mod start;
 mod stdin;
 mod stdout;
+mod subtask;
 mod task;
 mod terminal;
 

@@ -73,7 +73,7 @@ pub(super) fn open(policy: &Policy, home: &Home, protected: &[PathBuf]) -> Resul
     reserve_link_targets(&real_grants, &mut reserved);
     let rules = FileRules::new(real_grants, &reserved);
     let roots = open_roots(&rules)?;
-    Ok(FileSetup { rules: Arc::new(rules), roots, hidden: identities, staging: None })
+    Ok(FileSetup { rules: Arc::new(rules), roots, hidden: identities, ..FileSetup::default() })
 }
 
 /// Where a name that the policy guards is a link, such as `.env` to `config/dev.env`, guards its target too.
@@ -102,11 +102,11 @@ fn read_git_file(path: &Path) -> Option<String> {
     Some(fs::read_to_string(path).ok()?.strip_prefix("gitdir:")?.trim().to_owned())
 }
 
-fn open_roots(rules: &FileRules) -> Result<Vec<(String, Dir)>> {
+fn open_roots(rules: &FileRules) -> Result<Vec<(String, Arc<Dir>)>> {
     let top =
         Dir::open_ambient_dir("/", ambient_authority()).map_err(|cause| unopened("/".as_ref(), &cause))?;
     let outermost = rules.outermost_roots();
-    let mut roots: Vec<(String, Dir)> = Vec::new();
+    let mut roots: Vec<(String, Arc<Dir>)> = Vec::new();
     for (root, grant) in rules.grants() {
         let dir = nofollow::descend(&top, root).map_err(|cause| unopened(&grant.path, &cause))?;
         if let Err(denial) = rules.decide_visible(None, root, true, Intent::Read) {
@@ -116,7 +116,7 @@ fn open_roots(rules: &FileRules) -> Result<Vec<(String, Dir)>> {
                 .with_help("grant another directory, or stop hiding this one"));
         }
         if outermost.contains(&root.as_str()) && roots.iter().all(|(known, _)| known != root) {
-            roots.push((root.clone(), dir));
+            roots.push((root.clone(), Arc::new(dir)));
         }
     }
     Ok(roots)

@@ -58,10 +58,10 @@ impl OutputQueue {
         Poll::Pending
     }
 
-    /// Passes on as much of `bytes` as `limit` leaves room for, and returns the total that the guest has written.
-    pub(super) fn push(&self, stream: Output, bytes: &[u8], limit: u64) -> u64 {
+    /// Passes on as much of `bytes` as there is `room` for, and returns the total that the guest has written.
+    pub(super) fn push(&self, stream: Output, bytes: &[u8], room: u64) -> u64 {
         let state = &mut *self.0.lock();
-        let allowed = &bytes[..limit.saturating_sub(state.total_bytes).min(bytes.len() as u64) as usize];
+        let allowed = &bytes[..room.min(bytes.len() as u64) as usize];
         state.total_bytes += bytes.len() as u64;
         if let Some(captured) = &mut state.captured[stream as usize] {
             captured.extend_from_slice(allowed);

@@ -2,7 +2,7 @@
 
 use super::{stdin::Source, stdout::Sink};
 use crate::{
-    Policy, Program,
+    Policy, Program, Tool,
     seam::{Call, Terminals},
 };
 use futures::future::BoxFuture;
@@ -17,7 +17,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 pub struct Task {
     pub(super) program: Program,
     pub(super) policy: Policy,
-    pub(super) call: Option<Call>,
+    pub(crate) call: Option<Call>,
+    pub(super) tools: Vec<Tool>,
     pub(super) args: Vec<String>,
     pub(super) trigger: Option<String>,
     pub(super) stdin: Source,
@@ -36,6 +37,7 @@ impl Task {
             program: program.clone(),
             policy: policy.clone(),
             call: None,
+            tools: Vec::new(),
             args: Vec::new(),
             trigger: None,
             stdin: Source::Bytes(Default::default()),
@@ -53,12 +55,19 @@ impl Task {
         self
     }
 
-    /// Calls the exported function `name` in place of the program's `main`. `input` is an object with one
+    /// Calls the tool or exported function `name` in place of the program's `main`. `input` is an object with one
     /// member for each parameter, and the result is in [`Report::result`](crate::Report::result).
     ///
-    /// A function that returns an `err` counts as exit code 1, so by default its changes are discarded.
+    /// A tool that fails, or a function that returns an `err`, counts as exit code 1, so by default its changes are discarded.
     pub fn call(mut self, name: impl Into<String>, input: serde_json::Value) -> Self {
-        self.call = Some(Call { name: name.into(), input });
+        self.call = Some(Call::Named { name: name.into(), input });
+        self
+    }
+
+    /// Offers `tool` to this session and its sub-tasks, in place of any of that name that the host has. The
+    /// policy still has to grant it.
+    pub fn tool(mut self, tool: Tool) -> Self {
+        self.tools.push(tool);
         self
     }
 

@@ -21,6 +21,9 @@ pub(super) struct Claims {
     pub(super) aud: String,
     /// The session's id.
     sub: String,
+    /// For a sub-task, the id of the session that started it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent: Option<String>,
     pub(super) jti: String,
     iat: i64,
     exp: i64,
@@ -32,7 +35,7 @@ impl Minter {
         Self { key_file: keys_dir.join("token.json"), key: OnceLock::new() }
     }
 
-    pub(super) fn mint(&self, mint: &Mint, session: &str) -> Result<(String, Claims)> {
+    pub(super) fn mint(&self, mint: &Mint, session: &str, parent: Option<&str>) -> Result<(String, Claims)> {
         let failed = |cause: &dyn std::fmt::Display| {
             Error::new(ErrorKind::Host, format!("cannot mint a token: {cause}"))
         };
@@ -43,6 +46,7 @@ impl Minter {
             iss: mint.issuer.clone(),
             aud: mint.audience.clone(),
             sub: session.to_owned(),
+            parent: parent.map(str::to_owned),
             jti: hex::encode(id),
             iat: now,
             exp: now.saturating_add_unsigned(mint.ttl.as_secs()),

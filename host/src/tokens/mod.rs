@@ -30,8 +30,16 @@ struct Token {
 
 impl Tokens {
     /// Gets every token of the policy, so that a missing one is an error before anything runs.
-    pub(crate) fn fetch(policy: &Policy, session: &str, minter: &Minter) -> Result<(Self, Secrets)> {
-        let (mut tokens, mut secrets) = (Self::default(), Secrets::default());
+    ///
+    /// `parent` is a sub-task's: that session's id and its tokens. Each new secret is added to `secrets`.
+    pub(crate) fn fetch(
+        policy: &Policy,
+        session: &str,
+        parent: Option<(&str, &Self)>,
+        minter: &Minter,
+        secrets: &Secrets,
+    ) -> Result<Self> {
+        let mut tokens = Self::default();
         for (name, grant) in &policy.grants().tokens {
             let (secret, source, minted) = match &grant.source {
                 TokenSource::Env(variable) => (from_env(name, variable)?, "env", None),
@@ -44,14 +52,21 @@ impl Tokens {
                     )?;
                     (files::decode_text(&bytes).unwrap_or_default(), "file", None)
                 }
-                TokenSource::Mint(mint) => {
-                    minter.mint(mint, session).map(|(jwt, claims)| (jwt, "mint", Some(claims)))?
+                TokenSource::Mint(mint) => minter
+                    .mint(mint, session, parent.map(|(id, _)| id))
+                    .map(|(jwt, claims)| (jwt, "mint", Some(claims)))?,
+                TokenSource::Inherited(_) => {
+                    let header = parent.and_then(|(_, tokens)| tokens.header(name));
+                    tokens.0.extend(
+                        header.map(|header| (name.clone(), Token { header, source: "parent", minted: None })),
+                    );
+                    continue;
                 }
             };
-            let value = header_value(name, source, grant, secret.trim(), &mut secrets)?;
+            let value = header_value(name, source, grant, secret.trim(), secrets)?;
             tokens.0.insert(name.clone(), Token { header: (grant.header.clone(), value), source, minted });
         }
-        Ok((tokens, secrets))
+        Ok(tokens)
     }
 
     /// The header that carries the token `name`.
@@ -101,7 +116,7 @@ fn header_value(
     source: &str,
     grant: &TokenGrant,
     secret: &str,
-    secrets: &mut Secrets,
+    secrets: &Secrets,
 ) -> Result<HeaderValue> {
     let text = grant.header_value(secret);
     let is_usable =

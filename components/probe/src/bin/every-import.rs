@@ -1,6 +1,6 @@
-//! Calls every WASI 0.2 function that a guest can reach, and drops every kind of resource that it can hold.
+//! Calls every function of WASI 0.2 and `wit/` that a guest can reach, and drops every kind of resource that it can hold.
 //!
-//! It needs a writable directory, terminals, and the authority of an HTTP server as its argument. Its last
+//! It needs a sub-task, a writable directory, terminals, and the authority of an HTTP server as its argument. Its last
 //! argument chooses between the two ways to exit.
 
 use wasip2::{
@@ -24,8 +24,14 @@ use wasip2::{
     },
 };
 
+wit_bindgen::generate!({ path: "../../wit", world: "imports", with: { "wasi:io/poll@0.2.0": wasip2::io::poll } });
+use wasmhost::guest::{grants, log, tasks, tools};
+
 fn main() {
     let args = environment::get_arguments();
+    if args.len() == 1 {
+        return;
+    }
     _ = (environment::get_environment(), environment::initial_cwd());
     _ = (stdin::get_stdin(), stdout::get_stdout(), stderr::get_stderr());
     _ = (
@@ -39,6 +45,7 @@ fn main() {
     sockets();
     files();
     http(&args[1]);
+    guest_api();
     if args[2] == "with-code" { exit::exit_with_code(0) } else { exit::exit(Ok(())) }
 }
 
@@ -167,4 +174,20 @@ fn http(authority: &str) {
     let trailers = IncomingBody::finish(finished);
     trailers.subscribe().block();
     _ = trailers.get();
+}
+
+fn guest_api() {
+    _ = (grants::policy(), grants::budget(), grants::last_denial(), tools::list_tools());
+    log::note(log::Level::Info, "hello", None);
+    let call = tools::start("absent", "{}");
+    _ = (call.subscribe(), call.wait());
+    let request = tasks::Request {
+        program: tasks::Program::Same,
+        policy: String::new(),
+        args: Vec::new(),
+        stdin: Vec::new(),
+        call: None,
+    };
+    let task = tasks::start(&request).unwrap();
+    _ = (task.subscribe(), task.wait());
 }

@@ -73,14 +73,44 @@ impl Event {
                 ..Self::new(&field("change"), field("path"), String::new())
             },
             kind @ ("input" | "result") => {
-                let json = &record["json"];
-                let shown = text_of(json.get("preview").unwrap_or(&json["text"]));
+                let shown = json_of(&record["json"]);
                 Self::new(
                     kind,
                     format!("{} {shown}", field("function")).trim_start().to_owned(),
                     String::new(),
                 )
             }
+            "note" => Self::new(
+                "note",
+                format!("{}: {}", field("level"), field("message")),
+                format!("  {}", field("data")),
+            ),
+            "tool_call" => Self::new(
+                "tool",
+                format!("#{} {} {}", field("id"), field("name"), json_of(&record["input"])),
+                String::new(),
+            ),
+            "tool_result" => Self {
+                is_alarming: record["error"].is_string(),
+                ..Self::new(
+                    "answer",
+                    format!("#{} {}{}", field("id"), json_of(&record["output"]), field("error")),
+                    String::new(),
+                )
+            },
+            "subtask" => Self::new(
+                "sub-task",
+                field("session"),
+                format!(" starts {}", text_of(&record["program"]["name"])),
+            ),
+            "subtask_end" => Self {
+                is_alarming: record["exit_code"] != 0,
+                ..Self::new(
+                    "sub-task",
+                    field("session"),
+                    format!(" {} {}", field("outcome"), field("exit_code")),
+                )
+            },
             "end" => Self::of_end(record),
             other => Self::new(&inert(other), text_of(record), String::new()),
         };
@@ -184,6 +214,10 @@ impl Event {
             .to_owned();
         Self { is_alarming: record["exit_code"] != 0, ..Self::new("end", subject, detail) }
     }
+}
+
+fn json_of(payload: &Value) -> String {
+    shorten(&text_of(payload.get("preview").unwrap_or(&payload["text"])), 200).into_owned()
 }
 
 /// A value as inert text: a string bare, null as nothing, and anything else as JSON.

@@ -95,6 +95,9 @@ fn write_heading(out: &mut Out, start: &Value) -> io::Result<()> {
     for rule in entries("http") {
         out.line("", format_args!("granted  HTTP to {}", text_of(&rule["host"])))?;
     }
+    for tool in entries("tool") {
+        out.line("", format_args!("granted  the tool {}", text_of(&tool["name"])))?;
+    }
     out.line("", "")
 }
 

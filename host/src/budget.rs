@@ -1,0 +1,86 @@
+//! What a session and its sub-tasks have spent of the limits that they share.
+
+use crate::policy::{Limit, Limits};
+use parking_lot::Mutex;
+use std::sync::Arc;
+
+/// One session's place in the accounts of its family.
+pub(crate) struct Budget {
+    accounts: Arc<Mutex<Vec<Account>>>,
+    index: usize,
+}
+
+struct Account {
+    parent: Option<usize>,
+    limits: Limits,
+    own: [u64; Limit::COUNT],
+    /// With all its descendants. Wide, because a guest can ask for a file of `u64::MAX` bytes.
+    spent: [u128; Limit::COUNT],
+}
+
+/// A total that is past a limit.
+pub(crate) struct Overdrawn {
+    pub(crate) total: u64,
+    pub(crate) limits: Limits,
+    pub(crate) is_ancestors: bool,
+}
+
+impl Budget {
+    pub(crate) fn new(limits: Limits, parent: Option<&Self>) -> Self {
+        let accounts = parent.map_or_else(Arc::default, |parent| parent.accounts.clone());
+        let account = Account {
+            parent: parent.map(|parent| parent.index),
+            limits,
+            own: Default::default(),
+            spent: Default::default(),
+        };
+        let mut all = accounts.lock();
+        all.push(account);
+        let index = all.len() - 1;
+        drop(all);
+        Self { accounts, index }
+    }
+
+    /// Sets this session's own use of `limit`.
+    ///
+    /// Room that is refused is not taken, and costs the parent nothing. Fuel and bytes are gone either way.
+    pub(crate) fn set(&self, limit: Limit, own: u64) -> Result<(), Overdrawn> {
+        let (key, accounts) = (limit as usize, &mut *self.accounts.lock());
+        let before = accounts[self.index].own[key];
+        let after = |account: &Account| account.spent[key] - u128::from(before) + u128::from(own);
+        let overdrawn = self.lineage(accounts).find_map(|(index, account)| {
+            let total = u64::try_from(after(account)).unwrap_or(u64::MAX);
+            (total > account.limits.get(limit)).then_some(Overdrawn {
+                total,
+                limits: account.limits,
+                is_ancestors: index != self.index,
+            })
+        });
+        let is_room = matches!(limit, Limit::Memory | Limit::Disk | Limit::Files | Limit::HttpRequests);
+        if overdrawn.is_none() || !is_room {
+            accounts[self.index].own[key] = own;
+            let mut next = Some(self.index);
+            while let Some(account) = next.map(|index| &mut accounts[index]) {
+                (account.spent[key], next) = (after(account), account.parent);
+            }
+        }
+        overdrawn.map_or(Ok(()), Err)
+    }
+
+    /// By this session and its descendants.
+    pub(crate) fn spent(&self, limit: Limit) -> u64 {
+        self.accounts.lock()[self.index].spent[limit as usize].try_into().unwrap_or(u64::MAX)
+    }
+
+    pub(crate) fn remaining(&self, limit: Limit) -> u64 {
+        let left = |account: &Account| {
+            u128::from(account.limits.get(limit)).saturating_sub(account.spent[limit as usize]) as u64
+        };
+        self.lineage(&self.accounts.lock()).map(|(_, account)| left(account)).min().unwrap_or(0)
+    }
+
+    fn lineage<'a>(&self, accounts: &'a [Account]) -> impl Iterator<Item = (usize, &'a Account)> + use<'a> {
+        std::iter::successors(Some(self.index), |index| accounts[*index].parent)
+            .map(|index| (index, &accounts[index]))
+    }
+}

@@ -1,0 +1,145 @@
+//! Lending a session's staged files to a sub-task, which sees them as if they were the real ones.
+
+use super::{
+    Filesystem, FsResult, View,
+    tree::{Body, Directory, NodeId, Origin},
+};
+use crate::{
+    entry::{Content, Edit, Kind, Stamp},
+    nofollow,
+    policy::{is_within, split},
+    seam::{self, Layer, NotMerged},
+};
+use cap_std::fs::Dir;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use std::{collections::HashMap, sync::Arc};
+use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
+
+/// The parent's side of one sub-task's files.
+pub(crate) struct Loan {
+    fs: Filesystem,
+    lent: Mutex<Lent>,
+}
+
+/// For each real path that the parent had changed, its node and that node's version.
+pub(super) type Lent = HashMap<String, (NodeId, u64)>;
+
+impl Loan {
+    pub(crate) fn new(fs: &Filesystem) -> Self {
+        Self { fs: fs.clone(), lent: Mutex::default() }
+    }
+}
+
+impl Layer for Loan {
+    fn lend(&self, roots: Vec<String>) -> BoxFuture<'_, Option<Vec<Edit>>> {
+        Box::pin(async move {
+            let mut view = self.fs.0.lock();
+            for root in &roots {
+                view.directory_at(root).ok()??;
+            }
+            view.lend(&roots, &mut self.lent.lock()).ok()
+        })
+    }
+
+    fn merge(&self, subtask: String, edits: Vec<Edit>) -> BoxFuture<'_, Result<(), NotMerged>> {
+        Box::pin(async move {
+            let (mut view, lent) = (self.fs.0.lock(), std::mem::take(&mut *self.lent.lock()));
+            view.end_loan(&lent);
+            view.merge(&subtask, &edits, &lent)
+        })
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.fs.0.lock().end_loan(self.lent.get_mut());
+    }
+}
+
+impl View {
+    fn lend(&mut self, roots: &[String], lent: &mut Lent) -> FsResult<Vec<Edit>> {
+        let relevant = |view: &Self| -> FsResult<Vec<Edit>> {
+            let mut edits = view.edits()?;
+            edits.retain(|edit| {
+                roots.iter().any(|root| is_within(&edit.path, root) || is_within(root, &edit.path))
+            });
+            Ok(edits)
+        };
+        // A moved file's bytes may lie where the sub-task cannot read, so it gets a copy.
+        for edit in relevant(self)?.iter().filter(|edit| edit.content() == Some(&Content::Unchanged)) {
+            let node = self.node_at(&edit.path)?.ok_or(ErrorCode::NoEntry)?;
+            self.stage(node, u64::MAX)?;
+            self.release(node);
+        }
+        let edits = relevant(self)?;
+        for edit in edits.iter().filter(|edit| edit.after.is_some()) {
+            let node = self.node_at(&edit.path)?.ok_or(ErrorCode::NoEntry)?;
+            self.tree[node].loans += 1;
+            lent.insert(edit.path.clone(), (node, self.tree[node].version));
+        }
+        Ok(edits)
+    }
+
+    fn end_loan(&mut self, lent: &Lent) {
+        for (node, _) in lent.values() {
+            self.tree[*node].loans -= 1;
+            if !self.is_closed {
+                self.release(*node);
+            }
+        }
+    }
+
+    /// In the sub-task: lays the parent's `edits` over the real directories. Their bytes are in `staging`.
+    pub(super) fn borrow(&mut self, edits: Vec<Edit>, staging: Arc<Dir>) -> FsResult<()> {
+        let shelf = self.tree.add(Body::Dir(Box::default()), None);
+        self.handles.add_root(shelf, staging.clone());
+        let mut files = HashMap::new();
+        for edit in edits {
+            let (dir_path, name) = split(&edit.path);
+            let stays_dir = edit.before_kind() == Some(Kind::Dir) && edit.after_kind() == Some(Kind::Dir);
+            if stays_dir {
+                if let Some((dir, entry)) = self.directory_at(&edit.path)?.zip(edit.after) {
+                    self.tree[dir].times = entry.times;
+                }
+                continue;
+            }
+            let Some(dir) = self.directory_at(dir_path)? else { continue };
+            self.learn_case(dir);
+            let Some(entry) = edit.after.filter(|entry| !self.hides(&edit.path, entry.content.kind())) else {
+                self.tree.cover(dir, name, None);
+                continue;
+            };
+            let node = match entry.content {
+                Content::Dir => {
+                    let ignores_case = self.tree.dir(dir).ignores_case;
+                    self.tree.add(
+                        Body::Dir(Box::new(Directory {
+                            is_complete: true,
+                            ignores_case,
+                            ..Directory::default()
+                        })),
+                        None,
+                    )
+                }
+                Content::Link(target) => self.tree.add(Body::Link(target), None),
+                Content::Staged(blob) if files.contains_key(&blob) => files[&blob],
+                Content::Staged(blob) => {
+                    let name = seam::lent(blob);
+                    let stamp = Stamp::of(&nofollow::stat(&staging, &name)?.ok_or(ErrorCode::NoEntry)?);
+                    let node = self.tree.add(
+                        Body::File { staged_size: None },
+                        Some(Origin { parent: Some(shelf), name, stamp }),
+                    );
+                    files.insert(blob, node);
+                    node
+                }
+                Content::Unchanged => return Err(ErrorCode::Invalid.into()),
+            };
+            self.tree[node].times = entry.times.or(self.tree[node].times);
+            self.tree[node].lent_at = Some(edit.path.clone());
+            self.tree.cover(dir, name, Some(node));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,33 @@
+//! `wasmhost:guest`: the imports `grants`, `log`, `tools` and `tasks`.
+
+mod pending;
+mod tasks;
+mod tools;
+mod types;
+
+pub(super) use types::{Definition, ToolError};
+
+use super::{Gate, import::Interface};
+use crate::seam::Note;
+use types::{Denial, Level};
+use wasmtime::component::Linker;
+
+const VERSION: &str = "0.1.0";
+
+pub(super) fn link(linker: &mut Linker<Gate>) {
+    let mut grants = Interface::versioned(linker, "wasmhost:guest/grants", VERSION);
+    grants.wait("policy", |g, ()| Box::pin(async { Ok(g.outside.describe_policy().await) }));
+    grants.metered("budget", |g, ()| Box::pin(async { Ok(g.outside.budget().await) }));
+    grants.wait("last-denial", |g, ()| {
+        Box::pin(async { Ok(g.outside.last_refusal().await.map(Denial::from)) })
+    });
+
+    Interface::versioned(linker, "wasmhost:guest/log", VERSION).call(
+        "note(level, message, data)",
+        |g, (level, message, data): (Level, String, Option<String>)| {
+            Ok(g.outside.record_note(Note { level: level.name(), message, data })?)
+        },
+    );
+    tools::link(&mut Interface::versioned(linker, "wasmhost:guest/tools", VERSION));
+    tasks::link(&mut Interface::versioned(linker, "wasmhost:guest/tasks", VERSION));
+}

@@ -1,0 +1,52 @@
+//! `wasmhost:guest/tasks`: sub-tasks.
+
+use super::{
+    pending::Pending,
+    types::{Outcome, Program, Request, StartError},
+};
+use crate::{
+    control::Stopped,
+    fs::{FsError, Loan},
+    gate::{Gate, import::Interface},
+    seam::{MAX_PROGRAM_BYTES, TaskOutcome, TaskProgram, TaskRequest},
+};
+use std::sync::Arc;
+use wasmtime::{Result, component::Resource};
+
+type Task = Pending<TaskOutcome>;
+
+pub(super) fn link(tasks: &mut Interface) {
+    tasks.resource::<Task>("task");
+    tasks.metered("start(request)", |g, (request,)| Box::pin(start(g, request)));
+    tasks.quick("[method]task.subscribe(self)", |g, (this,): (Resource<Task>,)| {
+        wasmtime_wasi::p2::subscribe(&mut g.table, this)
+    });
+    tasks.metered("[method]task.wait(self)", |g, (this,): (Resource<Task>,)| {
+        Box::pin(async move { Ok(Outcome::from(g.table.get_mut(&this)?.outcome().await)) })
+    });
+}
+
+async fn start(g: &mut Gate, request: Request) -> Result<Result<Resource<Task>, StartError>> {
+    let Request { program, policy, args, stdin, call } = request;
+    let program = match program {
+        Program::Same => TaskProgram::Same,
+        Program::Inline(source) => TaskProgram::Bytes { name: source.name, bytes: source.contents },
+        Program::Path(path) => match g.fs.read_whole(&path, MAX_PROGRAM_BYTES) {
+            Ok(bytes) => TaskProgram::Bytes { name: path, bytes },
+            Err(FsError::Code(code)) => {
+                let path = crate::text::shorten(&path, 512);
+                return Ok(Err(StartError::Invalid(format!(
+                    "cannot read the program {path}: {}",
+                    code.name()
+                ))));
+            }
+            Err(FsError::Stopped) => return Err(Stopped.into()),
+        },
+    };
+    let request =
+        TaskRequest { program, policy, args, stdin, call: call.map(|call| (call.name, call.input)) };
+    match g.outside.start_task(request, Arc::new(Loan::new(&g.fs))).await {
+        Ok(running) => Ok(Ok(g.table.push(Task::Running(running))?)),
+        Err(failure) => Ok(Err(failure.into())),
+    }
+}

@@ -1,0 +1,157 @@
+//! The ways into a component: its `main`, an exported function, or one of its tools.
+
+use super::{
+    Gate,
+    guest_api::{Definition, ToolError},
+};
+use crate::{
+    Error,
+    call::{self, Export},
+    policy::Limit,
+    seam::{self, Call, Ending},
+    text,
+};
+use serde_json::Value;
+use std::sync::OnceLock;
+use wasmtime::{
+    Engine, Result, Store,
+    component::{Component, ComponentExportIndex, Instance, InstancePre, Linker, Val},
+    format_err,
+};
+
+const MAX_MESSAGE_BYTES: usize = 16 << 10;
+
+/// A component whose imports are all resolved to the gate.
+pub(crate) struct Linked {
+    pre: InstancePre<Gate>,
+    run: Option<ComponentExportIndex>,
+    /// `list-tools` and `call-tool`.
+    tool: Option<(ComponentExportIndex, ComponentExportIndex)>,
+    pub(super) is_preview1: bool,
+    exports: OnceLock<Vec<Export>>,
+}
+
+/// How the guest ended, and what it returned.
+type Returned = (Ending, Option<Value>);
+
+impl Linked {
+    pub(crate) fn new(linker: &Linker<Gate>, component: &Component, is_preview1: bool) -> Result<Self> {
+        let export = |interface: &str, name: &str| {
+            component.get_export_index(Some(&component.get_export_index(None, interface)?), name)
+        };
+        let tool = |name| export("wasmhost:guest/tool@0.1.0", name);
+        Ok(Self {
+            pre: linker.instantiate_pre(component)?,
+            run: export("wasi:cli/run@0.2.0", "run"),
+            tool: tool("list-tools").zip(tool("call-tool")),
+            is_preview1,
+            exports: OnceLock::new(),
+        })
+    }
+
+    pub(crate) fn is_command(&self) -> bool {
+        self.run.is_some()
+    }
+
+    pub(crate) fn has_tools(&self) -> bool {
+        self.tool.is_some()
+    }
+
+    pub(crate) fn exports(&self) -> &[Export] {
+        self.exports.get_or_init(|| call::exported_functions(self.pre.component()))
+    }
+
+    pub(super) fn engine(&self) -> &Engine {
+        self.pre.engine()
+    }
+
+    pub(super) async fn invoke(&self, store: &mut Store<Gate>, call: Option<Call>) -> Result<Returned> {
+        let instance = self.pre.instantiate_async(&mut *store).await?;
+        match call {
+            Some(Call::Named { name, input }) if self.has_tools() => {
+                self.call_tool(store, instance, &name, &input).await
+            }
+            Some(Call::Named { name, input }) => {
+                call_export(store, instance, call::find(self.exports(), &name)?, &input).await
+            }
+            Some(Call::ListTools) => {
+                Ok((Ending::Exited(0), Some(serde_json::to_value(self.list_tools(store, instance).await?)?)))
+            }
+            None => {
+                let export = self.run.ok_or_else(|| format_err!("the program is not a command"))?;
+                let run = instance.get_typed_func::<(), (Result<(), ()>,)>(&mut *store, export)?;
+                let (status,) = run.call_async(store, ()).await?;
+                Ok((Ending::Exited(status.is_err().into()), None))
+            }
+        }
+    }
+
+    async fn list_tools(&self, store: &mut Store<Gate>, instance: Instance) -> Result<Vec<seam::Definition>> {
+        let Some((export, _)) = self.tool else { return Ok(Vec::new()) };
+        let list = instance.get_typed_func::<(), (Vec<Definition>,)>(&mut *store, export)?;
+        Ok(list.call_async(store, ()).await?.0.into_iter().map(Into::into).collect())
+    }
+
+    async fn call_tool(
+        &self,
+        store: &mut Store<Gate>,
+        instance: Instance,
+        name: &str,
+        input: &Value,
+    ) -> Result<Returned> {
+        let (_, export) = self.tool.ok_or_else(|| format_err!("the program has no tools"))?;
+        let call =
+            instance.get_typed_func::<(&str, &str), (Result<String, ToolError>,)>(&mut *store, export)?;
+        let shown = |message: String| text::shorten(&message, MAX_MESSAGE_BYTES).into_owned();
+        let ending = match call.call_async(&mut *store, (name, &input.to_string())).await?.0 {
+            Ok(json) => {
+                // Before it is parsed, which takes many times its size.
+                store.data().control.admit(Limit::Output, json.len() as u64, || {
+                    "the tool's result is too large".to_owned()
+                })?;
+                let result = serde_json::from_str(&json)
+                    .map_err(|cause| format_err!("the tool's result is not JSON: {cause}"))?;
+                return Ok((Ending::Exited(0), Some(result)));
+            }
+            Err(ToolError::Failed(why)) => Ending::ToolFailed(shown(why)),
+            Err(ToolError::InvalidInput(why)) => {
+                Ending::BadCall(shown(format!("the input of `{name}` is wrong: {why}")))
+            }
+            Err(ToolError::UnknownTool) => match call::find(self.exports(), name) {
+                Ok(export) => return call_export(store, instance, export, input).await,
+                Err(_) => {
+                    Ending::BadCall(unknown_tool(name, &self.list_tools(store, instance).await?).to_string())
+                }
+            },
+        };
+        Ok((ending, None))
+    }
+}
+
+/// A function that returns an `err` has failed, as a command has that exits with 1.
+async fn call_export(
+    store: &mut Store<Gate>,
+    instance: Instance,
+    export: &Export,
+    input: &Value,
+) -> Result<Returned> {
+    let arguments = match export.arguments(input) {
+        Ok(arguments) => arguments,
+        Err(wrong) => return Ok((Ending::BadCall(wrong.to_string()), None)),
+    };
+    let func = instance
+        .get_func(&mut *store, export.index)
+        .ok_or_else(|| format_err!("the export is not a function"))?;
+    let mut results = Vec::from_iter(export.has_result().then_some(Val::Bool(false)));
+    func.call_async(store, &arguments, &mut results).await?;
+    let failed = matches!(results[..], [Val::Result(Err(_))]);
+    Ok((Ending::Exited(failed.into()), Some(results.pop().map(call::to_json).unwrap_or_default())))
+}
+
+fn unknown_tool(name: &str, tools: &[seam::Definition]) -> Error {
+    let names = text::quoted_list(tools.iter().map(|tool| tool.name.as_str()));
+    call::input_error(
+        &format!("the program has no tool `{name}`"),
+        &format!("it has {}", if tools.is_empty() { "none" } else { &names }),
+    )
+}

@@ -1,0 +1,188 @@
+//! All that happens before a session has a log, and so all that can fail without a report.
+
+use super::{
+    Task,
+    broker::Broker,
+    family::{Family, Inheritance},
+    mounts,
+    run::{Context, Session},
+    stdout::OutputQueue,
+};
+use crate::{
+    Error, ErrorKind, Host, Policy, Result,
+    audit::{self, Start, Trail},
+    commit::{self, Staging},
+    control::Control,
+    home,
+    host::State,
+    net::Client,
+    policy::{EnvValue, FileRules},
+    seam::{Call, FileSetup, Setup},
+    tokens::{PLACEHOLDER, Tokens},
+    tools::{self, Toolbox},
+};
+use parking_lot::Mutex;
+use serde_json::json;
+use std::sync::Arc;
+
+/// A trigger is repeated in every change's record.
+const MAX_TRIGGER_BYTES: usize = 4096;
+
+impl Session {
+    /// A sub-task has an `inheritance`. The log is made last, so that a failure leaves nothing.
+    pub(super) async fn start(host: &Host, task: Task, inheritance: Option<Inheritance>) -> Result<Self> {
+        task.program.check_entry(task.call.as_ref())?;
+        check_texts(&task)?;
+        tools::check_names(&task.tools)?;
+        let Task {
+            program,
+            policy,
+            trigger,
+            call,
+            args,
+            stdin,
+            stdout,
+            stderr,
+            terminals,
+            cancel,
+            tools,
+            protected,
+        } = task;
+        let (state, env) = (host.state().clone(), environment(&policy)?);
+        let (link, inherited_files) = inheritance.map(|Inheritance { link, files }| (link, files)).unzip();
+        let parent = link.as_ref().map(|link| &link.parent);
+        let (mut files, recovered) = match inherited_files {
+            Some(files) => (files, Vec::new()),
+            None => {
+                let files = mounts::open(&policy, &state.home, &[host.protected(), &protected].concat())?;
+                let recovered = recover_directories(&state, &files.rules).await?;
+                (files, recovered)
+            }
+        };
+        let id = audit::new_session_id()?;
+        let staging = stage(&state, &id, &mut files, parent.map(|parent| &**parent))?;
+        let secrets = parent.map(|parent| parent.trail.secrets()).unwrap_or_default();
+        let tokens = Arc::new(Tokens::fetch(
+            &policy,
+            &id,
+            parent.map(|parent| (&*parent.id, &*parent.tokens)),
+            &state.minter,
+            &secrets,
+        )?);
+
+        let control =
+            Arc::new(Control::under(policy.grants().limits, parent.map(|parent| parent.control.clone())));
+        let start = Start {
+            session: &id,
+            parent: parent.map(|parent| &*parent.id),
+            trigger: trigger.as_deref(),
+            action: if parent.is_some() { "subtask" } else { "run" },
+            program: Some(json!({ "name": program.name(), "sha256": program.sha256() })),
+            policy: Some(policy.json()),
+        };
+        let trail = Arc::new(Trail::start(&state.home, &start, secrets, control.clone())?);
+        recovered.iter().for_each(|recovery| trail.warn(recovery.to_string()));
+        tokens.record_issued(&trail);
+        let payloads = policy.grants().audit.payloads;
+        if let Some(Call::Named { name, input }) = &call {
+            // If this fails, the session is stopped before its guest starts.
+            _ = trail.record_json("input", Some(name), &input.to_string(), payloads);
+        }
+
+        let tools = match parent {
+            Some(parent) => parent.tools.clone(),
+            None if tools.is_empty() => host.tools().clone(),
+            None => tools.into_iter().chain(host.tools().iter().cloned()).collect(),
+        };
+        let toolbox = Toolbox::new(tools.clone(), policy.clone(), trail.clone());
+        toolbox.warn_of_missing();
+        let family = Arc::new(Family {
+            host: host.clone(),
+            id,
+            trigger,
+            program: program.clone(),
+            policy: policy.clone(),
+            files: files.clone(),
+            tokens: tokens.clone(),
+            tools,
+            control: control.clone(),
+            trail: trail.clone(),
+            parent: parent.cloned(),
+            subtasks: Default::default(),
+        });
+        let sinks = [stdout, stderr];
+        let client = Client::new(host.network().clone(), policy, tokens, control.clone(), trail.clone());
+        let broker = Arc::new(Broker {
+            control,
+            trail,
+            family,
+            env: env.clone(),
+            stdin: Mutex::new(stdin),
+            output: OutputQueue::new(&sinks),
+            client,
+            toolbox,
+        });
+        let args = std::iter::once(program.name().to_owned()).chain(args).collect();
+        let setup = Setup { call, args, env, terminals, payloads, files };
+        Ok(Self { context: Context { state, staging, link, broker }, program, setup, sinks, cancel })
+    }
+}
+
+/// Makes the staging directory, if there can be anything to put in it.
+fn stage(state: &State, id: &str, files: &mut FileSetup, parent: Option<&Family>) -> Result<Option<Staging>> {
+    if files.lent.is_empty() && !files.rules.grants().iter().any(|(_, grant)| grant.is_writable()) {
+        return Ok(None);
+    }
+    let staging = Staging::create(&state.home, id)?;
+    let open = || {
+        let dir = staging.open_dir()?;
+        parent.map(|parent| parent.share_staged(&files.lent, &dir)).transpose()?;
+        Ok(dir)
+    };
+    files.staging = Some(Arc::new(open().map_err(|cause| home::unusable(&state.home.staging, &cause))?));
+    Ok(Some(staging))
+}
+
+/// No guest may see a directory that a dead process left half committed.
+async fn recover_directories(state: &Arc<State>, rules: &FileRules) -> Result<Vec<commit::Recovery>> {
+    if rules.grants().is_empty() || home::names_in(&state.home.journal)?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (state, roots) = (state.clone(), rules.outermost_roots().into_iter().map(str::to_owned).collect());
+    crate::blocking(move || commit::recover_overlapping(&state, &roots)).await
+}
+
+fn check_texts(task: &Task) -> Result<()> {
+    if task.args.iter().any(|arg| arg.contains('\0')) {
+        return Err(Error::new(
+            ErrorKind::Input,
+            "an argument holds a NUL character, where the guest would see it end",
+        )
+        .with_help("pass such data on stdin"));
+    }
+    if task.trigger.as_ref().is_some_and(|trigger| trigger.len() > MAX_TRIGGER_BYTES) {
+        return Err(Error::new(ErrorKind::Input, "the trigger is longer than 4KiB")
+            .with_help("give a short name, or an id to look up"));
+    }
+    Ok(())
+}
+
+fn environment(policy: &Policy) -> Result<Vec<(String, String)>> {
+    let grants = policy.grants();
+    let value = |name: &str, value: &EnvValue| match value {
+        EnvValue::Literal(text) => Ok(text.clone()),
+        EnvValue::Inherited { from } => std::env::var(from).map_err(|_| {
+            Error::new(
+                ErrorKind::Policy,
+                format!("env.{name} comes from the variable {from}, which is not set, or is not text"),
+            )
+            .with_help(format!("export {from} before you run wasmhost"))
+        }),
+    };
+    let granted = grants.env.iter().map(|(name, source)| Ok((name.clone(), value(name, source)?)));
+    let placeholders = grants
+        .tokens
+        .values()
+        .filter_map(|token| Some(Ok((token.placeholder.clone()?, PLACEHOLDER.to_owned()))));
+    granted.chain(placeholders).collect()
+}
