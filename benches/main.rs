@@ -5,6 +5,7 @@ mod files;
 #[path = "../tests/support/guests.rs"]
 mod guests;
 mod measure;
+mod scripts;
 mod session;
 #[path = "../tests/support/stock.rs"]
 mod stock;
@@ -13,8 +14,10 @@ use measure::Bench;
 
 type Case = (&'static str, fn(&Bench));
 
-const CASES: [Case; 4] = [
+const CASES: [Case; 6] = [
     ("fresh-session", session::fresh),
+    ("exec-python", scripts::python),
+    ("exec-javascript", scripts::javascript),
     ("grant-size", files::grant_size),
     ("commit-time", files::commit_time),
     ("big-file", files::big_file),

@@ -14,3 +14,4 @@ export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/was
 # The tests build their guests here too.
 guest_dir="$CARGO_TARGET_DIR/tmp/guests"
 python_tools="$CARGO_TARGET_DIR/tmp/python-tools"
+node_tools="$CARGO_TARGET_DIR/tmp/node-tools"

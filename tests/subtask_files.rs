@@ -2,11 +2,23 @@
 
 use crate::{
     subtasks::{family_sandbox, probe},
-    support::{WRITABLE, assert_has},
+    support::{Sandbox, Server, WRITABLE, assert_has, server::reply},
 };
 use serde_json::json;
 
 const ALL: &str = "dir = { path = '/work', access = 'write' }";
+
+/// A server that fills the real file `go`, for which a sub-task can wait; and `policy` with a rule for it.
+fn bell(sandbox: &Sandbox, policy: &str) -> (Server, String) {
+    sandbox.write("work/go", "");
+    let go = sandbox.path("work/go");
+    let server = Server::http(move |_| {
+        std::fs::write(&go, "now").unwrap();
+        reply(200, &[], "")
+    });
+    let policy = format!("{policy}{}", server.rule());
+    (server, policy)
+}
 
 #[test]
 fn it_sees_its_parents_staged_files_and_its_changes_land_only_with_the_parents() {
@@ -103,9 +115,9 @@ fn subtasks_that_run_together_merge_unless_they_meet() {
     ] {
         let (sandbox, policy) = family_sandbox(WRITABLE);
         let sandbox = sandbox.with_files(&["real", "dir/a"]);
-        // A lent file is live, so the second sub-task can wait until the parent writes to it.
+        let (bell, policy) = bell(&sandbox, &policy);
         let waiting = probe(ALL, &format!("{second}; await go"));
-        let steps = json!([{ "write": ["go", ""] }, { "write": ["staged", "0"] }, { "start": waiting }, { "run": probe(ALL, first) }, { "write": ["go", "now"] }, "wait"]);
+        let steps = json!(["budget", { "write": ["staged", "0"] }, { "start": waiting }, { "run": probe(ALL, first) }, { "get": bell.origin }, "wait"]);
         let seen = sandbox.sdk(&policy, steps).exits(0).result();
         assert_eq!(
             (&seen[3]["commit"], &seen[5]["commit"]),
@@ -114,4 +126,42 @@ fn subtasks_that_run_together_merge_unless_they_meet() {
         );
         assert!(!sandbox.has("work/extra") && sandbox.has("work/d/b") == (commit == "applied"));
     }
+}
+
+#[test]
+fn a_descendant_at_any_depth_sees_what_each_ancestor_changed() {
+    let (sandbox, policy) = family_sandbox(WRITABLE);
+    let sandbox = sandbox.with_files(&["redacted", "gone", "kept"]);
+    let deepest = json!([{ "read": "redacted" }, { "read": "gone" }, { "read": "new" }, { "read": "moved" }, { "write": ["redacted", "again"] }]);
+    let middle = json!([{ "write": ["new", "middle"] }, { "rename": ["old", "moved"] }, { "run": { "steps": [{ "run": { "steps": deepest } }] } }]);
+    let steps = json!([{ "write": ["redacted", "***"] }, { "remove": "gone" }, { "write": ["new", "top"] }, { "write": ["old", "o"] }, { "run": { "steps": middle } }]);
+    let seen = sandbox.sdk(&policy, steps).exits(0).result();
+    let seen = &seen[4]["result"][2]["result"][0]["result"];
+    assert_eq!([&seen[0], &seen[2], &seen[3]], ["***", "middle", "o"]);
+    assert_has(seen[1].as_str().unwrap(), "No such file");
+    assert_eq!(sandbox.read("work/redacted"), "again");
+}
+
+#[test]
+fn what_the_parent_writes_later_is_not_seen_and_each_copy_counts_only_while_it_is_kept() {
+    let (sandbox, policy) = family_sandbox(WRITABLE);
+    let (bell, policy) = bell(&sandbox, &policy);
+    let steps = json!([
+        "budget", { "write": ["f", "public"] }, { "write": ["g", "12"] }, { "start": probe(ALL, "await go; read f; read g") },
+        { "rename": ["f", "private"] }, { "write": ["private", "secret!"] }, { "run": probe(ALL, "write g 345") },
+        "budget", { "get": bell.origin }, "wait", "budget",
+    ]);
+    let seen = sandbox.sdk(&policy, steps).exits(0).result();
+    let used = |index: usize| seen[0]["disk"].as_u64().unwrap() - seen[index]["disk"].as_u64().unwrap();
+    assert_eq!((&seen[9]["stdout"], used(7), used(10)), (&json!("public\n12\n"), 18, 10));
+}
+
+#[test]
+fn the_number_of_denials_does_not_tell_of_a_hidden_one() {
+    let (sandbox, policy) = family_sandbox("[[dir]]\npath = './work'\nhide = ['secret/']");
+    let script: String = (0..100).map(|index| format!("; write {index} x")).collect();
+    let run = sandbox
+        .with_files(&["secret/a"])
+        .sdk(&policy, json!([{ "run": probe("dir.path = '/work'", &format!("read secret{script}")) }]));
+    assert_eq!(run.result()[0]["denials"].as_array().unwrap().len(), 100);
 }

@@ -97,6 +97,7 @@ fn a_minted_token_has_fewer_scopes_names_its_parent_and_is_kept_from_the_parent_
         [&claims[0]["scope"], &claims[0]["parent"], &claims[0]["sub"]],
         [&json!("read"), &json!(run.session()), &run.result()[0]["session"]]
     );
+    assert!(claims[0]["exp"].as_u64() <= claims[1]["exp"].as_u64());
     assert_eq!((&claims[1]["scope"], claims[1].get("parent")), (&json!("read write"), None));
     assert_eq!(run.result()[1].as_str().unwrap().trim_end_matches('*'), "Bearer ");
 }
@@ -232,5 +233,21 @@ fn a_wrong_program_policy_or_call_is_an_error_that_the_parent_can_read() {
     .enumerate()
     {
         assert_has(seen.result()[index].to_string(), part);
+    }
+}
+
+#[test]
+fn a_subtasks_input_counts_as_memory() {
+    let (sandbox, policy) = family_sandbox("limits.memory = '16MiB'");
+    for (items, status) in [(100, 0), (150_000, 124)] {
+        sandbox.write(
+            "input.json",
+            json!({ "steps": [{ "run": { "policy": "", "steps": [{ "note": ["", ",".repeat(items)] }] } }] })
+                .to_string(),
+        );
+        sandbox
+            .exec(&guest("sdk_probe"), &policy, &["--call", "steps", "--input", "@input.json"])
+            .finish()
+            .exits(status);
     }
 }

@@ -48,15 +48,16 @@ impl Budget {
         let (key, accounts) = (limit as usize, &mut *self.accounts.lock());
         let before = accounts[self.index].own[key];
         let after = |account: &Account| account.spent[key] - u128::from(before) + u128::from(own);
-        let overdrawn = self.lineage(accounts).find_map(|(index, account)| {
-            let total = u64::try_from(after(account)).unwrap_or(u64::MAX);
-            (total > account.limits.get(limit)).then_some(Overdrawn {
-                total,
-                limits: account.limits,
-                is_ancestors: index != self.index,
-            })
-        });
         let is_room = matches!(limit, Limit::Memory | Limit::Disk | Limit::Files | Limit::HttpRequests);
+        let overdrawn =
+            self.lineage(accounts).filter(|_| own > before || !is_room).find_map(|(index, account)| {
+                let total = u64::try_from(after(account)).unwrap_or(u64::MAX);
+                (total > account.limits.get(limit)).then_some(Overdrawn {
+                    total,
+                    limits: account.limits,
+                    is_ancestors: index != self.index,
+                })
+            });
         if overdrawn.is_none() || !is_room {
             accounts[self.index].own[key] = own;
             let mut next = Some(self.index);

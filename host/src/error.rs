@@ -23,6 +23,8 @@ pub enum ErrorKind {
     Policy,
     /// The program cannot be read or compiled.
     Program,
+    /// A script's interpreter is not installed. See [`Host::install`](crate::Host::install).
+    NotInstalled,
     /// An argument, such as a session id, is wrong.
     Input,
     /// The state directory, or another setting of the host, cannot be used.

@@ -27,6 +27,20 @@ pub(crate) fn read_bounded(path: &Path, what: &str, max_bytes: u64, kind: ErrorK
     Ok(bytes)
 }
 
+/// Not through `/dev/stdin`, which cannot be opened when it is a socket.
+#[cfg(feature = "cli")]
+pub(crate) fn read_stdin(what: &str, max_bytes: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    io::stdin().take(max_bytes + 1).read_to_end(&mut bytes).map_err(|cause| {
+        Error::io(ErrorKind::Input, &format!("read the {what} from"), "stdin".as_ref(), &cause)
+    })?;
+    if bytes.len() as u64 > max_bytes {
+        Err(too_large("stdin", what, max_bytes, ErrorKind::Input))
+    } else {
+        Ok(bytes)
+    }
+}
+
 pub(crate) fn too_large(name: &str, what: &str, max_bytes: u64, kind: ErrorKind) -> Error {
     Error::new(kind, format!("{name} is larger than a {what} may be ({})", exact_size(max_bytes)))
         .with_help(format!("check that this is the {what} that you meant"))

@@ -22,6 +22,9 @@ pub(crate) struct Home {
     pub(crate) held: PathBuf,
     pub(crate) journal: PathBuf,
     pub(crate) code: PathBuf,
+    /// Interpreters: those that someone supplied, and those that can be built again.
+    pub(crate) supplied: PathBuf,
+    pub(crate) built: PathBuf,
 }
 
 impl Home {
@@ -62,8 +65,17 @@ impl Home {
         ))
     }
 
-    pub(crate) fn parts(&self) -> [&Path; 6] {
-        [&self.sessions, &self.keys, &self.staging, &self.held, &self.journal, &self.code]
+    pub(crate) fn parts(&self) -> [&Path; 8] {
+        [
+            &self.sessions,
+            &self.keys,
+            &self.staging,
+            &self.held,
+            &self.journal,
+            &self.code,
+            &self.supplied,
+            &self.built,
+        ]
     }
 
     fn at(state: PathBuf, cache: PathBuf) -> Self {
@@ -74,6 +86,8 @@ impl Home {
             held: state.join("held"),
             journal: state.join("journal"),
             code: cache.join("code"),
+            supplied: state.join("runtimes"),
+            built: cache.join("runtimes"),
             tops: [state, cache],
         }
     }

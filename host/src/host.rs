@@ -1,13 +1,14 @@
 //! The host: one engine, one state directory and the operator's network settings.
 
 use crate::{
-    AuditKey, AuditLog, Changes, Error, ErrorKind, Function, Policy, Program, Recovery, Report, Result,
-    SessionSummary, Task, Tool,
+    AuditKey, AuditLog, Changes, Error, ErrorKind, Function, Language, Policy, Program, Recovery, Report,
+    Result, SessionSummary, Task, Tool,
     audit::{self, SigningKey},
     blocking, commit,
     home::Home,
     net::{Network, Proxies, Tls},
     program::{Compiler, Source},
+    runtime::Runtimes,
     seam::Call,
     session,
     tokens::Minter,
@@ -30,8 +31,9 @@ pub struct Host(Arc<Shared>);
 struct Shared {
     state: Arc<State>,
     compiler: Compiler,
+    runtimes: Runtimes,
     network: Arc<Network>,
-    root_files: Vec<PathBuf>,
+    protected: Vec<PathBuf>,
     tools: Arc<[Tool]>,
     sessions: TaskTracker,
 }
@@ -50,6 +52,7 @@ pub(crate) struct State {
 #[must_use]
 pub struct HostBuilder {
     home: Option<PathBuf>,
+    runtimes: Option<PathBuf>,
     proxy: Option<Option<String>>,
     tools: Vec<Tool>,
     root_files: Vec<PathBuf>,
@@ -59,6 +62,13 @@ impl HostBuilder {
     /// Keeps logs, keys, held changes and compiled code under `dir`.
     pub fn home(mut self, dir: impl Into<PathBuf>) -> Self {
         self.home = Some(dir.into());
+        self
+    }
+
+    /// Uses `python.wasm` and `javascript.wasm` in `dir`, where they exist, as the interpreters. The default is
+    /// `$WASMHOST_RUNTIMES`.
+    pub fn runtimes(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.runtimes = Some(dir.into());
         self
     }
 
@@ -97,11 +107,14 @@ impl HostBuilder {
         if let Err(cause) = commit::sweep(&state.home) {
             tracing::warn!(%cause, "cannot remove what a dead session had staged");
         }
+        let runtimes = Runtimes::new(self.runtimes, &state.home);
+        let protected = self.root_files.into_iter().chain(runtimes.chosen.clone()).collect();
         Ok(Host(Arc::new(Shared {
+            runtimes,
             state,
             compiler,
             network,
-            root_files: self.root_files,
+            protected,
             tools: self.tools.into(),
             sessions: TaskTracker::new(),
         })))
@@ -127,6 +140,8 @@ impl Host {
     }
 
     /// Compiles a WASI 0.2 component or a WASI 0.1 module of at most 256 MiB, or finds it in the cache.
+    ///
+    /// A file named `.py`, `.js`, `.mjs`, `.cjs` or `.ts` is a script, whose interpreter must be [installed](Self::install).
     pub async fn load(&self, path: impl AsRef<Path>) -> Result<Program> {
         let (host, path) = (self.clone(), path.as_ref().to_owned());
         blocking(move || host.compile(Source::read(&path)?)).await
@@ -138,6 +153,27 @@ impl Host {
         blocking(move || host.compile(Source::new(&name, bytes)?)).await
     }
 
+    /// Source text, such as a model wrote. Once the interpreter is loaded, this compiles nothing.
+    pub async fn load_source(&self, language: Language, source: impl Into<String>) -> Result<Program> {
+        let source = Source::new(&format!("main.{}", language.extension()), source.into().into_bytes())?;
+        match self.0.runtimes.loaded(language.into()) {
+            Some(interpreter) => Program::interpreted(source, language, interpreter),
+            None => {
+                let host = self.clone();
+                blocking(move || host.compile(source)).await
+            }
+        }
+    }
+
+    /// Builds the interpreter for `language`, unless there is one.
+    ///
+    /// That takes about a minute, and downloads pinned packages with pip or npm. Its steps go to [`tracing`].
+    pub async fn install(&self, language: Language) -> Result<()> {
+        let host = self.clone();
+        blocking(move || host.install_with(language, &|step| tracing::info!(%language, step, "installing")))
+            .await
+    }
+
     /// What [`Task::call`] can call in `program`: its tools if it has any, else its exported functions.
     ///
     /// Only the guest knows its tools, so to list them it runs once, in a session that has no grants.
@@ -146,6 +182,9 @@ impl Host {
             Error::new(ErrorKind::Program, format!("cannot list the functions of {}: {why}", program.name()))
         };
         let linked = program.linked().map_err(|denial| unlisted(denial))?;
+        if program.script().is_some() {
+            return Ok(Vec::new());
+        }
         if !linked.has_tools() {
             return Ok(linked.exports().iter().map(|export| export.describe()).collect());
         }
@@ -210,7 +249,24 @@ impl Host {
 
     /// Blocks while it compiles.
     pub(crate) fn compile(&self, source: Source) -> Result<Program> {
-        self.0.compiler.load(source)
+        match source.language {
+            Some(language) => Program::interpreted(
+                source,
+                language,
+                self.0.runtimes.load(language.into(), &self.0.compiler)?,
+            ),
+            None => self.0.compiler.load(source),
+        }
+    }
+
+    /// Blocks while it builds.
+    pub(crate) fn install_with(&self, language: Language, progress: &dyn Fn(&str)) -> Result<()> {
+        self.0.runtimes.install(language.into(), &self.0.compiler, progress)
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn runtimes(&self) -> (&Runtimes, &Compiler) {
+        (&self.0.runtimes, &self.0.compiler)
     }
 
     pub(crate) fn state(&self) -> &Arc<State> {
@@ -223,7 +279,7 @@ impl Host {
 
     /// Files that this host trusts, so that no guest may change them.
     pub(crate) fn protected(&self) -> &[PathBuf] {
-        &self.0.root_files
+        &self.0.protected
     }
 
     pub(crate) fn tools(&self) -> &Arc<[Tool]> {

@@ -28,7 +28,6 @@
 #[cfg(not(unix))]
 compile_error!("wasmhost runs on Linux and macOS; on Windows, build it inside WSL");
 
-#[cfg(feature = "cli")]
 mod assets;
 mod audit;
 mod budget;
@@ -52,6 +51,7 @@ mod nofollow;
 mod policy;
 mod program;
 mod report;
+mod runtime;
 mod seam;
 mod secrets;
 mod session;
@@ -67,7 +67,7 @@ pub use commit::{Changes, Recovery};
 pub use error::{Error, ErrorKind, Result};
 pub use host::{Host, HostBuilder};
 pub use policy::{Denial, Limit, Policy};
-pub use program::Program;
+pub use program::{Language, Program};
 pub use report::{Change, ChangeKind, Commit, EntryType, Outcome, Report, Usage};
 pub use session::Task;
 pub use tools::Tool;

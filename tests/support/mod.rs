@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod guests;
+pub mod interpreters;
 mod sandbox;
 pub mod server;
 pub mod stock;

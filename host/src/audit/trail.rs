@@ -6,7 +6,7 @@ use crate::{
     control::{Control, Stop, Stopped},
     error::describe_io,
     home::{self, Home},
-    policy::{Limit, Payloads, units::rounded_size},
+    policy::{Limit, Payloads, Told, units::rounded_size},
     seam::Refusal,
     secrets::Secrets,
 };
@@ -185,7 +185,16 @@ impl Trail {
             .position(|known| known.target == denial.target && known.reason == denial.reason)
         {
             Some(index) => state.denials[index].count += denial.count,
-            None if state.denials.len() < MAX_REPORTED => state.denials.push(denial),
+            // Counted apart, or a parent task could tell from the number that it sees.
+            None if state
+                .denials
+                .iter()
+                .filter(|known| (known.told == Told::Nothing) == (denial.told == Told::Nothing))
+                .count()
+                < MAX_REPORTED =>
+            {
+                state.denials.push(denial)
+            }
             None => state.denials_left_out += denial.count,
         }
     }

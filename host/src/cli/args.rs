@@ -1,11 +1,13 @@
 //! The commands and their flags.
 
-use crate::policy::units::parse_duration;
+use crate::{Language, policy::units::parse_duration};
 use clap::{Args, Parser, Subcommand};
 use std::{path::PathBuf, time::Duration};
 
 const EXEC_HELP: &str = "\
 Examples:
+  wasmhost exec script.py --policy task.toml
+  echo 'console.log(6 * 7)' | wasmhost exec - --language javascript
   wasmhost exec tool.wasm --policy task.toml
   wasmhost exec tool.wasm --policy task.toml --report report.json -- --verbose input.txt
   wasmhost exec library.wasm --call resize --input '{\"width\": 80}'
@@ -41,6 +43,9 @@ pub(super) enum Command {
     /// Review, apply and discard the file changes of sessions
     #[command(subcommand)]
     Changes(Changes),
+    /// List and install the interpreters
+    #[command(subcommand)]
+    Runtime(Runtime),
     /// Write a Rust project for a new tool, with its policy
     New {
         /// The directory to create; its last part names the tool
@@ -50,8 +55,11 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct Exec {
-    /// A WASI 0.2 component or a WASI 0.1 module
+    /// A WASI 0.2 component, a WASI 0.1 module, a .py, .js, .mjs or .ts file, or - for source on stdin
     pub(super) program: PathBuf,
+    /// python, javascript or typescript, where the program's name does not say
+    #[arg(long, short, visible_alias = "lang", value_parser = parse_language)]
+    pub(super) language: Option<Language>,
     /// What the program may do [default: nothing]
     #[arg(long, short, value_name = "FILE")]
     pub(super) policy: Option<PathBuf>,
@@ -148,6 +156,25 @@ pub(super) enum Changes {
     },
     /// Finish or undo commits that a crash interrupted
     Recover,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Runtime {
+    /// Show which interpreters there are, and their files
+    List,
+    /// Build an interpreter from pinned packages, with pip or npm
+    Install {
+        /// python or javascript, which also runs TypeScript
+        #[arg(required = true, value_parser = parse_language)]
+        language: Vec<Language>,
+        /// Use this interpreter instead: one that was built elsewhere, or your own
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+    },
+}
+
+fn parse_language(text: &str) -> Result<Language, &'static str> {
+    text.parse().map_err(|_| "give python, javascript or typescript")
 }
 
 fn parse_age(text: &str) -> Result<Duration, String> {

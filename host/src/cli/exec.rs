@@ -2,8 +2,8 @@
 
 use super::{args::Exec, console, signals::Signals, status};
 use crate::{
-    Commit, Error, ErrorKind, Host, Outcome, Policy, Program, Report, Result, Task, files, program::Source,
-    text,
+    Commit, Error, ErrorKind, Host, Language, Outcome, Policy, Program, Report, Result, Task, files,
+    program::Source, text,
 };
 use std::{
     fs::{self, File},
@@ -24,12 +24,19 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
         .call
         .map(|name| read_input(args.input.as_deref().unwrap_or("{}")).map(|input| (name, input)))
         .transpose()?;
-    let source = Source::read(&args.program)?;
+    let source = read_source(&args.program, args.language)?;
     let host = Host::new()?;
     // A program that is not pinned never reaches the compiler.
     let program = match policy.grants().decide_program(&source.name, &source.sha256) {
-        Ok(()) => host.compile(source)?,
-        Err(denial) => Program::new(source, Err(denial)),
+        Ok(()) => {
+            if let Some(language) =
+                source.language.filter(|language| host.runtimes().0.locate((*language).into()).is_none())
+            {
+                super::runtime::install(&host, language)?;
+            }
+            host.compile(source)?
+        }
+        Err(denial) => Program::new(source.name, source.sha256, Err(denial)),
     };
     if args.list {
         let json = serde_json::json!(host.functions(&program).await?);
@@ -77,11 +84,32 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
     }
 }
 
+fn read_source(program: &Path, language: Option<Language>) -> Result<Source> {
+    let is_stdin = program == Path::new("-");
+    let mut source = if is_stdin {
+        let bytes = files::read_stdin("program", crate::seam::MAX_PROGRAM_BYTES)?;
+        Source::new(
+            &language.map_or("main".to_owned(), |language| format!("main.{}", language.extension())),
+            bytes,
+        )?
+    } else {
+        Source::read(program)?
+    };
+    source.language = language.or(source.language);
+    if is_stdin && source.language.is_none() && !source.is_wasm() {
+        return Err(Error::new(ErrorKind::Input, "source on stdin does not say what language it is in")
+            .with_help("add --language python, javascript or typescript"));
+    }
+    Ok(source)
+}
+
 fn read_input(argument: &str) -> Result<serde_json::Value> {
-    let file = if argument == "-" { Some("/dev/stdin") } else { argument.strip_prefix('@') };
-    let bytes = file
-        .map(|file| files::read_bounded(file.as_ref(), "JSON input", MAX_INPUT_BYTES, ErrorKind::Input))
-        .transpose()?;
+    let bytes = match argument.strip_prefix('@') {
+        Some(file) => {
+            Some(files::read_bounded(file.as_ref(), "JSON input", MAX_INPUT_BYTES, ErrorKind::Input)?)
+        }
+        None => (argument == "-").then(|| files::read_stdin("JSON input", MAX_INPUT_BYTES)).transpose()?,
+    };
     let text = bytes.map_or(Ok(argument.to_owned()), |bytes| files::decode_text(&bytes));
     let parsed = text
         .map_err(|line| format!("line {line} is not UTF-8"))

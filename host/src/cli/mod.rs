@@ -6,6 +6,7 @@ mod changes;
 mod console;
 mod exec;
 mod new;
+mod runtime;
 mod signals;
 mod timeline;
 
@@ -49,6 +50,7 @@ fn run(command: Command) -> Result<u8> {
         match command {
             Command::Exec(args) => exec::run(args).await,
             Command::New { name } => new::run(&name).map(|()| 0),
+            Command::Runtime(command) => runtime::run(command).map(|()| 0),
             Command::Audit(command) => audit::run(command).map(|()| 0),
             Command::Changes(command) => changes::run(command).await.map(|()| 0),
         }

@@ -55,14 +55,22 @@ impl View {
     /// Makes sure that `node` has a staged file, copying at most `keep_bytes` of the real one.
     /// Returns that file and its size.
     pub(super) fn stage(&mut self, node: NodeId, keep_bytes: u64) -> FsResult<(Arc<File>, u64)> {
-        if let Some(size) = self.tree[node].staged_size() {
+        if let Some(size) = self.tree[node].staged_size().filter(|_| !self.tree[node].is_shared) {
             return Ok((
                 self.handles.file(&self.tree, node).map_err(|error| self.staging_failed(&error))?,
                 size,
             ));
         }
         let mut real = None;
-        if self.tree[node].origin.is_some() && keep_bytes > 0 {
+        if let Some(size) = self.tree[node].staged_size() {
+            self.admit_staged(self.staged_bytes.saturating_add(size.min(keep_bytes)))?;
+            let shared = self
+                .handles
+                .file(&self.tree, node)
+                .and_then(|file| self.handles.remove_staged(node).map(|()| file));
+            real = Some((shared.map_err(|error| self.staging_failed(&error))?, size.min(keep_bytes)));
+            self.supersede(node);
+        } else if self.tree[node].origin.is_some() && keep_bytes > 0 {
             let file = self.handles.file(&self.tree, node)?;
             let metadata = Metadata::from_file(&file)?;
             self.tree[node].times = self.tree[node].times.or(Times::of(&metadata));
@@ -72,10 +80,22 @@ impl View {
         self.admit_staged(self.staged_bytes.saturating_add(size))?;
         let staged = self.handles.create_staged(node).map_err(|error| self.staging_failed(&error))?;
         if let Some((real, size)) = real {
-            self.copy(&real, &staged, size)?;
+            self.copy(&real, &staged, size, self.tree[node].staged_size().is_none())?;
         }
         self.set_staged_size(node, size)?;
         Ok((staged, size))
+    }
+
+    /// Leaves `node` empty. Bytes that a sub-task still reads stay counted until it ends.
+    pub(super) fn supersede(&mut self, node: NodeId) {
+        let node = &mut self.tree[node];
+        let size = node.staged_size().unwrap_or(0);
+        if std::mem::take(&mut node.is_shared) {
+            node.superseded_bytes += size;
+        } else {
+            self.staged_bytes -= size;
+        }
+        node.body = Body::File { staged_size: Some(0) };
     }
 
     /// Gives back what `node` holds, as far as nothing uses it any more.
@@ -94,11 +114,14 @@ impl View {
         }
     }
 
-    fn copy(&self, real: &File, staged: &File, size: u64) -> FsResult<()> {
+    /// A staged file that is half copied could be committed, so only the copy of a real one `can_stop`.
+    fn copy(&self, real: &File, staged: &File, size: u64, can_stop: bool) -> FsResult<()> {
         let mut buffer = vec![0; size.min(1 << 20) as usize];
         let mut copied = 0;
         while copied < size {
-            self.control.check()?;
+            if can_stop {
+                self.control.check()?;
+            }
             let chunk = &mut buffer[..(size - copied).min(1 << 20) as usize];
             let result = real.read_exact_at(chunk, copied).and_then(|()| staged.write_all_at(chunk, copied));
             result.map_err(|error| self.staging_failed(&error))?;

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     entry::Kind,
-    policy::{Denial, Intent, join, relative},
+    policy::{Denial, Intent, is_within, join},
 };
 use parking_lot::MutexGuard;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ pub(crate) struct Descriptor(Arc<Opened>);
 
 struct Opened {
     fs: Filesystem,
-    /// `None` for the stand-in root of a session with no grants.
+    /// `None` for the stand-in root.
     node: Option<NodeId>,
     kind: Kind,
     flags: DescriptorFlags,
@@ -37,52 +37,34 @@ struct Opened {
     path: String,
 }
 
-impl Filesystem {
-    /// The directories that a guest starts with, and their names.
-    ///
-    /// C libraries know no working directory but `/`, and send what matches no mount to the preopen `.`.
-    /// So the first grant appears under that name too, and the mounts below it under their relative names.
-    /// With no grant at all, `stand_in` puts a `.` there that refuses everything, so that the attempt is seen.
-    pub(crate) fn preopens(&self, stand_in: bool) -> FsResult<Vec<(Descriptor, String)>> {
-        let rules = self.0.lock().rules.clone();
-        let grants = rules.grants();
-        let Some((_, first)) = grants.first() else {
-            let flags = DescriptorFlags::READ | DescriptorFlags::MUTATE_DIRECTORY;
-            let nowhere = Opened {
-                fs: self.clone(),
-                node: None,
-                kind: Kind::Dir,
-                flags,
-                route: 0,
-                catches_all: true,
-                path: "/".to_owned(),
-            };
-            return Ok(Vec::from_iter(stand_in.then(|| (Descriptor(Arc::new(nowhere)), ".".to_owned()))));
-        };
-        let mounts = || grants.iter().map(|(_, grant)| grant.mount.as_str()).enumerate();
-        let is_free = |name: &str| !mounts().any(|(_, mount)| mount.strip_prefix('/') == Some(name));
-        let aliases = mounts().filter_map(|(route, mount)| {
-            Some((route, relative(mount, &first.mount).filter(|name| is_free(name))?))
-        });
-        let preopen = |(route, name): (usize, &str)| {
-            let (path, grant) = &grants[route];
-            let mut view = self.0.lock();
-            let node = view.grant_root(route)?;
-            let mutate = if grant.is_writable() {
-                DescriptorFlags::MUTATE_DIRECTORY
-            } else {
-                DescriptorFlags::empty()
-            };
-            let mut opened =
-                Opened::new(self, &mut view, node, DescriptorFlags::READ | mutate, route, path.clone());
-            opened.catches_all = name.is_empty();
-            Ok((Descriptor(Arc::new(opened)), if name.is_empty() { "." } else { name }.to_owned()))
-        };
-        mounts().chain(aliases).map(preopen).collect()
-    }
-}
-
 impl Descriptor {
+    /// The directory of the grant `route`. `catches_all` says that unmatched absolute paths arrive here too.
+    pub(super) fn of_grant(fs: &Filesystem, route: usize, catches_all: bool) -> FsResult<Self> {
+        let mut view = fs.0.lock();
+        let (node, rules) = (view.grant_root(route)?, view.rules.clone());
+        let (path, grant) = &rules.grants()[route];
+        let mutate =
+            if grant.is_writable() { DescriptorFlags::MUTATE_DIRECTORY } else { DescriptorFlags::empty() };
+        let mut opened =
+            Opened::new(fs, &mut view, node, DescriptorFlags::READ | mutate, route, path.clone());
+        opened.catches_all = catches_all;
+        Ok(Self(Arc::new(opened)))
+    }
+
+    /// Stands in for all that no grant covers, and refuses it, so that the attempt is seen.
+    pub(super) fn stand_in(fs: &Filesystem) -> Self {
+        let flags = DescriptorFlags::READ | DescriptorFlags::MUTATE_DIRECTORY;
+        Self(Arc::new(Opened {
+            fs: fs.clone(),
+            node: None,
+            kind: Kind::Dir,
+            flags,
+            route: 0,
+            catches_all: true,
+            path: "/".to_owned(),
+        }))
+    }
+
     /// The guest's name for `path` under this descriptor, for the log.
     pub(crate) fn describe(&self, path: &str) -> String {
         let view = self.view();
@@ -167,6 +149,16 @@ impl Descriptor {
     }
 
     pub(crate) fn stat_at(&self, path_flags: PathFlags, path: &str) -> FsResult<DescriptorStat> {
+        if self.leads_to_a_mount(path) {
+            return Ok(DescriptorStat {
+                type_: DescriptorType::Directory,
+                link_count: 2,
+                size: 0,
+                data_access_timestamp: None,
+                data_modification_timestamp: None,
+                status_change_timestamp: None,
+            });
+        }
         let node = self.find(path_flags, path)?;
         self.view().stat(node)
     }
@@ -176,6 +168,9 @@ impl Descriptor {
     }
 
     pub(crate) fn identity_at(&self, path_flags: PathFlags, path: &str) -> FsResult<MetadataHashValue> {
+        if self.leads_to_a_mount(path) {
+            return Ok(MetadataHashValue { lower: path.len() as u64, upper: 0 });
+        }
         let node = self.find(path_flags, path)?;
         Ok(self.view().identity(node))
     }
@@ -218,6 +213,9 @@ impl Descriptor {
     }
 
     pub(crate) fn create_directory_at(&self, path: &str) -> FsResult<()> {
+        if self.leads_to_a_mount(path) {
+            return Err(ErrorCode::Exist.into());
+        }
         let base = self.base(path, Intent::Write)?;
         self.view().create_directory(base, path)
     }
@@ -258,6 +256,13 @@ impl Descriptor {
         self.view().remove_directory(base, path)
     }
 
+    /// Whether this is the stand-in and `path` is a directory above a mount, which programs expect to exist.
+    fn leads_to_a_mount(&self, path: &str) -> bool {
+        let above = || join("/", path.trim_end_matches(['.', '/']));
+        self.0.node.is_none()
+            && self.view().rules.grants().iter().any(|(_, grant)| is_within(&grant.mount, &above()))
+    }
+
     fn view(&self) -> MutexGuard<'_, View> {
         self.0.fs.0.lock()
     }
@@ -284,6 +289,10 @@ impl Descriptor {
             Some(_) => Err(ErrorCode::NotDirectory.into()),
             None => {
                 check_path(path)?;
+                // Python looks for `<string>` and the like on the disk, to quote their lines.
+                if path.starts_with('<') && path.ends_with('>') && intent == Intent::Read {
+                    return Err(ErrorCode::NoEntry.into());
+                }
                 let path = if path == "." { "" } else { path.trim_start_matches('/') };
                 Err(self.view().refuse(Denial::ungranted(path, intent), ErrorCode::NoEntry))
             }

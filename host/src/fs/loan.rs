@@ -5,7 +5,7 @@ use super::{
     tree::{Body, Directory, NodeId, Origin},
 };
 use crate::{
-    entry::{Content, Edit, Kind, Stamp},
+    entry::{Content, Edit, Entry, Kind, Stamp},
     nofollow,
     policy::{is_within, split},
     seam::{self, Layer, NotMerged},
@@ -59,33 +59,50 @@ impl Drop for Loan {
 
 impl View {
     fn lend(&mut self, roots: &[String], lent: &mut Lent) -> FsResult<Vec<Edit>> {
-        let relevant = |view: &Self| -> FsResult<Vec<Edit>> {
-            let mut edits = view.edits()?;
-            edits.retain(|edit| {
-                roots.iter().any(|root| is_within(&edit.path, root) || is_within(root, &edit.path))
-            });
-            Ok(edits)
-        };
+        let is_relevant =
+            |edit: &Edit| roots.iter().any(|root| is_within(&edit.path, root) || is_within(root, &edit.path));
         // A moved file's bytes may lie where the sub-task cannot read, so it gets a copy.
-        for edit in relevant(self)?.iter().filter(|edit| edit.content() == Some(&Content::Unchanged)) {
+        for edit in self
+            .edits()?
+            .iter()
+            .filter(|edit| is_relevant(edit) && edit.content() == Some(&Content::Unchanged))
+        {
             let node = self.node_at(&edit.path)?.ok_or(ErrorCode::NoEntry)?;
             self.stage(node, u64::MAX)?;
             self.release(node);
         }
-        let edits = relevant(self)?;
-        for edit in edits.iter().filter(|edit| edit.after.is_some()) {
-            let node = self.node_at(&edit.path)?.ok_or(ErrorCode::NoEntry)?;
-            self.tree[node].loans += 1;
-            lent.insert(edit.path.clone(), (node, self.tree[node].version));
+        let layers = self
+            .borrowed
+            .iter()
+            .map(|edit| (edit.clone(), true))
+            .chain(self.edits()?.into_iter().map(|edit| (edit, false)));
+        let mut edits = Vec::new();
+        for (mut edit, was_lent) in layers.filter(|(edit, _)| is_relevant(edit)).collect::<Vec<_>>() {
+            if let Some(Entry { content: Content::Staged(blob), .. }) = &mut edit.after {
+                *blob = seam::lending_number(*blob, was_lent);
+            }
+            if edit.after.is_some()
+                && !lent.contains_key(&edit.path)
+                && let Some(id) = self.node_at(&edit.path)?
+            {
+                let node = &mut self.tree[id];
+                (node.loans, node.is_shared) = (node.loans + 1, node.staged_size().is_some());
+                lent.insert(edit.path.clone(), (id, node.version));
+            }
+            edits.push(edit);
         }
         Ok(edits)
     }
 
     fn end_loan(&mut self, lent: &Lent) {
-        for (node, _) in lent.values() {
-            self.tree[*node].loans -= 1;
-            if !self.is_closed {
-                self.release(*node);
+        for (id, _) in lent.values() {
+            let node = &mut self.tree[*id];
+            node.loans -= 1;
+            if node.loans == 0 && !self.is_closed {
+                node.is_shared = false;
+                self.staged_bytes -= std::mem::take(&mut node.superseded_bytes);
+                _ = self.admit_staged(self.staged_bytes);
+                self.release(*id);
             }
         }
     }
@@ -95,6 +112,7 @@ impl View {
         let shelf = self.tree.add(Body::Dir(Box::default()), None);
         self.handles.add_root(shelf, staging.clone());
         let mut files = HashMap::new();
+        self.borrowed.clone_from(&edits);
         for edit in edits {
             let (dir_path, name) = split(&edit.path);
             let stays_dir = edit.before_kind() == Some(Kind::Dir) && edit.after_kind() == Some(Kind::Dir);

@@ -161,7 +161,7 @@ impl View {
 
     /// Bytes that another sub-task still reads stay on the disk, and stay counted.
     fn refund(&self, node: NodeId) -> u64 {
-        self.tree[node].staged_size().filter(|_| self.tree[node].loans == 0).unwrap_or(0)
+        self.tree[node].staged_size().filter(|_| !self.tree[node].is_shared).unwrap_or(0)
     }
 
     /// Gives the step's path its new entry. `files` holds the node for each staged file.
@@ -205,7 +205,8 @@ impl View {
         let staging = self.handles.staging()?;
         staging.rename(name, staging, node.to_string())?;
         self.handles.close(node);
-        self.staged_bytes = self.staged_bytes - self.refund(node) + size;
+        self.supersede(node);
+        self.staged_bytes += size;
         self.tree[node].body = Body::File { staged_size: Some(size) };
         Ok(())
     }

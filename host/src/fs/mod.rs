@@ -14,6 +14,7 @@ mod loan;
 mod lookup;
 mod merge;
 mod mutate;
+mod preopens;
 mod rename;
 mod resolve;
 mod status;
@@ -29,7 +30,7 @@ pub(crate) use loan::Loan;
 use crate::{
     control::Control,
     entry::{Edit, Identity},
-    policy::{Denial, FileRules},
+    policy::{Denial, FileRules, SCRATCH_ROOT},
     seam::{FileSetup, Outside},
 };
 use error::FsResult;
@@ -48,6 +49,9 @@ struct View {
     handles: Handles,
     rules: Arc<FileRules>,
     hidden: Vec<Identity>,
+    sends_absolute_paths: bool,
+    /// In a sub-task, what its ancestors had changed. Its own sub-tasks have to see that too.
+    borrowed: Vec<Edit>,
     /// Hashes of names that the guest found free, to notice when someone else takes one.
     seen_free: HashSet<u64>,
     staged_bytes: u64,
@@ -71,7 +75,11 @@ impl Filesystem {
         for (path, dir) in setup.roots {
             handles.add_root(tree.add_root(path, &dir.dir_metadata()?), dir);
         }
+        if setup.rules.grants().iter().any(|(root, _)| root == SCRATCH_ROOT) {
+            tree.add_scratch();
+        }
         let mut view = View {
+            sends_absolute_paths: setup.sends_absolute_paths,
             tree,
             handles,
             rules: setup.rules,
@@ -82,6 +90,7 @@ impl Filesystem {
             listing_bytes: 0,
             is_changed: false,
             is_closed: false,
+            borrowed: Vec::new(),
             control,
             outside,
         };
@@ -94,7 +103,17 @@ impl Filesystem {
 
     /// The mount of the first grant.
     pub(crate) fn working_directory(&self) -> Option<String> {
-        self.0.lock().rules.grants().first().map(|(_, grant)| grant.mount.clone())
+        self.0
+            .lock()
+            .rules
+            .grants()
+            .first()
+            .filter(|(root, _)| root != SCRATCH_ROOT)
+            .map(|(_, grant)| grant.mount.clone())
+    }
+
+    pub(crate) fn mounts(&self) -> Vec<String> {
+        self.0.lock().rules.grants().iter().map(|(_, grant)| grant.mount.clone()).collect()
     }
 
     /// How the view differs from the real directories, parents before their children.

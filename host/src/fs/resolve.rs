@@ -175,7 +175,9 @@ impl View {
             let root_path = self.tree.path(*root)?;
             Some((*root, relative(path, &root_path)?, root_path))
         };
-        let Some((mut node, inside, mut at)) = self.tree.roots.iter().find_map(below) else {
+        let Some((mut node, inside, mut at)) =
+            self.tree.roots.iter().chain(&self.tree.scratch).find_map(below)
+        else {
             return Ok(None);
         };
         for name in inside.split('/').filter(|name| !name.is_empty()) {

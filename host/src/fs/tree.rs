@@ -2,7 +2,7 @@
 
 use crate::{
     entry::{Kind, Stamp, Times, Timestamp},
-    policy::{fold_characters, join},
+    policy::{SCRATCH_ROOT, fold_characters, join},
 };
 use cap_std::fs::Metadata;
 use std::{
@@ -18,6 +18,8 @@ pub(super) type NodeId = usize;
 pub(super) struct Tree {
     nodes: Vec<Node>,
     pub(super) roots: Vec<NodeId>,
+    /// The root of a private `/tmp`, which has no real directory and is never committed.
+    pub(super) scratch: Option<NodeId>,
 }
 
 /// A file, link or directory, under however many names.
@@ -30,6 +32,10 @@ pub(super) struct Node {
     pub(super) opens: u32,
     /// The running sub-tasks that were given its staged bytes.
     pub(super) loans: u32,
+    /// Those sub-tasks read the very file that is staged now, so a write has to go to a copy.
+    pub(super) is_shared: bool,
+    /// Earlier contents, which stay on the disk until the last of them ends.
+    pub(super) superseded_bytes: u64,
     /// Counts its changes, so that a sub-task's edit of an earlier state is noticed.
     pub(super) version: u64,
     /// In a sub-task, the path at which the parent's staged files have it.
@@ -127,6 +133,13 @@ impl Tree {
         root
     }
 
+    pub(super) fn add_scratch(&mut self) {
+        let root =
+            self.add(Body::Dir(Box::new(Directory { is_complete: true, ..Directory::default() })), None);
+        self[root].links = 1;
+        self.scratch = Some(root);
+    }
+
     /// Adds a node that has no name yet.
     pub(super) fn add(&mut self, body: Body, origin: Option<Origin>) -> NodeId {
         let now = origin.is_none().then(Timestamp::now);
@@ -137,6 +150,8 @@ impl Tree {
             links: 0,
             opens: 0,
             loans: 0,
+            is_shared: false,
+            superseded_bytes: 0,
             version: 0,
             lent_at: None,
             times,
@@ -202,8 +217,12 @@ impl Tree {
             names.push(name);
             dir = *parent;
         }
-        let root = self[dir].origin.as_ref().filter(|origin| origin.parent.is_none())?;
-        Some(names.iter().rev().fold(root.name.clone(), |path, name| join(&path, name)))
+        let root = if self.scratch == Some(dir) {
+            SCRATCH_ROOT
+        } else {
+            &self[dir].origin.as_ref().filter(|origin| origin.parent.is_none())?.name
+        };
+        Some(names.iter().rev().fold(root.to_owned(), |path, name| join(&path, name)))
     }
 
     /// The real path that a node has now.

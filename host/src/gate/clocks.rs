@@ -20,7 +20,7 @@ pub(super) fn link(linker: &mut Linker<Gate>) {
 }
 
 impl Gate {
-    fn clocks(&mut self) -> WasiClocksCtxView<'_> {
+    pub(super) fn clocks(&mut self) -> WasiClocksCtxView<'_> {
         WasiClocksCtxView { ctx: &mut self.clocks, table: &mut self.table }
     }
 }

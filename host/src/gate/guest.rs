@@ -43,20 +43,26 @@ impl Guest {
         let fuel = Arc::new(FuelMeter::new(control.clone()));
         let mut table = ResourceTable::new();
         table.set_max_capacity(handles);
+        let fs = Filesystem::new(setup.files, control.clone(), outside.clone())?;
+        if let Some(script) = setup.script.as_ref().filter(|script| script.needs_file) {
+            fs.write_whole(&script.path, &script.source)
+                .map_err(|_| io::Error::other("its script cannot be put in /tmp"))?;
+        }
         let gate = Gate {
             record: Record::new(setup.payloads, control.limit(Limit::Audit)),
             yielded_at: 0,
             table,
             memory: MemoryMeter::new(control.clone()),
             fuel: fuel.clone(),
-            held_for_tools: Arc::default(),
+
             args: setup.args,
             env: setup.env,
+            script: setup.script,
             terminals: setup.terminals,
             is_preview1: linked.is_preview1,
             stdin: Stdin::new(outside.clone()),
             clocks: Default::default(),
-            fs: Filesystem::new(setup.files, control.clone(), outside.clone())?,
+            fs,
             http: HttpState::new(outside.clone()),
             control,
             outside,

@@ -53,6 +53,15 @@ impl Linked {
         self.run.is_some()
     }
 
+    /// Whether it asks for its script, where another interpreter would want a file.
+    pub(crate) fn asks_for_script(&self) -> bool {
+        self.pre
+            .component()
+            .component_type()
+            .imports(self.engine())
+            .any(|(name, _)| name.starts_with(super::script::INTERFACE))
+    }
+
     pub(crate) fn has_tools(&self) -> bool {
         self.tool.is_some()
     }

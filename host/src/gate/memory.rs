@@ -4,22 +4,31 @@ use crate::{
     control::Control,
     policy::{Limit, units::rounded_size},
 };
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
 use wasmtime::{ResourceLimiter, Result};
 
 pub(super) struct MemoryMeter {
     control: Arc<Control>,
     bytes: u64,
+    /// With what the host holds for the guest.
+    total: Arc<AtomicU64>,
 }
 
 impl MemoryMeter {
     pub(super) fn new(control: Arc<Control>) -> Self {
-        Self { control, bytes: 0 }
+        Self { control, bytes: 0, total: Arc::default() }
     }
 
     /// Nothing ever shrinks, so this is the peak too.
     pub(super) fn bytes(&self) -> u64 {
         self.bytes
+    }
+
+    pub(super) fn total(&self) -> Arc<AtomicU64> {
+        self.total.clone()
     }
 
     fn grow(
@@ -30,15 +39,16 @@ impl MemoryMeter {
         unit_bytes: usize,
     ) -> Result<bool> {
         let growth = desired.saturating_sub(current).saturating_mul(unit_bytes) as u64;
-        let total = self.bytes.saturating_add(growth);
+        let total = self.total.load(Relaxed).saturating_add(growth);
         // Refusing the growth instead would let the guest's allocator abort, which reads as a trap.
         let describe = |total| format!("the guest asked for {}", rounded_size(total));
         self.control.spend(Limit::Memory, total, describe)?;
         if maximum.is_some_and(|maximum| desired > maximum) {
-            self.control.spend(Limit::Memory, self.bytes, describe)?;
+            self.control.spend(Limit::Memory, self.total.load(Relaxed), describe)?;
             return Ok(false);
         }
-        self.bytes = total;
+        self.bytes += growth;
+        self.total.fetch_add(growth, Relaxed);
         Ok(true)
     }
 }

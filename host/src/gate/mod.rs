@@ -10,6 +10,7 @@ mod filesystem;
 mod fuel;
 mod guest;
 mod guest_api;
+mod held;
 mod http;
 mod import;
 mod invoke;
@@ -18,6 +19,7 @@ mod logged;
 mod memory;
 mod random;
 mod record;
+mod script;
 mod sockets;
 mod stdio;
 
@@ -49,14 +51,13 @@ pub(crate) struct Gate {
     fuel: Arc<fuel::FuelMeter>,
     args: Vec<String>,
     env: Vec<(String, String)>,
+    script: Option<crate::seam::Script>,
     terminals: Terminals,
     is_preview1: bool,
     stdin: stdio::Stdin,
     clocks: WasiClocksCtx,
     fs: Filesystem,
     http: http::HttpState,
-    /// The bytes of tool calls that the host holds for the guest.
-    held_for_tools: Arc<std::sync::atomic::AtomicU64>,
 }
 
 /// Every import that wasmhost offers.
@@ -72,6 +73,7 @@ pub(crate) fn linker(engine: &Engine) -> Linker<Gate> {
         http::link,
         config::link,
         guest_api::link,
+        script::link,
     ] {
         link(&mut linker);
     }

@@ -69,7 +69,7 @@ impl DirGrant {
         Self::plain(self.path.clone(), self.mount.clone(), Intent::Write)
     }
 
-    fn plain(path: PathBuf, mount: String, access: Intent) -> Self {
+    pub(super) fn plain(path: PathBuf, mount: String, access: Intent) -> Self {
         Self {
             path,
             mount,

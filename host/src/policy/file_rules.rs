@@ -11,7 +11,11 @@ use std::sync::Arc;
 /// Names that a commit in progress uses beside its targets. No guest sees or makes one.
 pub(crate) const TEMP_PREFIX: &str = ".wasmhost-tmp-";
 
-#[derive(Debug, Default)]
+/// Stands for the real path of a script's private `/tmp`, which has none. It is within no real directory.
+pub(crate) const SCRATCH_ROOT: &str = "scratch:";
+pub(crate) const SCRATCH_MOUNT: &str = "/tmp";
+
+#[derive(Debug, Default, Clone)]
 pub(crate) struct FileRules {
     grants: Vec<(String, DirGrant)>,
     hidden: Vec<String>,
@@ -50,6 +54,17 @@ impl FileRules {
         }
     }
 
+    /// These rules and a private `/tmp`, unless the policy mounts one.
+    pub(crate) fn with_scratch(mut self) -> Self {
+        if self.grants.iter().all(|(_, grant)| grant.mount != SCRATCH_MOUNT) {
+            self.grants.push((
+                SCRATCH_ROOT.to_owned(),
+                DirGrant::plain(SCRATCH_MOUNT.into(), SCRATCH_MOUNT.to_owned(), Intent::Write),
+            ));
+        }
+        self
+    }
+
     /// The rules of a sub-task, whose grants name directories as this session's guest sees them.
     pub(crate) fn narrow(self: &Arc<Self>, asked: &[DirGrant]) -> Result<Self, NotStarted> {
         let (mut grants, mut routes) = (Vec::new(), Vec::new());
@@ -59,6 +74,12 @@ impl FileRules {
                 NotStarted::wider(&format!("the directory {path}"), "it is in no [[dir]] grant of its parent")
             })?;
             let root = &self.grants[route].0;
+            if root == SCRATCH_ROOT {
+                return Err(NotStarted::wider(
+                    &format!("the directory {path}"),
+                    "a script's /tmp is private to it",
+                ));
+            }
             let real = if inside.is_empty() { root.clone() } else { join(root, inside) };
             self.decide_visible(Some(route), &real, true, Intent::Read)?;
             if grant.is_writable() {
@@ -89,7 +110,7 @@ impl FileRules {
 
     /// The granted directories that lie in no other.
     pub(crate) fn outermost_roots(&self) -> Vec<&str> {
-        let all = || self.grants.iter().map(|(root, _)| root.as_str());
+        let all = || self.grants.iter().map(|(root, _)| root.as_str()).filter(|root| *root != SCRATCH_ROOT);
         let mut roots: Vec<&str> =
             all().filter(|root| !all().any(|other| other != *root && is_within(root, other))).collect();
         roots.sort_unstable();
@@ -162,7 +183,9 @@ impl FileRules {
         path: &str,
         decide: impl FnOnce(&Self, Option<usize>) -> Result<(), Denial>,
     ) -> Result<(), Denial> {
-        let Some((parent, routes)) = &self.parent else { return Ok(()) };
+        let Some((parent, routes)) = self.parent.as_ref().filter(|_| !is_within(path, SCRATCH_ROOT)) else {
+            return Ok(());
+        };
         let innermost = self.innermost(route, path);
         let index =
             self.grants.iter().position(|entry| innermost.is_some_and(|chosen| std::ptr::eq(chosen, entry)));

@@ -33,7 +33,9 @@ pub(crate) use address::{ApprovedAddr, Reach};
 pub(crate) use denial::Told;
 pub(crate) use dirs::{DirGrant, Intent};
 pub(crate) use env::EnvValue;
-pub(crate) use file_rules::{FileRules, Reserved, TEMP_PREFIX, is_within, join, relative, split};
+pub(crate) use file_rules::{
+    FileRules, Reserved, SCRATCH_MOUNT, SCRATCH_ROOT, TEMP_PREFIX, is_within, join, relative, split,
+};
 pub(crate) use limits::Limits;
 pub(crate) use names::{fold, fold_characters};
 pub(crate) use narrow::NotStarted;

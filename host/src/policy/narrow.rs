@@ -15,7 +15,10 @@ use std::{collections::BTreeMap, path::Path};
 /// A guest wrote the text, so what it costs to read has to be small.
 const MAX_BYTES: usize = 64 << 10;
 const MAX_ENTRIES: usize = 64;
-const MAX_PATTERNS: usize = 256;
+const MAX_PATTERNS: usize = 128;
+const MAX_PATTERN_BYTES: usize = 256;
+const MAX_PATTERN_SLASHES: usize = 16;
+const MAX_JSON_DEPTH: usize = 6;
 const NAME: &str = "sub-task policy";
 
 /// Why a sub-task does not start.
@@ -83,7 +86,16 @@ pub(super) fn require(holds: bool, asked: impl Into<String>, reason: impl Into<S
 fn json_to_toml(text: &str) -> Result<String, NotStarted> {
     let value: serde_json::Value = serde_json::from_str(text)
         .map_err(|cause| NotStarted::Invalid(format!("the {NAME} is not valid JSON: {cause}")))?;
-    Ok(parse::value_to_toml(&value)?)
+    // TOML repeats a key in the heading of every table below it.
+    let toml = is_modest(&value, MAX_JSON_DEPTH).then(|| parse::value_to_toml(&value)).transpose()?;
+    toml.filter(|toml| toml.len() <= 4 * MAX_BYTES)
+        .ok_or_else(|| NotStarted::Invalid(format!("the {NAME} is too deep or too large")))
+}
+
+fn is_modest(value: &serde_json::Value, depth: usize) -> bool {
+    let items = value.as_array().into_iter().flatten().map(|item| ("", item));
+    let members = value.as_object().into_iter().flatten().map(|(key, member)| (key.as_str(), member));
+    depth > 0 && items.chain(members).all(|(key, inner)| key.len() <= 128 && is_modest(inner, depth - 1))
 }
 
 fn read(parent: &Grants, root: &Field) -> Narrowed<Grants> {
@@ -201,13 +213,23 @@ fn refuse_host_terms(table: &Table) -> Narrowed<()> {
 fn check_size(table: &Table) -> Narrowed<()> {
     for (key, lists) in [("dir", &["hide", "protect"][..]), ("http", &["paths", "methods"])] {
         let Some(field) = table.get(key) else { continue };
-        let patterns: usize =
-            lists.iter().flat_map(|list| values_of(table, key, list)).map(|list| list.items().len()).sum();
-        if field.items().len() > MAX_ENTRIES || patterns > MAX_PATTERNS {
+        let patterns: Vec<Field> =
+            lists.iter().flat_map(|list| values_of(table, key, list)).flat_map(|list| list.items()).collect();
+        if field.items().len() > MAX_ENTRIES || patterns.len() > MAX_PATTERNS {
             return Err(field
                 .mistake(
                     "is too long",
                     format!("give at most {MAX_ENTRIES} entries, with {MAX_PATTERNS} patterns in all"),
+                )
+                .into());
+        }
+        let is_long =
+            |text: &str| text.len() > MAX_PATTERN_BYTES || text.matches('/').count() > MAX_PATTERN_SLASHES;
+        if let Some(long) = patterns.iter().find(|pattern| pattern.value().as_str().is_some_and(is_long)) {
+            return Err(long
+                .mistake(
+                    "is too long",
+                    format!("use at most {MAX_PATTERN_BYTES} bytes and {MAX_PATTERN_SLASHES} slashes"),
                 )
                 .into());
         }

@@ -249,9 +249,18 @@ fn the_hosts_own_terms_are_denials_and_slips_are_only_mistakes() {
         assert!(matches!(parent.narrow(wider), Err(NotStarted::Denied(_))), "{wider}");
     }
     let many = format!("dir = [{{ path = '/a', hide = [{}] }}]", "'a',".repeat(300));
-    for slip in
-        ["hied = 1", "{", "limits.memory = 5", "changes.commit = 'review'", &many, &"#".repeat(70_000)]
-    {
+    let deep = format!("dir = {{ path = '/a', hide = ['{}'] }}", "a/".repeat(17));
+    let long_key = json!({ "env": { "k".repeat(129): "v" } }).to_string();
+    for slip in [
+        "hied = 1",
+        "{",
+        "limits.memory = 5",
+        "changes.commit = 'review'",
+        &many,
+        &deep,
+        &long_key,
+        &"#".repeat(70_000),
+    ] {
         assert!(matches!(parent.narrow(slip), Err(NotStarted::Invalid(_))), "{slip}");
     }
     assert!(

@@ -17,14 +17,15 @@ const PROCESS_WIT: &str = "
     world module { import process; }
 ";
 
-pub(super) enum Unadaptable {
+#[derive(Debug)]
+pub(crate) enum Unadaptable {
     /// It imports this, which is no part of WASI 0.1.
     Import(String),
     NoStart,
     Invalid(String),
 }
 
-pub(super) fn to_component(module: &[u8]) -> Result<Vec<u8>, Unadaptable> {
+pub(crate) fn to_component(module: &[u8]) -> Result<Vec<u8>, Unadaptable> {
     let mut module = redirect_exit(module)?;
     let mut resolve = wit_parser::Resolve::new();
     let package = resolve.push_str("preview1.wit", PROCESS_WIT).map_err(invalid)?;

@@ -68,6 +68,21 @@ impl CodeCache {
         })
     }
 
+    /// The digest of the file at `path`, if it looked just like this when that was noted.
+    pub(super) fn recall_digest(&self, path: &Path, stamp: Stamp) -> Option<String> {
+        let key = self.key(&path.to_string_lossy());
+        let receipt: Receipt = serde_json::from_slice(&fs::read(self.path(&key, "json")).ok()?).ok()?;
+        (receipt.key == key && receipt.stamp == stamp).then_some(receipt.sha256)
+    }
+
+    pub(super) fn remember_digest(&self, path: &Path, stamp: Stamp, sha256: &str) -> io::Result<()> {
+        self.write_receipt(&Receipt {
+            key: self.key(&path.to_string_lossy()),
+            sha256: sha256.to_owned(),
+            stamp,
+        })
+    }
+
     fn write_receipt(&self, receipt: &Receipt) -> io::Result<()> {
         write_atomically(&self.path(&receipt.key, "json"), &serde_json::to_vec(receipt)?).map(drop)
     }

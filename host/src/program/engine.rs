@@ -8,16 +8,17 @@ use super::{
 };
 use crate::{
     Denial, Error, ErrorKind, Result,
+    entry::Stamp,
     gate::{self, Gate, Linked},
 };
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use wasmtime::{
     Config, Engine, Strategy,
     component::{Component, Linker},
 };
 
 /// Deep enough for an interpreter's own recursion limit to be reached first.
-const GUEST_STACK_BYTES: usize = 4 << 20;
+const GUEST_STACK_BYTES: usize = 16 << 20;
 const HOST_STACK_BYTES: usize = 1 << 20;
 
 pub(crate) struct Compiler {
@@ -56,7 +57,24 @@ impl Compiler {
                 missing_import(cause.split('`').nth(1).unwrap_or(&cause))
             })
         });
-        Ok(Program::new(source, linked))
+        Ok(Program::new(source.name, source.sha256, linked))
+    }
+
+    /// As [`Self::load`], for a large file that seldom changes: it is read only if it has.
+    pub(crate) fn load_interpreter(&self, path: &Path) -> Result<Program> {
+        let name = path.display().to_string();
+        let stamp = std::fs::metadata(path)
+            .map(|metadata| Stamp::of(&cap_std::fs::Metadata::from_just_metadata(metadata)))
+            .ok();
+        let known = stamp.and_then(|stamp| self.cache.recall_digest(path, stamp));
+        if let Some((component, sha256)) = known.and_then(|sha256| Some((self.cache.get(&sha256)?, sha256)))
+            && let Ok(linked) = Linked::new(&self.linker, &component, false)
+        {
+            return Ok(Program::new(name, sha256, Ok(linked)));
+        }
+        let program = self.load(Source { name, ..Source::read(path)? })?;
+        stamp.into_iter().for_each(|stamp| _ = self.cache.remember_digest(path, stamp, program.sha256()));
+        Ok(program)
     }
 
     fn compile(&self, source: &Source, format: Format) -> Result<Result<Component, Denial>> {

@@ -4,7 +4,7 @@ use super::Source;
 use crate::{Error, Result};
 use wasmparser::{Parser, Payload};
 
-pub(super) const REBUILD: &str = "wasmhost runs WASI 0.2 components and WASI 0.1 modules; for Rust, rebuild with `cargo build --target wasm32-wasip2`";
+pub(super) const REBUILD: &str = "wasmhost runs WASI 0.2 components and WASI 0.1 modules, and scripts named .py, .js, .mjs or .ts; for Rust, rebuild with `cargo build --target wasm32-wasip2`";
 const WASM_MAGIC: &[u8] = b"\0asm";
 
 #[derive(Debug, Clone, Copy, PartialEq)]

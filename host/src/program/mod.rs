@@ -4,8 +4,13 @@ mod adapt;
 mod cache;
 mod engine;
 mod identify;
+mod script;
 
+pub use script::Language;
+
+pub(crate) use adapt::to_component;
 pub(crate) use engine::Compiler;
+pub(crate) use script::Script;
 
 use crate::{
     Denial, Error, ErrorKind, Result,
@@ -15,17 +20,33 @@ use crate::{
     seam::{Call, MAX_PROGRAM_BYTES},
     text,
 };
-use std::{fmt, path::Path, sync::Arc};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-/// A compiled program, ready for any number of sessions. Cheap to clone.
+/// A compiled program or a script, ready for any number of sessions. Cheap to clone.
 #[derive(Clone)]
-pub struct Program(Arc<Loaded>);
+pub struct Program(Arc<Kind>);
 
-struct Loaded {
+enum Kind {
+    Compiled(Compiled),
+    Interpreted(Interpreted),
+}
+
+struct Compiled {
     name: String,
     sha256: String,
     /// An error is why every session of it is refused.
     linked: Result<Linked, Denial>,
+}
+
+struct Interpreted {
+    name: String,
+    sha256: String,
+    script: Script,
+    interpreter: Program,
 }
 
 /// A program's bytes, before anything has looked inside them.
@@ -33,31 +54,72 @@ pub(crate) struct Source {
     pub(crate) name: String,
     pub(crate) sha256: String,
     bytes: Vec<u8>,
+    file: Option<PathBuf>,
+    /// `None` for WebAssembly.
+    pub(crate) language: Option<Language>,
 }
 
 impl Program {
     /// The name of its file, which the guest gets as its first argument.
     pub fn name(&self) -> &str {
-        &self.0.name
+        let (Kind::Compiled(Compiled { name, .. }) | Kind::Interpreted(Interpreted { name, .. })) = &*self.0;
+        name
     }
 
-    /// The SHA-256 of its bytes in hex, as `program.sha256` pins it.
+    /// The SHA-256 of its bytes, or of a script's source, in hex, as `program.sha256` pins it.
     pub fn sha256(&self) -> &str {
-        &self.0.sha256
+        let (Kind::Compiled(Compiled { sha256, .. }) | Kind::Interpreted(Interpreted { sha256, .. })) =
+            &*self.0;
+        sha256
     }
 
-    pub(crate) fn new(source: Source, linked: Result<Linked, Denial>) -> Self {
-        Self(Arc::new(Loaded { name: source.name, sha256: source.sha256, linked }))
+    pub(crate) fn new(name: String, sha256: String, linked: Result<Linked, Denial>) -> Self {
+        Self(Arc::new(Kind::Compiled(Compiled { name, sha256, linked })))
+    }
+
+    pub(crate) fn interpreted(mut source: Source, language: Language, interpreter: Self) -> Result<Self> {
+        let script = Script::new(language, &mut source)?;
+        Ok(Self(Arc::new(Kind::Interpreted(Interpreted {
+            name: source.name,
+            sha256: source.sha256,
+            script,
+            interpreter,
+        }))))
+    }
+
+    /// What a log says of it.
+    pub(crate) fn facts(&self) -> serde_json::Value {
+        let mut facts = serde_json::json!({ "name": self.name(), "sha256": self.sha256() });
+        if let Some((script, interpreter)) = self.script() {
+            (facts["language"], facts["interpreter_sha256"]) =
+                (script.language.to_string().into(), interpreter.sha256().into());
+        }
+        facts
+    }
+
+    /// The script and its interpreter, if it is one.
+    pub(crate) fn script(&self) -> Option<(&Script, &Self)> {
+        match &*self.0 {
+            Kind::Compiled(_) => None,
+            Kind::Interpreted(Interpreted { script, interpreter, .. }) => Some((script, interpreter)),
+        }
     }
 
     pub(crate) fn linked(&self) -> Result<&Linked, &Denial> {
-        self.0.linked.as_ref()
+        match &*self.0 {
+            Kind::Compiled(compiled) => compiled.linked.as_ref(),
+            Kind::Interpreted(script) => script.interpreter.linked(),
+        }
     }
 
     /// Checks that the program can be run as a command, or called as `call` says. One that will be refused passes.
     pub(crate) fn check_entry(&self, call: Option<&Call>) -> Result<()> {
         let Ok(linked) = self.linked() else { return Ok(()) };
         match call {
+            Some(_) if self.script().is_some() => Err(call::input_error(
+                &format!("{} is a script, which has no functions to call", self.name()),
+                "run it, and pass it arguments or stdin",
+            )),
             Some(Call::Named { name, input }) if !linked.has_tools() => {
                 call::find(linked.exports(), name)?.arguments(input).map(drop)
             }
@@ -100,7 +162,10 @@ impl fmt::Debug for Program {
 impl Source {
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let bytes = files::read_bounded(path, "program", MAX_PROGRAM_BYTES, ErrorKind::Program)?;
-        Self::new(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy(), bytes)
+        Ok(Self {
+            file: Some(path.to_owned()),
+            ..Self::new(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy(), bytes)?
+        })
     }
 
     pub(crate) fn new(name: &str, bytes: Vec<u8>) -> Result<Self> {
@@ -108,7 +173,18 @@ impl Source {
         if bytes.len() as u64 > MAX_PROGRAM_BYTES {
             return Err(files::too_large(&name, "program", MAX_PROGRAM_BYTES, ErrorKind::Program));
         }
-        Ok(Self { name, sha256: digest::sha256(&bytes), bytes })
+        Ok(Self {
+            language: Language::of(&name, &bytes),
+            name,
+            sha256: digest::sha256(&bytes),
+            bytes,
+            file: None,
+        })
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_wasm(&self) -> bool {
+        self.bytes.starts_with(b"\0asm")
     }
 
     /// "`name` `problem`", where the problem may quote the program.

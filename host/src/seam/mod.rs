@@ -71,7 +71,8 @@ pub(crate) trait Outside: Send + Sync {
 /// A session's staged files, as one of its sub-tasks needs them.
 pub(crate) trait Layer: Send + Sync {
     /// How the view differs from the real directories, under the directories `roots` and on the way to them.
-    /// Every file among the edits is staged. `None` if a root is not a directory.
+    /// Each edit is laid over those before it, and each file is staged under its [`lending_number`].
+    /// `None` if a root is not a directory.
     fn lend(&self, roots: Vec<String>) -> BoxFuture<'_, Option<Vec<Edit>>>;
 
     /// Takes in all of the sub-task's edits, or none. Their bytes are in the session's staging directory, each
@@ -92,6 +93,16 @@ pub(crate) fn lent(blob: usize) -> String {
     format!("lent-{blob}")
 }
 
+/// A session lends its own staged files under even numbers, and those that it was lent itself under odd ones.
+pub(crate) fn lending_number(blob: usize, was_lent: bool) -> usize {
+    blob * 2 + usize::from(was_lent)
+}
+
+/// The name in the lender's staging directory of the file with that number.
+pub(crate) fn lender_name(number: usize) -> String {
+    if number % 2 == 1 { lent(number / 2) } else { (number / 2).to_string() }
+}
+
 /// The name in the parent's staging directory of a file that a sub-task has staged.
 pub(crate) fn handed_over(subtask: &str, blob: usize) -> String {
     format!("{subtask}-{blob}")
@@ -102,11 +113,22 @@ pub(crate) fn handed_over(subtask: &str, blob: usize) -> String {
 pub(crate) struct Setup {
     /// `None` runs the command.
     pub(crate) call: Option<Call>,
+    pub(crate) script: Option<Script>,
     pub(crate) args: Vec<String>,
     pub(crate) env: Vec<(String, String)>,
     pub(crate) terminals: Terminals,
     pub(crate) payloads: Payloads,
     pub(crate) files: FileSetup,
+}
+
+/// What an interpreter is to run.
+pub(crate) struct Script {
+    /// Where the guest sees its file, or just a name.
+    pub(crate) path: String,
+    pub(crate) source: Bytes,
+    pub(crate) dialect: &'static str,
+    /// The interpreter reads it from `path`, so it has to be put there first.
+    pub(crate) needs_file: bool,
 }
 
 /// What to call in place of the command.
@@ -123,6 +145,8 @@ pub(crate) enum Call {
 #[derive(Default, Clone)]
 pub(crate) struct FileSetup {
     pub(crate) rules: Arc<FileRules>,
+    /// The guest sets its own working directory, so every path that it sends is absolute.
+    pub(crate) sends_absolute_paths: bool,
     /// The outermost granted directories, by real path. The inside only reads them.
     pub(crate) roots: Vec<(String, Arc<Dir>)>,
     /// Files and directories that stay hidden under any name, such as a hard link to a token's file.

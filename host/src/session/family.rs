@@ -78,7 +78,7 @@ impl Family {
     pub(super) fn share_staged(&self, edits: &[Edit], subtasks: &Dir) -> io::Result<()> {
         for blob in staged_blobs(edits) {
             let ours = self.files.staging.as_ref().ok_or(io::ErrorKind::NotFound)?;
-            ours.hard_link(blob.to_string(), subtasks, seam::lent(blob))?;
+            ours.hard_link(seam::lender_name(blob), subtasks, seam::lent(blob))?;
         }
         Ok(())
     }

@@ -9,20 +9,19 @@ use super::{
     stdout::OutputQueue,
 };
 use crate::{
-    Error, ErrorKind, Host, Policy, Result,
+    Error, ErrorKind, Host, Policy, Program, Result,
     audit::{self, Start, Trail},
     commit::{self, Staging},
     control::Control,
     home,
     host::State,
     net::Client,
-    policy::{EnvValue, FileRules},
-    seam::{Call, FileSetup, Setup},
+    policy::{EnvValue, FileRules, Intent, SCRATCH_MOUNT, join},
+    seam::{Call, FileSetup, Script, Setup},
     tokens::{PLACEHOLDER, Tokens},
     tools::{self, Toolbox},
 };
 use parking_lot::Mutex;
-use serde_json::json;
 use std::sync::Arc;
 
 /// A trigger is repeated in every change's record.
@@ -47,6 +46,7 @@ impl Session {
             cancel,
             tools,
             protected,
+            script_file,
         } = task;
         let (state, env) = (host.state().clone(), environment(&policy)?);
         let (link, inherited_files) = inheritance.map(|Inheritance { link, files }| (link, files)).unzip();
@@ -59,13 +59,14 @@ impl Session {
                 (files, recovered)
             }
         };
+        let script = prepare_script(&program, &mut files, script_file);
         let id = audit::new_session_id()?;
         let staging = stage(&state, &id, &mut files, parent.map(|parent| &**parent))?;
         let secrets = parent.map(|parent| parent.trail.secrets()).unwrap_or_default();
         let tokens = Arc::new(Tokens::fetch(
             &policy,
             &id,
-            parent.map(|parent| (&*parent.id, &*parent.tokens)),
+            parent.map(|parent| &*parent.tokens),
             &state.minter,
             &secrets,
         )?);
@@ -77,11 +78,18 @@ impl Session {
             parent: parent.map(|parent| &*parent.id),
             trigger: trigger.as_deref(),
             action: if parent.is_some() { "subtask" } else { "run" },
-            program: Some(json!({ "name": program.name(), "sha256": program.sha256() })),
+            program: Some(program.facts()),
             policy: Some(policy.json()),
         };
         let trail = Arc::new(Trail::start(&state.home, &start, secrets, control.clone())?);
         recovered.iter().for_each(|recovery| trail.warn(recovery.to_string()));
+        if script.is_some()
+            && env.iter().any(|(name, zone)| name == "TZ" && !["", "UTC", "Etc/UTC"].contains(&zone.as_str()))
+        {
+            trail.warn(
+                "a script's local time is UTC, whatever env.TZ says; it can use zoneinfo or Intl".to_owned(),
+            );
+        }
         tokens.record_issued(&trail);
         let payloads = policy.grants().audit.payloads;
         if let Some(Call::Named { name, input }) = &call {
@@ -122,10 +130,29 @@ impl Session {
             client,
             toolbox,
         });
-        let args = std::iter::once(program.name().to_owned()).chain(args).collect();
-        let setup = Setup { call, args, env, terminals, payloads, files };
+        let as_argument = script.iter().filter(|script| script.needs_file).map(|script| script.path.clone());
+        let args = std::iter::once(program.name().to_owned()).chain(as_argument).chain(args).collect();
+        let setup = Setup { call, script, args, env, terminals, payloads, files };
         Ok(Self { context: Context { state, staging, link, broker }, program, setup, sinks, cancel })
     }
+}
+
+/// Gives a script its private `/tmp`, and finds where its guest sees it. `file` is its real path, if a parent task read it.
+fn prepare_script(program: &Program, files: &mut FileSetup, file: Option<String>) -> Option<Script> {
+    let (script, _) = program.script()?;
+    let needs_file = !program.linked().ok()?.asks_for_script();
+    let rules = Arc::new(Arc::unwrap_or_clone(std::mem::take(&mut files.rules)).with_scratch());
+    let real = file.or_else(|| Some(script.file.as_ref()?.to_str()?.to_owned()));
+    let seen = real.filter(|real| {
+        rules.root_of(real).is_some() && rules.decide_visible(None, real, false, Intent::Read).is_ok()
+    });
+    let path = match seen {
+        _ if needs_file => join(SCRATCH_MOUNT, &program.name().replace('/', "-")),
+        Some(real) => rules.guest_path(None, &real),
+        None => program.name().to_owned(),
+    };
+    (files.rules, files.sends_absolute_paths) = (rules, !needs_file);
+    Some(Script { path, source: script.source.clone(), dialect: script.dialect, needs_file })
 }
 
 /// Makes the staging directory, if there can be anything to put in it.

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     Denial, Error, ErrorKind, Outcome, Program, Report, digest,
-    policy::{NotStarted, is_within},
+    policy::{NotStarted, is_within, join},
     program::Source,
     seam::{FileSetup, Layer, TaskFailure, TaskOutcome, TaskProgram, TaskRequest},
     text::shorten,
@@ -45,11 +45,16 @@ async fn try_start(
     layer: Arc<dyn Layer>,
 ) -> Result<Running, NotStarted> {
     family.admit_subtask(false)?;
-    let policy = family.policy.narrow(&request.policy)?;
+    // Compiling patterns takes a while, and the deadline has to fire meanwhile.
+    let (parents, text) = (family.policy.clone(), request.policy);
+    let policy = crate::blocking(move || parents.narrow(&text)).await?;
     let rules = Arc::new(family.files.rules.narrow(&policy.grants().dirs)?);
+    let mut script_file = None;
     let program = match request.program {
         TaskProgram::Same => family.program.clone(),
         TaskProgram::Bytes { name, bytes } => {
+            let located = family.files.rules.locate(&name).filter(|_| !name.contains("/.."));
+            script_file = located.map(|(route, inside)| join(&family.files.rules.grants()[route].0, inside));
             let source = Source::new(&shorten(name.rsplit('/').next().unwrap_or_default(), 255), bytes)?;
             // A program that is not pinned never reaches the compiler.
             policy.grants().decide_program(&source.name, &source.sha256)?;
@@ -63,7 +68,7 @@ async fn try_start(
         .args(request.args)
         .stdin(request.stdin)
         .cancel_on(cancel.clone().cancelled_owned());
-    task.trigger.clone_from(&family.trigger);
+    (task.trigger, task.script_file) = (family.trigger.clone(), script_file);
     if let Some((name, input)) = request.call {
         let input = serde_json::from_str(&input)
             .map_err(|cause| NotStarted::Invalid(format!("the input is not JSON: {cause}")))?;
@@ -80,7 +85,7 @@ async fn try_start(
         .cloned()
         .collect();
     let lent = layer.lend(granted).await.ok_or_else(|| NotStarted::Invalid(NO_DIRECTORY.to_owned()))?;
-    let files = FileSetup { rules, roots, hidden: family.files.hidden.clone(), staging: None, lent };
+    let files = FileSetup { rules, roots, hidden: family.files.hidden.clone(), lent, ..FileSetup::default() };
     family.admit_subtask(true)?;
     let inheritance = Inheritance { link: Link { parent: family.clone(), layer }, files };
     let session = Session::start(&family.host, task, Some(inheritance))
@@ -95,7 +100,7 @@ async fn try_start(
 }
 
 fn spawn(family: Arc<Family>, session: Session, program: &Program) -> tokio::task::JoinHandle<TaskOutcome> {
-    let facts = json!({ "session": session.context.broker.family.id, "program": { "name": program.name(), "sha256": program.sha256() } });
+    let facts = json!({ "session": session.context.broker.family.id, "program": program.facts() });
     if family.trail.announce("subtask", &facts).is_err() {
         session.control().stop(crate::control::Stop::Cancelled);
     }
@@ -156,7 +161,7 @@ fn is_hosts_failure(report: &Report) -> bool {
 }
 
 fn for_guest(family: &Family, error: Error) -> NotStarted {
-    if matches!(error.kind(), ErrorKind::Program | ErrorKind::Input) {
+    if matches!(error.kind(), ErrorKind::Program | ErrorKind::Input | ErrorKind::NotInstalled) {
         return error.into();
     }
     family.trail.warn(format!("a sub-task could not start: {error}"));

@@ -28,6 +28,8 @@ pub struct Task {
     pub(super) cancel: Option<BoxFuture<'static, ()>>,
     /// Further files that no grant lets the guest change.
     pub(crate) protected: Vec<PathBuf>,
+    /// The real path at which a parent task found its script.
+    pub(super) script_file: Option<String>,
 }
 
 impl Task {
@@ -46,6 +48,7 @@ impl Task {
             terminals: Terminals::default(),
             cancel: None,
             protected: Vec::new(),
+            script_file: None,
         }
     }
 

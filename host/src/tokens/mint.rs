@@ -35,7 +35,12 @@ impl Minter {
         Self { key_file: keys_dir.join("token.json"), key: OnceLock::new() }
     }
 
-    pub(super) fn mint(&self, mint: &Mint, session: &str, parent: Option<&str>) -> Result<(String, Claims)> {
+    pub(super) fn mint(
+        &self,
+        mint: &Mint,
+        session: &str,
+        parent: Option<&Claims>,
+    ) -> Result<(String, Claims)> {
         let failed = |cause: &dyn std::fmt::Display| {
             Error::new(ErrorKind::Host, format!("cannot mint a token: {cause}"))
         };
@@ -46,10 +51,12 @@ impl Minter {
             iss: mint.issuer.clone(),
             aud: mint.audience.clone(),
             sub: session.to_owned(),
-            parent: parent.map(str::to_owned),
+            parent: parent.map(|claims| claims.sub.clone()),
             jti: hex::encode(id),
             iat: now,
-            exp: now.saturating_add_unsigned(mint.ttl.as_secs()),
+            exp: now
+                .saturating_add_unsigned(mint.ttl.as_secs())
+                .min(parent.map_or(i64::MAX, |claims| claims.exp)),
             scope: mint.scopes.join(" "),
         };
         let (key, header) = self.key()?;

@@ -31,11 +31,11 @@ struct Token {
 impl Tokens {
     /// Gets every token of the policy, so that a missing one is an error before anything runs.
     ///
-    /// `parent` is a sub-task's: that session's id and its tokens. Each new secret is added to `secrets`.
+    /// A sub-task has its `parent`'s. Each new secret is added to `secrets`.
     pub(crate) fn fetch(
         policy: &Policy,
         session: &str,
-        parent: Option<(&str, &Self)>,
+        parent: Option<&Self>,
         minter: &Minter,
         secrets: &Secrets,
     ) -> Result<Self> {
@@ -53,10 +53,10 @@ impl Tokens {
                     (files::decode_text(&bytes).unwrap_or_default(), "file", None)
                 }
                 TokenSource::Mint(mint) => minter
-                    .mint(mint, session, parent.map(|(id, _)| id))
+                    .mint(mint, session, parent.and_then(|tokens| tokens.0.get(name)?.minted.as_ref()))
                     .map(|(jwt, claims)| (jwt, "mint", Some(claims)))?,
                 TokenSource::Inherited(_) => {
-                    let header = parent.and_then(|(_, tokens)| tokens.header(name));
+                    let header = parent.and_then(|tokens| tokens.header(name));
                     tokens.0.extend(
                         header.map(|header| (name.clone(), Token { header, source: "parent", minted: None })),
                     );

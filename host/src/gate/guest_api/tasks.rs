@@ -13,6 +13,8 @@ use crate::{
 use std::sync::Arc;
 use wasmtime::{Result, component::Resource};
 
+const BYTES_PER_ITEM: usize = 128;
+
 type Task = Pending<TaskOutcome>;
 
 pub(super) fn link(tasks: &mut Interface) {
@@ -28,11 +30,17 @@ pub(super) fn link(tasks: &mut Interface) {
 
 async fn start(g: &mut Gate, request: Request) -> Result<Result<Resource<Task>, StartError>> {
     let Request { program, policy, args, stdin, call } = request;
+    // Parsed, each item of JSON takes far more than its text.
+    let input_bytes = call
+        .as_ref()
+        .map_or(0, |call| call.input.len() + BYTES_PER_ITEM * call.input.matches([',', '[', '{']).count());
+    let mut held =
+        g.hold(input_bytes + stdin.len() + args.iter().map(|arg| arg.len() + BYTES_PER_ITEM).sum::<usize>())?;
     let program = match program {
         Program::Same => TaskProgram::Same,
         Program::Inline(source) => TaskProgram::Bytes { name: source.name, bytes: source.contents },
-        Program::Path(path) => match g.fs.read_whole(&path, MAX_PROGRAM_BYTES) {
-            Ok(bytes) => TaskProgram::Bytes { name: path, bytes },
+        Program::Path(path) => match g.fs.read_whole(&g.fs.absolute(&path), MAX_PROGRAM_BYTES) {
+            Ok(bytes) => TaskProgram::Bytes { name: g.fs.absolute(&path), bytes },
             Err(FsError::Code(code)) => {
                 let path = crate::text::shorten(&path, 512);
                 return Ok(Err(StartError::Invalid(format!(
@@ -43,10 +51,16 @@ async fn start(g: &mut Gate, request: Request) -> Result<Result<Resource<Task>, 
             Err(FsError::Stopped) => return Err(Stopped.into()),
         },
     };
+    if let TaskProgram::Bytes { bytes, .. } = &program {
+        held.add(bytes.len())?;
+    }
     let request =
         TaskRequest { program, policy, args, stdin, call: call.map(|call| (call.name, call.input)) };
     match g.outside.start_task(request, Arc::new(Loan::new(&g.fs))).await {
-        Ok(running) => Ok(Ok(g.table.push(Task::Running(running))?)),
+        Ok(running) => Ok(Ok(g.table.push(Task::Running(Box::pin(async move {
+            let _held = held;
+            running.await
+        })))?)),
         Err(failure) => Ok(Err(failure.into())),
     }
 }

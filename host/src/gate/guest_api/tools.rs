@@ -5,25 +5,12 @@ use super::{
     types::{CallError, Definition},
 };
 use crate::{
-    control::{Control, Stopped},
-    gate::import::Interface,
-    policy::{Limit, units::rounded_size},
+    gate::{held::Held, import::Interface},
     seam::ToolFailure,
-};
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
 };
 use wasmtime::component::Resource;
 
 type Call = Pending<(Result<String, ToolFailure>, Held)>;
-
-/// A call's input and result live in the host, where the limiter of guest memory does not see them.
-struct Held {
-    bytes: u64,
-    total: Arc<AtomicU64>,
-    control: Arc<Control>,
-}
 
 pub(super) fn link(tools: &mut Interface) {
     tools.resource::<Call>("call");
@@ -34,8 +21,7 @@ pub(super) fn link(tools: &mut Interface) {
     });
     tools.call("start(name, input)", |g, (name, input): (String, String)| {
         g.record.about(&*crate::text::shorten(&name, 128));
-        let mut held = Held { bytes: 0, total: g.held_for_tools.clone(), control: g.control.clone() };
-        held.add(input.len())?;
+        let mut held = g.hold(input.len())?;
         let calling = g.outside.call_tool(name, input);
         let call = Call::Running(Box::pin(async move {
             let result = calling.await;
@@ -55,20 +41,4 @@ pub(super) fn link(tools: &mut Interface) {
             Ok(result.map_err(CallError::from))
         })
     });
-}
-
-impl Held {
-    fn add(&mut self, bytes: usize) -> Result<(), Stopped> {
-        self.bytes += bytes as u64;
-        let total = self.total.fetch_add(bytes as u64, Relaxed) + bytes as u64;
-        self.control.admit(Limit::Memory, total, || {
-            format!("the guest's open tool calls take {}", rounded_size(total))
-        })
-    }
-}
-
-impl Drop for Held {
-    fn drop(&mut self) {
-        self.total.fetch_sub(self.bytes, Relaxed);
-    }
 }

@@ -1,0 +1,117 @@
+// Runs the runtime's set-up once, here, and writes a module that starts with the memory that it left.
+
+/** Room for as many frames as Node has. The margin is for code that does not check the limit. */
+const STACK_BYTES = 3.5 * 2 ** 20;
+const STACK_MARGIN = 2 ** 18;
+/** A collection touches every page of the snapshot, so the first is put off. */
+const BYTES_BEFORE_COLLECTING = 2 ** 24;
+const FILENAME = "wasmhost:runtime";
+const SECTION = { memory: 5, data: 11, dataCount: 12 };
+
+/** The engine would otherwise keep each function's text, and the text of all that it holds, again. */
+const WITHOUT_SOURCE = 1 << 4;
+
+/** `runtime` is a script that finds `__native`, and leaves its function for hooks as `__hook`. */
+export function snapshot(linked, runtime) {
+  const module = new WebAssembly.Module(linked);
+  const bytecode = compile(module, runtime);
+  const { engine, stackBottom, put, text, checked } = start(module);
+  const view = () => new DataView(engine.memory.buffer);
+  engine.qjs_set_prop_string(
+    engine.qjs_get_global(),
+    text("__native")[0],
+    engine.qjs_new_host_function(...text("native"), 0),
+  );
+  const address = put(bytecode);
+  checked(engine.qjs_eval_bytecode(address, bytecode.length));
+  engine.free(address);
+  const takeHook = "((hook) => (delete globalThis.__hook, delete globalThis.__native, hook))(__hook)";
+  const hook = checked(engine.qjs_eval(...text(takeHook), text(FILENAME)[0], 0));
+  view().setBigUint64(16, view().getBigUint64(hook, true), true);
+  while (engine.qjs_execute_pending_job() > 0);
+  engine.qjs_set_module_loader(1);
+  engine.qjs_set_promise_rejection_handler(1);
+  engine.qjs_run_gc();
+  engine.JS_SetGCThreshold(
+    engine.qjs_get_runtime_ptr(),
+    engine.memory.buffer.byteLength + BYTES_BEFORE_COLLECTING,
+  );
+
+  const memory = Buffer.from(engine.memory.buffer).fill(0, stackBottom, stackBottom + STACK_BYTES);
+  return withMemory(linked, memory);
+}
+
+/** In an instance of its own, so that the compiler's garbage is not in the snapshot. */
+function compile(module, source) {
+  const { engine, text, checked } = start(module);
+  const lengthAt = engine.malloc(4);
+  const address =
+    engine.qjs_compile(...text(source), text(FILENAME)[0], 0, WITHOUT_SOURCE, lengthAt) || checked(undefined);
+  return new Uint8Array(
+    engine.memory.buffer,
+    address,
+    new DataView(engine.memory.buffer).getUint32(lengthAt, true),
+  );
+}
+
+function start(module) {
+  const imports = {};
+  for (const { module: from, name } of WebAssembly.Module.imports(module)) {
+    (imports[from] ??= {})[name] = () => {
+      // The engine reads the clock and asks for a seed when it starts. The runtime replaces what uses them.
+      if (!["clock_time_get", "random_get"].includes(name)) throw new Error(`the set-up called ${name}`);
+      return 0;
+    };
+  }
+  const engine = new WebAssembly.Instance(module, imports).exports;
+  const put = (bytes) => {
+    const address = engine.malloc(bytes.length);
+    new Uint8Array(engine.memory.buffer).set(bytes, address);
+    return address;
+  };
+  const text = (string) => [put(Buffer.from(`${string}\0`)), Buffer.byteLength(string)];
+  const read = (value) => {
+    const address = engine.qjs_get_string(value);
+    return Buffer.from(engine.memory.buffer, address, engine.strlen(address)).toString();
+  };
+  const checked = (result) => {
+    if (result && !engine.qjs_is_exception(result)) return result;
+    const error = engine.qjs_get_exception();
+    throw new Error(`${read(error)}\n${read(engine.qjs_get_prop_string(error, text("stack")[0]))}`);
+  };
+
+  engine._initialise();
+  const stackBottom = engine.malloc(STACK_BYTES);
+  engine.__stack_pointer.value = (stackBottom + STACK_BYTES) & ~15;
+  new DataView(engine.memory.buffer).setUint32(24, engine.__stack_pointer.value, true);
+  engine.qjs_init();
+  engine.JS_UpdateStackTop(engine.qjs_get_runtime_ptr());
+  engine.JS_SetMaxStackSize(engine.qjs_get_runtime_ptr(), STACK_BYTES - STACK_MARGIN);
+  return { engine, stackBottom, put, text, checked };
+}
+
+function withMemory(module, memory) {
+  const replacements = {
+    [SECTION.memory]: Buffer.from([1, 0, ...leb(memory.length / 65536)]),
+    [SECTION.dataCount]: Buffer.from([1]),
+    // One segment, at `i32.const 0`.
+    [SECTION.data]: Buffer.concat([Buffer.from([1, 0, 0x41, 0, 0x0b, ...leb(memory.length)]), memory]),
+  };
+  const parts = [module.subarray(0, 8)];
+  for (let at = 8; at < module.length;) {
+    const id = module[at++];
+    let size = 0;
+    for (let shift = 0, more = true; more; shift += 7) {
+      size |= (module[at] & 0x7f) << shift;
+      more = module[at++] > 0x7f;
+    }
+    const body = replacements[id] ?? module.subarray(at, at + size);
+    parts.push(Buffer.from([id, ...leb(body.length)]), body);
+    at += size;
+  }
+  return Buffer.concat(parts);
+}
+
+function leb(number) {
+  return number < 0x80 ? [number] : [(number & 0x7f) | 0x80, ...leb(number >>> 7)];
+}

@@ -1,0 +1,1 @@
+module.exports = require("../node/util.js").default;

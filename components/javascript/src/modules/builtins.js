@@ -1,0 +1,84 @@
+// The modules that need no file.
+
+import assert from "assert";
+import path from "path-browserify";
+import querystring from "querystring-es3";
+import { StringDecoder } from "string_decoder";
+import * as webStreams from "web-streams-polyfill";
+import { refusing } from "../errors.js";
+import buffer from "../node/buffer.js";
+import { Console, console } from "../node/console.js";
+import crypto from "../node/crypto.js";
+import events from "../node/events.js";
+import fs from "../node/fs/index.js";
+import os from "../node/os.js";
+import { performance } from "../node/performance.js";
+import process from "../node/process.js";
+import readline from "../node/readline.js";
+import stream, { consumers } from "../node/stream.js";
+import test from "../node/test.js";
+import timerPromises from "../node/timer-promises.js";
+import * as timers from "../node/timers.js";
+import * as url from "../node/url.js";
+import util from "../node/util.js";
+import zlib from "../node/zlib.js";
+import * as wasmhost from "../wasmhost.js";
+import { createRequire } from "./commonjs.js";
+
+const NO_SOCKETS = "the sandbox has no sockets; use fetch, to a host that the policy allows";
+const http = refusing("request get createServer Agent Server", NO_SOCKETS);
+
+export const builtins = {
+  assert,
+  "assert/strict": assert.strict,
+  buffer,
+  child_process: refusing(
+    "exec execSync execFile execFileSync spawn spawnSync fork",
+    "the sandbox has no subprocesses; do it in JavaScript itself, with fs and fetch",
+  ),
+  console: Object.assign(console, { Console }),
+  crypto,
+  dgram: refusing("createSocket", NO_SOCKETS),
+  dns: refusing("lookup resolve", NO_SOCKETS),
+  events,
+  fs,
+  "fs/promises": fs.promises,
+  http,
+  https: http,
+  module: {
+    createRequire: (parent) => createRequire(parent),
+    get builtinModules() {
+      return Object.keys(builtins);
+    },
+  },
+  net: refusing("connect createConnection createServer Socket Server", NO_SOCKETS),
+  os,
+  path: Object.assign(path, { posix: path, toNamespacedPath: (name) => name }),
+  "path/posix": path,
+  perf_hooks: { performance },
+  process,
+  querystring: { ...querystring, escape: encodeURIComponent, unescape: decodeURIComponent },
+  readline,
+  "readline/promises": readline.promises,
+  stream,
+  "stream/consumers": consumers,
+  "stream/promises": stream.promises,
+  "stream/web": { ...webStreams },
+  string_decoder: { StringDecoder },
+  test,
+  timers: { ...timers, promises: timerPromises },
+  "timers/promises": timerPromises,
+  tls: refusing("connect createServer", NO_SOCKETS),
+  tty: { isatty: () => false },
+  url: { ...url, URL, URLSearchParams },
+  util,
+  "util/types": util.types,
+  wasmhost: { ...wasmhost },
+  worker_threads: {
+    isMainThread: true,
+    parentPort: null,
+    workerData: null,
+    ...refusing("Worker", "the sandbox has no threads; call the function directly"),
+  },
+  zlib,
+};

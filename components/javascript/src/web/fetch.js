@@ -1,0 +1,146 @@
+// `fetch`, through the host. Each redirect is a new request, which the policy judges afresh.
+
+import reasons from "built:reasons";
+import { takeDenial, withCode } from "../errors.js";
+import { whenReady } from "../loop.js";
+import { host, list, listOfStrings, out, outView, takeBytes, takeList, takeString } from "../native.js";
+import zlib from "../node/zlib.js";
+import { Request, Response } from "./body.js";
+
+const MAX_REDIRECTS = 20;
+const SHORT_BODY_BYTES = 16384;
+/** In the order of the WIT's `cause`. */
+const CODES = ["EACCES", "EINVAL", "ENOTFOUND", "ECONNREFUSED", "ETIMEDOUT", "ERR_TLS", "ECONNRESET"];
+
+/** So that responses whose bodies are never read do not use up the session's connections. */
+const abandoned = new FinalizationRegistry((exchange) => exchange.close());
+
+class Exchange {
+  #handle;
+  #signal;
+  #waiting;
+
+  constructor({ method, url, headers, signal }, body) {
+    signal.throwIfAborted();
+    this.#signal = signal;
+    this.#handle = host.send(
+      ...list(method),
+      ...list(url.split("#")[0]),
+      ...listOfStrings([...headers].flat(), 2),
+      ...list(body),
+    );
+    signal.addEventListener("abort", () => this.close(), { once: true });
+  }
+
+  head() {
+    return this.#next("head", () => ({
+      status: outView.getUint16(4, true),
+      headers: takeList(8, 16, (at, view) => [takeString(at, view), takeString(at + 8, view)]),
+    }));
+  }
+
+  /** Empty at the end. */
+  read() {
+    return this.#next("read", () => takeBytes(4));
+  }
+
+  close() {
+    this.#waiting?.cancel();
+    if (this.#handle !== undefined) host["[resource-drop]exchange"](this.#handle);
+    this.#handle = undefined;
+  }
+
+  async #next(method, take) {
+    if (this.#handle !== undefined)
+      await (this.#waiting = whenReady(host["[method]exchange.subscribe"](this.#handle)));
+    this.#signal.throwIfAborted();
+    if (this.#handle === undefined) return new Uint8Array();
+    host[`[method]exchange.${method}`](this.#handle, out);
+    if (!out[0]) return take();
+    const [code, words] = [CODES[out[4]], takeString(8)];
+    this.close();
+    const denial = code === "EACCES" && takeDenial();
+    // Scripts seldom print the cause, and a model has to learn of a denial.
+    throw new TypeError(denial ? `fetch failed: ${denial}` : "fetch failed", {
+      cause: withCode(new Error(denial || words), code),
+    });
+  }
+}
+
+async function* chunksOf(exchange) {
+  try {
+    for (let chunk; (chunk = await exchange.read()).length;) yield chunk;
+  } finally {
+    exchange.close();
+  }
+}
+
+async function* unzipped(chunks) {
+  yield zlib.unzipSync(Buffer.concat(await Array.fromAsync(chunks)));
+}
+
+/** A short body is read at once, which frees its connection even if the script never looks at it. */
+async function bodyOf(exchange, { method }, { status, headers }) {
+  if (method === "HEAD" || [204, 205, 304].includes(status)) return (exchange.close(), null);
+  const chunks = /^(gzip|deflate)$/.test(headers.get("content-encoding"))
+    ? unzipped(chunksOf(exchange))
+    : chunksOf(exchange);
+  if (Number(headers.get("content-length") ?? Infinity) <= SHORT_BODY_BYTES)
+    return Buffer.concat(await Array.fromAsync(chunks));
+  abandoned.register(chunks, exchange);
+  return chunks;
+}
+
+export async function fetch(input, options) {
+  const request = new Request(input, options);
+  if (request.url.startsWith("data:")) return fromDataUrl(request.url);
+  let body = await request.bytes();
+  for (const [name, value] of [
+    ["accept", "*/*"],
+    ["user-agent", "node"],
+  ]) {
+    if (!request.headers.has(name)) request.headers.set(name, value);
+  }
+  for (let redirects = 0; ; redirects++) {
+    const exchange = new Exchange(request, body);
+    const { status, headers: pairs } = await exchange.head();
+    const headers = new Headers(pairs);
+    if (
+      ![301, 302, 303, 307, 308].includes(status) ||
+      !headers.has("location") ||
+      request.redirect === "manual"
+    ) {
+      const response = new Response(await bodyOf(exchange, request, { status, headers }), {
+        status,
+        statusText: reasons[status] ?? "",
+        headers,
+      });
+      return Object.assign(response, {
+        url: request.url.split("#")[0],
+        redirected: redirects > 0,
+        type: "basic",
+      });
+    }
+    exchange.close();
+    if (request.redirect === "error" || redirects === MAX_REDIRECTS) {
+      throw new TypeError("fetch failed", {
+        cause: new Error(redirects ? "redirect count exceeded" : "unexpected redirect"),
+      });
+    }
+    const target = new URL(headers.get("location"), request.url);
+    if (target.origin !== new URL(request.url).origin)
+      ["authorization", "cookie"].forEach((name) => request.headers.delete(name));
+    if (status === 303 ? request.method !== "HEAD" : status < 303 && request.method === "POST") {
+      [request.method, body] = ["GET", new Uint8Array()];
+      request.headers.delete("content-type");
+    }
+    request.url = target.href;
+  }
+}
+
+function fromDataUrl(url) {
+  const [, type, base64, data] = /^data:(.*?)(;base64)?,(.*)$/s.exec(url);
+  return new Response(Buffer.from(decodeURIComponent(data), base64 && "base64"), {
+    headers: { "content-type": type || "text/plain;charset=US-ASCII" },
+  });
+}

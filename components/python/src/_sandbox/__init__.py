@@ -1,0 +1,1 @@
+"""What makes CPython in the sandbox behave as it does outside."""

@@ -1,0 +1,143 @@
+"""The standard library and the bundled packages, in memory: their directories exist only at build time."""
+
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import io
+import linecache
+import marshal
+import os
+import sys
+import types
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+ROOT = "/python/"
+_LEFT_OUT = {
+    "test",
+    "tests",
+    "idlelib",
+    "tkinter",
+    "turtledemo",
+    "ensurepip",
+    "venv",
+    "__pycache__",
+    "bin",
+    "lib",
+}
+_archive: zipfile.ZipFile
+_names: frozenset[str]
+
+
+class Importer(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        file = _file_of(name)
+        if file is None:
+            return None
+        spec = importlib.machinery.ModuleSpec(name, self, origin=ROOT + file)
+        spec.has_location = True
+        if file.endswith("/__init__.py"):
+            spec.submodule_search_locations = [ROOT + os.path.dirname(file)]
+        return spec
+
+    def get_code(self, name: str) -> types.CodeType:
+        code: types.CodeType = marshal.loads(_archive.read(f"{_file_of(name)}c"))
+        return code
+
+    def get_source(self, name: str) -> str:
+        return importlib.util.decode_source(_archive.read(str(_file_of(name))))
+
+    def get_data(self, path: str) -> bytes:
+        return read(path)
+
+    def get_resource_reader(self, name: str) -> Any:
+        return types.SimpleNamespace(files=lambda: zipfile.Path(_archive, name.replace(".", "/") + "/"))
+
+
+class _PackageDirectory:
+    """Keeps the search for a missing submodule from reaching the host."""
+
+    def __init__(self, path: str) -> None:
+        if not holds(path):
+            raise ImportError(path)
+
+    def find_spec(self, name: str, target: object = None) -> None:
+        return None
+
+
+def install() -> None:
+    global _archive, _names
+    data = io.BytesIO()
+    with (
+        zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        site = next(path for path in sys.path if os.path.isdir(f"{path}/tzdata"))
+        for name, content in [*_files(ROOT.rstrip("/")), *_files(site)]:
+            archive.writestr(name, content)
+            if name.endswith(".py"):
+                archive.writestr(
+                    name + "c", marshal.dumps(compile(content, ROOT + name, "exec", dont_inherit=True))
+                )
+    _archive = zipfile.ZipFile(data)
+    _names = frozenset(_archive.namelist())
+    zipfile.Path(_archive, "tzdata/").exists()
+    sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), Importer())
+    _serve_source_lines()
+
+
+def forget_directories() -> None:
+    sys.path.clear()
+    sys.path_hooks.insert(0, _PackageDirectory)
+    sys.path_importer_cache.clear()
+    linecache.clearcache()
+    sys.dont_write_bytecode = True
+
+
+def holds(path: object) -> bool:
+    """Whether `path` is under a directory of the build, which no guest has."""
+    return isinstance(path, str) and path.startswith((ROOT, "/0/", "/world/"))
+
+
+def read(path: str) -> bytes:
+    if path.removeprefix(ROOT) not in _names:
+        raise FileNotFoundError(2, "No such file or directory", path)
+    return _archive.read(path.removeprefix(ROOT))
+
+
+def _file_of(module: str) -> str | None:
+    stem = module.replace(".", "/")
+    return next((file for file in (f"{stem}/__init__.py", f"{stem}.py") if file in _names), None)
+
+
+def _files(root: str) -> Iterator[tuple[str, bytes]]:
+    for directory, subdirectories, names in os.walk(root):
+        subdirectories[:] = [name for name in subdirectories if name not in _LEFT_OUT]
+        for path in (f"{directory}/{name}" for name in names if not name.endswith((".pyc", ".pyi", ".a"))):
+            with open(path, "rb") as file:
+                yield path.removeprefix(root + "/"), file.read()
+
+
+def _serve_source_lines() -> None:
+    from_disk = linecache.updatecache
+
+    def updatecache(filename: str, module_globals: dict[str, Any] | None = None) -> list[str]:
+        if not holds(filename):
+            return from_disk(filename, module_globals)
+        is_there = filename.removeprefix(ROOT) in _names
+        return remember_source(filename, read(filename) if is_there else b"")
+
+    linecache.updatecache = updatecache
+
+
+def remember_source(filename: str, source: bytes) -> list[str]:
+    """Lets tracebacks and `inspect` show the lines of a file that cannot be opened."""
+    lines = io.StringIO(importlib.util.decode_source(source)).readlines()
+    if lines and not lines[-1].endswith("\n"):
+        lines[-1] += "\n"
+    linecache.cache[filename] = (len(source), None, lines, filename)
+    return lines

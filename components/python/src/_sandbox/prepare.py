@@ -1,0 +1,28 @@
+"""At build time: imports what scripts commonly do, and adapts it."""
+
+import importlib
+
+from . import files, gaps, http_clients, loop, pools, streams, threads, tls
+
+# Any other module costs a script some milliseconds.
+_IMPORTED_AHEAD = """
+    _strptime argparse asyncio base64 bisect calendar collections contextlib copy csv dataclasses datetime
+    decimal difflib encodings.ascii encodings.idna encodings.latin_1 encodings.utf_8_sig enum fractions
+    functools glob gzip hashlib heapq hmac html itertools json logging math operator pathlib pickle pprint
+    queue random re secrets shutil sqlite3 statistics string struct tempfile textwrap tomllib traceback
+    typing unicodedata unittest unittest.mock urllib.request uuid wasmhost xml.etree.ElementTree zoneinfo
+"""
+
+
+def interpreter() -> None:
+    threads.install()
+    # After `asyncio` has found no `ssl`, and before `http.client` looks for it.
+    tls.install()
+    streams.install()
+    pools.install()
+    loop.install()
+    http_clients.install()
+    for name in _IMPORTED_AHEAD.split():
+        importlib.import_module(name)
+    gaps.install()
+    files.install()

@@ -1,0 +1,80 @@
+//! Putting an interpreter in place, safely when several processes try at once.
+
+use super::{Runtime, Runtimes, build::build};
+use crate::{Error, ErrorKind, Result, home, program::Compiler};
+use std::{
+    fs::{self, File},
+    path::Path,
+    time::Duration,
+};
+
+/// Another version of wasmhost may still be using its own build, so one goes only after this long.
+const KEEP_OTHER_BUILDS: Duration = Duration::from_secs(30 * 24 * 3600);
+
+impl Runtimes {
+    /// Builds and compiles the interpreter, unless that is done. It blocks.
+    pub(crate) fn install(
+        &self,
+        runtime: Runtime,
+        compiler: &Compiler,
+        progress: &dyn Fn(&str),
+    ) -> Result<()> {
+        let _lock = self.lock(runtime, progress)?;
+        if self.locate(runtime).is_none() {
+            let unusable = |cause| home::unusable(&self.home.built, &cause);
+            let dir = self.home.built.join(format!("{}-build", runtime.name()));
+            // Left by a build that was killed.
+            _ = fs::remove_dir_all(&dir);
+            let component = build(runtime, &dir, progress);
+            _ = fs::remove_dir_all(&dir);
+            self.remove_old_builds(runtime);
+            home::write_atomically(&self.built_path(runtime), &component?).map_err(unusable)?;
+            progress("compiling it for this machine");
+        }
+        self.load(runtime, compiler).map(drop)
+    }
+
+    /// Makes a copy of `file` the interpreter, or with `None` goes back to the one that wasmhost builds.
+    #[cfg(feature = "cli")]
+    pub(crate) fn supply(&self, runtime: Runtime, file: Option<&Path>, compiler: &Compiler) -> Result<()> {
+        let target = self.supplied_path(runtime);
+        let written = match file {
+            Some(file) => {
+                super::load_usable(compiler, file)?;
+                fs::read(file).and_then(|bytes| home::write_atomically(&target, &bytes)).map(drop)
+            }
+            None if target.exists() => fs::remove_file(&target),
+            None => Ok(()),
+        };
+        written.map_err(|cause| home::unusable(&target, &cause))
+    }
+
+    fn lock(&self, runtime: Runtime, progress: &dyn Fn(&str)) -> Result<File> {
+        let path = self.home.built.join(format!("{}.lock", runtime.name()));
+        let acquire = || {
+            let file = File::create(&path)?;
+            if file.try_lock().is_err() {
+                progress("waiting for another process that is installing it");
+                file.lock()?;
+            }
+            Ok(file)
+        };
+        acquire().map_err(|cause| Error::io(ErrorKind::Host, "lock", &path, &cause))
+    }
+
+    fn remove_old_builds(&self, runtime: Runtime) {
+        let is_old = |path: &Path| {
+            fs::metadata(path)
+                .and_then(|metadata| metadata.modified())
+                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEEP_OTHER_BUILDS))
+        };
+        let builds = home::names_in(&self.home.built)
+            .into_iter()
+            .flatten()
+            .filter(|name| name.starts_with(runtime.name()) && name.ends_with(".wasm"));
+        builds
+            .map(|name| self.home.built.join(name))
+            .filter(|path| is_old(path))
+            .for_each(|path| _ = fs::remove_file(path));
+    }
+}

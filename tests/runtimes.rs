@@ -1,0 +1,79 @@
+//! Installing and supplying interpreters.
+
+use crate::support::{Sandbox, assert_has, guests::guest, interpreters::sandbox_for};
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+};
+use wasmhost::{ErrorKind, Language};
+
+#[tokio::test]
+async fn the_library_installs_only_when_asked_and_the_command_on_first_use() {
+    let sandbox = Sandbox::with_cold_cache().with_env("PATH", "/absent");
+    let error = sandbox.host().load_source(Language::Python, "1").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::NotInstalled);
+    assert_has(error.to_string(), "wasmhost runtime install python");
+    sandbox.wasmhost(&["runtime", "list"]).prints("python      not installed\njavascript  not installed\n");
+
+    sandbox.script("py", "", "1").exits(125).says("it needs Python 3.9 or later").says("--from FILE");
+    sandbox.script("ts", "", "1").exits(125).says("it needs Node.js 20 or later");
+    assert!(sandbox.state("cache/runtimes").iter().all(|name| name.ends_with(".lock")));
+}
+
+#[test]
+fn an_install_waits_for_another_and_then_uses_what_that_left() {
+    let built = sandbox_for("js").wasmhost(&["runtime", "list"]).stdout;
+    let name = built.lines().last().unwrap().rsplit('/').next().unwrap();
+    let sandbox = Sandbox::with_cold_cache().with_env("PATH", "/absent");
+    sandbox.wasmhost(&["runtime", "list"]);
+    let lock = File::create(sandbox.home.join("cache/runtimes/javascript.lock")).unwrap();
+    lock.lock().unwrap();
+
+    let mut second = sandbox.spawn(sandbox.command().args(["runtime", "install", "javascript"]));
+    let mut said = BufReader::new(second.child.stderr.take().unwrap()).lines();
+    assert_has(said.next().unwrap().unwrap(), "waiting for another process");
+    std::fs::copy(
+        Sandbox::new().home.join("cache/runtimes").join(name),
+        sandbox.home.join("cache/runtimes").join(name),
+    )
+    .unwrap();
+    drop(lock);
+    assert_has(said.next().unwrap().unwrap(), "javascript is ready");
+    second.finish().exits(0);
+}
+
+#[test]
+fn a_prebuilt_interpreter_needs_no_package_manager() {
+    let source = sandbox_for("js");
+    let listed = source.wasmhost(&["runtime", "list"]).stdout;
+    let file = listed.split_whitespace().last().unwrap();
+    let offline = Sandbox::with_cold_cache().with_env("PATH", "/absent");
+    offline.wasmhost(&["runtime", "install", "javascript", "--from", file]).exits(0);
+    offline.script("js", "", "console.log(6 * 7)").prints("42\n");
+    assert_has(offline.wasmhost(&["runtime", "list"]).stdout, "javascript  supplied");
+
+    offline.write("text", "hello");
+    offline.wasmhost(&["runtime", "install", "javascript", "--from", "text"]).exits(125);
+    offline.script("js", "", "console.log(6 * 7)").prints("42\n");
+}
+
+/// `probe` stands in for someone's interpreter: given only a path, it prints that file.
+#[test]
+fn any_wasi_command_can_be_an_interpreter_and_no_guest_can_replace_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("work/own/python.wasm", std::fs::read(guest("probe")).unwrap());
+    sandbox.write("mine.py", "the source");
+    let own = sandbox.path("work/own");
+    let sandbox = sandbox.with_env("WASMHOST_RUNTIMES", own);
+    let run = sandbox
+        .start(
+            &sandbox.path("mine.py"),
+            crate::support::WRITABLE,
+            &crate::support::steps("; write own/python.wasm x"),
+        )
+        .finish();
+    assert_eq!(
+        (&*run.stdout, &run.denials()[0]["target"]),
+        ("the source\nerror: PermissionDenied\n", &"write /work/own/python.wasm".into())
+    );
+}

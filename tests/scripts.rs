@@ -1,0 +1,183 @@
+//! Programs as models write them give what the real interpreters give.
+
+use crate::support::{
+    WRITABLE,
+    guests::repository,
+    interpreters::{run, sandbox_for},
+};
+use serde_json::{Map, Value};
+use std::fs;
+
+fn each_program_agrees(directory: &str) -> usize {
+    let scripts = repository().join("tests/scripts");
+    let expected: Map<String, Value> =
+        serde_json::from_slice(&fs::read(scripts.join("expected.json")).unwrap()).unwrap();
+    let fixture = Fixture::start();
+    let policy = format!("env.BASE_URL = '{0}'\n{WRITABLE}[[http]]\nhost = '{0}'", fixture.1);
+    let programs: Vec<_> = expected.iter().filter(|(name, _)| name.starts_with(directory)).collect();
+    for (name, expected) in &programs {
+        let (sandbox, source) = (sandbox_for(directory), scripts.join(name));
+        let beside = |extension| fs::read_to_string(source.with_extension(extension)).unwrap_or_default();
+        let copy = name.replacen(directory, "work", 1);
+        sandbox.write(&copy, fs::read(&source).unwrap());
+        sandbox.write("package.json", fs::read(scripts.join("js/package.json")).unwrap());
+        let args: Vec<String> = beside("args").lines().map(str::to_owned).collect();
+        let run = sandbox.start(&sandbox.path(&copy), &policy, &args).feed(beside("stdin")).finish();
+        assert!(run.denials().is_empty(), "{name}: {run:#?}");
+        run.prints(expected["stdout"].as_str().unwrap()).exits(expected["exit"].as_i64().unwrap() as i32);
+    }
+    programs.len()
+}
+
+/// The programs' server, and its URL.
+struct Fixture(std::process::Child, String);
+
+impl Fixture {
+    fn start() -> Self {
+        let mut command = std::process::Command::new("python3");
+        let mut server = command
+            .arg(repository().join("tests/scripts/server.py"))
+            .stdout(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
+        let url = std::io::BufRead::lines(std::io::BufReader::new(server.stdout.take().unwrap()))
+            .next()
+            .unwrap()
+            .unwrap();
+        Self(server, url)
+    }
+}
+
+impl Drop for Fixture {
+    fn drop(&mut self) {
+        _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+#[test]
+fn python_programs_give_what_cpython_gives() {
+    assert!(each_program_agrees("py") >= 27);
+}
+
+#[test]
+fn javascript_and_typescript_programs_give_what_node_gives() {
+    assert!(each_program_agrees("js") >= 24);
+}
+
+#[test]
+fn an_uncaught_error_shows_the_scripts_own_lines_and_none_of_ours() {
+    let python = run("py", "", "import json\ndef load():\n    return json.loads('{')\nload()").exits(1);
+    assert!(
+        python.stderr.starts_with(
+            "Traceback (most recent call last):\n  File \"script.py\", line 4, in <module>\n    load()\n"
+        ),
+        "{}",
+        python.stderr
+    );
+    python.says("return _default_decoder.decode(s)").says("JSONDecodeError");
+    let unparsed = run("py", "", "print('ran')\nif x\n")
+        .exits(1)
+        .prints("")
+        .says("File \"script.py\", line 2\n    if x\n");
+    assert!(unparsed.says("SyntaxError: expected ':'").denials().is_empty());
+
+    let typescript =
+        run("ts", "", "type A = 1;\n\nfunction fail(a: A): never { throw new RangeError('far'); }\nfail(1);")
+            .exits(1);
+    assert!(
+        typescript.stderr.starts_with("RangeError: far\n    at fail (/script.ts:3:")
+            && !typescript.stderr.contains("wasmhost:"),
+        "{}",
+        typescript.stderr
+    );
+    run("js", "", "console.log('ran');\nlet = = 1;")
+        .exits(1)
+        .prints("")
+        .says("SyntaxError")
+        .says("script.js:2");
+}
+
+#[test]
+fn a_script_imports_its_siblings_and_packages_only_from_a_grant() {
+    for (extension, main, files) in [
+        (
+            "py",
+            "import beside, packaged\nprint(beside.A + packaged.B)",
+            [("app/beside.py", "A = 1"), ("vendor/packaged/__init__.py", "B = 2")],
+        ),
+        (
+            "mjs",
+            "import { a } from './beside.mjs'; import b from 'packaged'; console.log(a + b);",
+            [
+                ("app/beside.mjs", "export const a = 1;"),
+                ("node_modules/packaged/index.js", "module.exports = 2;"),
+            ],
+        ),
+    ] {
+        let (sandbox, name) = (sandbox_for(extension), format!("work/app/main.{extension}"));
+        files.into_iter().for_each(|(file, text)| sandbox.write(&format!("work/{file}"), text));
+        sandbox.write(&name, main);
+        sandbox.start(&sandbox.path(&name), "", &[]).finish().exits(1).says("beside");
+        sandbox
+            .start(&sandbox.path(&name), "env.PYTHONPATH = '/work/vendor'\ndir.path = './work'", &[])
+            .finish()
+            .exits(0)
+            .prints("3\n");
+    }
+}
+
+#[test]
+fn what_cannot_work_says_what_to_do_instead_in_its_last_line() {
+    for (extension, source, advice) in [
+        ("py", "import subprocess; subprocess.run(['ls'])", "no subprocesses; do it in Python"),
+        ("py", "import os; os.system('ls')", "no subprocesses"),
+        ("py", "import socket; socket.socket()", "no sockets; use urllib"),
+        ("py", "import numpy", "cannot install packages or load native extensions"),
+        ("py", "import lzma", "use gzip"),
+        ("py", "import locale; locale.setlocale(locale.LC_ALL, 'de_DE.UTF-8')", "only the C locale"),
+        (
+            "py",
+            "import threading as t; e = t.Event(); w = t.Thread(target=e.wait); w.start(); w.join(0.1); e.set()",
+            "run one at a time",
+        ),
+        ("js", "require('child_process').execSync('ls')", "no subprocesses; do it in JavaScript"),
+        ("js", "require('http').createServer()", "no sockets; use fetch"),
+        ("js", "import _ from 'lodash';", "cannot install packages"),
+        ("js", "import { vm } from 'node:util';", "has no export named 'vm'"),
+        ("js", "(1).toLocaleString('th-TH')", "no data for the locale th-TH"),
+        ("js", "'a'.localeCompare('b', 'sv')", "cannot sort by the rules of sv"),
+        ("ts", "namespace A {\n  export const a = 1;\n}", "use an object or a module"),
+    ] {
+        let run = run(extension, "", source).exits(1);
+        let line = if extension == "py" { run.stderr.lines().last() } else { run.stderr.lines().next() };
+        assert!(line.unwrap().contains(advice) && run.denials().is_empty(), "{source}: {}", run.stderr);
+    }
+}
+
+#[test]
+fn runaway_recursion_is_the_languages_own_error_or_a_clear_trap() {
+    for source in [
+        "import functools\n@functools.cache\ndef f(n): return f(n + 1)\nf(0)",
+        "import sys; sys.setrecursionlimit(10**7)\nclass A:\n    def __repr__(self): return repr(self)\nrepr(A())",
+    ] {
+        run("py", "", source).exits(1).says("RecursionError");
+    }
+    run("py", "", "import json; json.loads('[' * 10**6)").exits(134).says("overflowed its stack");
+    run("py", "", "import functools\n@functools.cache\ndef f(n): return n and 1 + f(n - 1)\nprint(f(900))")
+        .prints("900\n");
+    for source in ["const f = () => [0].map(f); f()", "const a = { get b() { return a.b; } }; a.b"] {
+        run("js", "", source).exits(1).says("RangeError: Maximum call stack");
+    }
+    run("js", "", "JSON.parse('['.repeat(1e6))").exits(134).says("overflowed its stack");
+}
+
+#[test]
+fn a_failing_test_of_node_test_fails_the_script() {
+    let source = |sum| {
+        format!(
+            "import {{ describe, it }} from 'node:test'; import assert from 'assert'; describe('sums', () => {{ it('adds', async () => assert.equal(1 + 1, {sum})); }});"
+        )
+    };
+    assert!(run("js", "", &source(2)).exits(0).stdout.contains("✔ adds"));
+    assert!(run("js", "", &source(3)).exits(1).stdout.contains("✖ adds"));
+}

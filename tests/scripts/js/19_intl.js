@@ -1,0 +1,11 @@
+const when = new Date(Date.UTC(2026, 6, 4, 15, 5, 9));
+console.log((1234567.891).toLocaleString(), (0.256).toLocaleString("en-US", { style: "percent", minimumFractionDigits: 1 }), (12345678n).toLocaleString("en-IN"));
+for (const [locale, currency] of [["en-US", "USD"], ["de-DE", "EUR"], ["ja-JP", "JPY"], ["fr-FR", "EUR"], ["en-GB", "GBP"]]) console.log(new Intl.NumberFormat(locale, { style: "currency", currency }).format(-1234.5));
+console.log(new Intl.NumberFormat("en", { notation: "compact" }).format(1_250_000));
+console.log(when.toLocaleDateString(), when.toLocaleTimeString(), when.toLocaleString("en-GB"), when.toLocaleDateString("de-DE"));
+console.log(when.toLocaleDateString("en-US", { weekday: "long", year: "numeric", month: "long", day: "numeric" }), when.toLocaleString("default", { month: "short" }));
+console.log(when.toLocaleString("en-US", { timeZone: "Asia/Tokyo", hour: "2-digit", minute: "2-digit", hourCycle: "h23" }), when.toLocaleDateString("en-CA", { timeZone: "Asia/Kolkata" }));
+console.log(new Intl.DateTimeFormat("en-US", { dateStyle: "medium", timeStyle: "long", timeZone: "America/Los_Angeles" }).format(when));
+console.log(["b", "A", "é", "Z", "a", "e", "_x", "10", "9"].sort((a, b) => a.localeCompare(b)), ["f10", "f9", "F1"].sort(new Intl.Collator(undefined, { numeric: true }).compare), "a".localeCompare("Á", "en", { sensitivity: "base" }));
+console.log(new Intl.RelativeTimeFormat("en", { numeric: "auto" }).format(-1, "day"), new Intl.ListFormat("en").format(["a", "b", "c"]), new Intl.PluralRules("en", { type: "ordinal" }).select(22));
+console.log([...new Intl.Segmenter().segment("é👍🏽")].length, when.toString(), when.toUTCString(), new Date("March 3, 2026 10:00").toISOString());

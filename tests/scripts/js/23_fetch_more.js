@@ -1,0 +1,12 @@
+const base = process.env.BASE_URL ?? "http://127.0.0.1:18765";
+const moved = await fetch(`${base}/redirect`);
+console.log(moved.redirected, moved.statusText, new URL(moved.url).pathname, await moved.clone().json(), (await moved.text()).length);
+console.log((await fetch(`${base}/redirect`, { redirect: "manual" })).headers.get("location"));
+const large = await fetch(new Request(`${base}/echo`, { method: "POST", body: JSON.stringify("é".repeat(200_000)) }));
+let bytes = 0;
+for await (const chunk of large.body) bytes += chunk.length;
+console.log(bytes > 400_000, large.bodyUsed);
+await fetch(`${base}/items`, { signal: AbortSignal.abort() }).catch((error) => console.log(error.name));
+await fetch("not a url").catch((error) => console.log(error.name, error.message));
+const statuses = await Promise.all(Array.from({ length: 4 }, (_, n) => fetch(`${base}/items?n=${n}`, { signal: AbortSignal.timeout(30_000) }).then((response) => response.status)));
+console.log(statuses, await Response.json({ a: 1 }).text());
