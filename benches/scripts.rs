@@ -32,7 +32,8 @@ fn one_line(bench: &Bench, name: &str, source: &str, peer: &str) {
     let mut ours = Command::new(env!("CARGO_BIN_EXE_wasmhost"));
     ours.arg("exec").arg(&script).env("WASMHOST_HOME", bench.path("home"));
     let mut theirs = Command::new(peer);
-    theirs.arg(&script);
+    // Variables such as NODE_EXTRA_CA_CERTS would slow the peer, and so would the `.pth` files that -S skips.
+    theirs.env_clear().args(name.ends_with(".py").then_some("-S")).arg(&script);
     compare(
         15,
         ("wasmhost exec, caches warm", &mut || time(20, || assert_eq!(output(&mut ours), "1"))),

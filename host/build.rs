@@ -1,7 +1,9 @@
 //! Lists the files under `assets/`, so that an installed wasmhost carries them.
 
 use std::{
-    env, fs, io,
+    env, fs,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    io,
     path::{Path, PathBuf},
 };
 
@@ -10,15 +12,18 @@ fn main() -> io::Result<()> {
     collect(Path::new("assets"), &mut files)?;
     files.sort();
     let entry = |path: &PathBuf| {
-        format!(
-            "({:?}, include_bytes!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/\", {path:?}))),\n",
-            path.iter().skip(1).collect::<PathBuf>()
-        )
+        let (name, hash) = (
+            path.iter().skip(1).collect::<PathBuf>(),
+            BuildHasherDefault::<DefaultHasher>::new().hash_one(fs::read(path)?),
+        );
+        Ok(format!(
+            "({name:?}, include_bytes!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/\", {path:?})), {hash}),\n"
+        ))
     };
     let out_dir = env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?;
     fs::write(
         Path::new(&out_dir).join("assets.rs"),
-        format!("&[\n{}]", files.iter().map(entry).collect::<String>()),
+        format!("&[\n{}]", files.iter().map(entry).collect::<io::Result<String>>()?),
     )
 }
 

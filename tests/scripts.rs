@@ -61,7 +61,7 @@ fn python_programs_give_what_cpython_gives() {
 
 #[test]
 fn javascript_and_typescript_programs_give_what_node_gives() {
-    assert!(each_program_agrees("js") >= 24);
+    assert!(each_program_agrees("js") >= 26);
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn what_cannot_work_says_what_to_do_instead_in_its_last_line() {
         ("js", "import { vm } from 'node:util';", "has no export named 'vm'"),
         ("js", "(1).toLocaleString('th-TH')", "no data for the locale th-TH"),
         ("js", "'a'.localeCompare('b', 'sv')", "cannot sort by the rules of sv"),
-        ("ts", "namespace A {\n  export const a = 1;\n}", "use an object or a module"),
+        ("ts", "class A { @logged m() {} }", "call the function yourself"),
     ] {
         let run = run(extension, "", source).exits(1);
         let line = if extension == "py" { run.stderr.lines().last() } else { run.stderr.lines().next() };

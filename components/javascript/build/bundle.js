@@ -6,7 +6,7 @@ import { resolve } from "node:path";
 import { build } from "esbuild";
 
 /** Each costs every session's snapshot up to a megabyte, which is touched only if it is used. */
-const LOCALES = ["en", "en-GB", "en-IN", "en-CA", "en-AU", "de", "fr", "es", "it", "pt", "ja", "zh"];
+const LOCALES = ["en", "en-GB", "en-IN", "en-CA", "en-AU", "de", "fr", "es", "it", "pt", "sv", "ja", "zh"];
 const WITH_LOCALE_DATA = [
   "pluralrules",
   "numberformat",

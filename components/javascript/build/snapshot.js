@@ -6,7 +6,7 @@ const STACK_MARGIN = 2 ** 18;
 /** A collection touches every page of the snapshot, so the first is put off. */
 const BYTES_BEFORE_COLLECTING = 2 ** 24;
 const FILENAME = "wasmhost:runtime";
-const SECTION = { memory: 5, data: 11, dataCount: 12 };
+const SECTION = { memory: 5, export: 7, data: 11, dataCount: 12 };
 
 /** The engine would otherwise keep each function's text, and the text of all that it holds, again. */
 const WITHOUT_SOURCE = 1 << 4;
@@ -100,16 +100,33 @@ function withMemory(module, memory) {
   const parts = [module.subarray(0, 8)];
   for (let at = 8; at < module.length;) {
     const id = module[at++];
-    let size = 0;
-    for (let shift = 0, more = true; more; shift += 7) {
-      size |= (module[at] & 0x7f) << shift;
-      more = module[at++] > 0x7f;
-    }
-    const body = replacements[id] ?? module.subarray(at, at + size);
+    const [size, start] = readLeb(module, at);
+    const old = module.subarray(start, start + size);
+    const body = id === SECTION.export ? neededExports(old) : (replacements[id] ?? old);
     parts.push(Buffer.from([id, ...leb(body.length)]), body);
-    at += size;
+    at = start + size;
   }
   return Buffer.concat(parts);
+}
+
+/** The engine exports its whole C API, and each export costs a little at every start. */
+function neededExports(section) {
+  const kept = [];
+  for (let at = readLeb(section, 0)[1]; at < section.length;) {
+    const [length, nameAt] = readLeb(section, at);
+    const end = readLeb(section, nameAt + length + 1)[1];
+    if (["memory", "_start", "cabi_realloc"].includes(section.toString("utf8", nameAt, nameAt + length)))
+      kept.push(section.subarray(at, end));
+    at = end;
+  }
+  return Buffer.concat([Buffer.from([kept.length]), ...kept]);
+}
+
+/** The number at `at`, and where it ends. */
+function readLeb(bytes, at) {
+  if (bytes[at] < 0x80) return [bytes[at], at + 1];
+  const [rest, end] = readLeb(bytes, at + 1);
+  return [(bytes[at] & 0x7f) + rest * 0x80, end];
 }
 
 function leb(number) {

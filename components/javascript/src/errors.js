@@ -15,9 +15,32 @@ const V8_WORDING = [
   [/^Date value is NaN$/, "Invalid time value"],
   [/^BigInt are forbidden in JSON.stringify$/, "Do not know how to serialize a BigInt"],
   [/^cannot convert bigint to number$/i, "Cannot mix BigInt and other types, use explicit conversions"],
+  [/^invalid number of digits$/, "toFixed() digits argument must be between 0 and 100"],
+  [/^invalid repeat count$/, "Invalid count value"],
+  [/^(malformed UTF-8|expecting hex digit|expecting %)$/, "URI malformed"],
+  [/^object is not extensible$/, "Cannot add property, object is not extensible"],
   [/^empty array$/, "Reduce of empty array with no initial value"],
   [/( in JSON at position \d+) \(line \d+ column \d+\)$/, "$1"],
 ];
+
+/** By file, the text that the engine runs. */
+export const sourceTexts = new Map();
+
+/** Adds what V8's errors have, and the engine's lack. */
+function complete(error, site) {
+  if (error.message === "not a function" && site) {
+    const line = sourceTexts.get(site.getFileName())?.split("\n")[site.getLineNumber() - 1] ?? "";
+    const callee = /[\w$.?]+$/.exec(line.slice(0, line.indexOf("(", site.getColumnNumber() - 1)));
+    if (callee) error.message = `${callee[0]} is not a function`;
+  }
+  if (
+    error instanceof RangeError &&
+    /^(Trying to access beyond buffer length|Index out of range|".*" argument is out of bounds)/.test(
+      error.message,
+    )
+  )
+    error.code = "ERR_OUT_OF_RANGE";
+}
 
 export function installStackTraces() {
   Error.stackTraceLimit = 4 * FRAMES_SHOWN;
@@ -25,6 +48,7 @@ export function installStackTraces() {
     if (Error.isError(error) && Object.hasOwn(error, "message")) {
       const wording = V8_WORDING.find(([ours]) => ours.test(error.message));
       if (wording && error.constructor !== Error) error.message = error.message.replace(...wording);
+      complete(error, sites[0]);
     }
     // V8 writes this line on first use, by when a subclass has most often set its own name.
     const name = error.name === "Error" ? error.constructor?.name : error.name;

@@ -23,11 +23,13 @@ import * as timers from "./node/timers.js";
 import { AbortController, AbortSignal, CustomEvent, Event, EventTarget } from "./web/abort.js";
 import { Blob, File, FormData } from "./web/blob.js";
 import { Request, Response } from "./web/body.js";
+import * as compression from "./web/compression.js";
 import { crypto } from "./web/crypto.js";
 import { TextDecoder, TextDecoderStream, TextEncoder, TextEncoderStream } from "./web/encoding.js";
 import { fetch } from "./web/fetch.js";
 
 const globals = {
+  ...compression,
   ...streams,
   ...timers,
   ...refusing(

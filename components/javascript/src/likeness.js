@@ -75,3 +75,12 @@ for (const method of ["toString", "toTimeString"]) {
     return original.call(this).replace(/GMT\+0000$/, "$& (Coordinated Universal Time)");
   });
 }
+
+const { any } = Promise;
+define(Promise, "any", function (promises) {
+  return any.call(this, promises).catch((error) => {
+    throw error instanceof AggregateError && !error.message
+      ? new AggregateError(error.errors, "All promises were rejected")
+      : error;
+  });
+});

@@ -55,6 +55,8 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
         task = task.call(name, input).stdout_to_stderr();
     }
     let report = host.run(task).await?;
+    // The process is about to end, and taking the engine apart would cost it a millisecond.
+    std::mem::forget((host, program));
 
     let status = exit_status(&report, signals.exit_status());
     let (messages, is_stopped) =

@@ -30,8 +30,6 @@ pub(super) fn link(linker: &mut Linker<Gate>) {
     let mut exit = Interface::wasi(linker, "wasi:cli/exit");
     exit.quick("exit(status)", |_, (status,): (Result<(), ()>,)| exit_with(status.is_err().into()));
     exit.quick("exit-with-code(status-code)", |_, (code,): (u8,)| exit_with(code.into()));
-    Interface::versioned(linker, PREVIEW1_PROCESS.0, PREVIEW1_PROCESS.1)
-        .quick("exit(code)", |_, (code,): (u32,)| exit_with(code.cast_signed()));
 
     Interface::wasi(linker, "wasi:cli/stdin").quick("get-stdin", |g, ()| {
         g.record.about("stdin");
@@ -50,6 +48,11 @@ pub(super) fn link(linker: &mut Linker<Gate>) {
         .quick("get-terminal-stdout", |g, ()| g.terminal::<TerminalOutput>(g.terminals.stdout));
     Interface::wasi(linker, "wasi:cli/terminal-stderr")
         .quick("get-terminal-stderr", |g, ()| g.terminal::<TerminalOutput>(g.terminals.stderr));
+}
+
+pub(super) fn link_preview1(linker: &mut Linker<Gate>) {
+    Interface::versioned(linker, PREVIEW1_PROCESS.0, PREVIEW1_PROCESS.1)
+        .quick("exit(code)", |_, (code,): (u32,)| exit_with(code.cast_signed()));
 }
 
 impl Gate {

@@ -15,7 +15,7 @@ use serde_json::Value;
 use std::sync::OnceLock;
 use wasmtime::{
     Engine, Result, Store,
-    component::{Component, ComponentExportIndex, Instance, InstancePre, Linker, Val},
+    component::{Component, ComponentExportIndex, Instance, InstancePre, Val},
     format_err,
 };
 
@@ -35,13 +35,13 @@ pub(crate) struct Linked {
 type Returned = (Ending, Option<Value>);
 
 impl Linked {
-    pub(crate) fn new(linker: &Linker<Gate>, component: &Component, is_preview1: bool) -> Result<Self> {
+    pub(crate) fn new(component: &Component, is_preview1: bool) -> Result<Self> {
         let export = |interface: &str, name: &str| {
             component.get_export_index(Some(&component.get_export_index(None, interface)?), name)
         };
         let tool = |name| export("wasmhost:guest/tool@0.1.0", name);
         Ok(Self {
-            pre: linker.instantiate_pre(component)?,
+            pre: super::linker(component).instantiate_pre(component)?,
             run: export("wasi:cli/run@0.2.0", "run"),
             tool: tool("list-tools").zip(tool("call-tool")),
             is_preview1,

@@ -33,10 +33,7 @@ use crate::{
     seam::{Outside, Terminals},
 };
 use std::sync::Arc;
-use wasmtime::{
-    Engine,
-    component::{Linker, ResourceTable},
-};
+use wasmtime::component::{Component, Linker, ResourceTable};
 use wasmtime_wasi::clocks::WasiClocksCtx;
 
 /// The host's side of one store.
@@ -60,22 +57,30 @@ pub(crate) struct Gate {
     http: http::HttpState,
 }
 
-/// Every import that wasmhost offers.
-pub(crate) fn linker(engine: &Engine) -> Linker<Gate> {
-    let mut linker = Linker::new(engine);
-    for link in [
-        io::link,
-        cli::link,
-        clocks::link,
-        random::link,
-        filesystem::link,
-        sockets::link,
-        http::link,
-        config::link,
-        guest_api::link,
-        script::link,
-    ] {
-        link(&mut linker);
+type Link = fn(&mut Linker<Gate>);
+
+/// Every import that wasmhost offers, by the start of its name.
+const PACKAGES: [(&str, Link); 11] = [
+    ("wasi:io/", io::link),
+    ("wasi:cli/", cli::link),
+    ("wasmhost:preview1/", cli::link_preview1),
+    ("wasi:clocks/", clocks::link),
+    ("wasi:random/", random::link),
+    ("wasi:filesystem/", filesystem::link),
+    ("wasi:sockets/", sockets::link),
+    ("wasi:http/", http::link),
+    ("wasi:config/", config::link),
+    ("wasmhost:guest/", guest_api::link),
+    ("wasmhost:script/", script::link),
+];
+
+/// With only the packages that `component` imports: defining them all is a tenth of a short command's time.
+fn linker(component: &Component) -> Linker<Gate> {
+    let (mut linker, ty) = (Linker::new(component.engine()), component.component_type());
+    for (prefix, link) in PACKAGES {
+        if ty.imports(component.engine()).any(|(name, _)| name.starts_with(prefix)) {
+            link(&mut linker);
+        }
     }
     linker
 }

@@ -6,23 +6,16 @@ use super::{
     cache::CodeCache,
     identify::{self, Format, REBUILD},
 };
-use crate::{
-    Denial, Error, ErrorKind, Result,
-    entry::Stamp,
-    gate::{self, Gate, Linked},
-};
+use crate::{Denial, Error, ErrorKind, Result, entry::Stamp, gate::Linked};
 use std::path::{Path, PathBuf};
-use wasmtime::{
-    Config, Engine, Strategy,
-    component::{Component, Linker},
-};
+use wasmtime::{Config, Engine, Strategy, component::Component};
 
 /// Deep enough for an interpreter's own recursion limit to be reached first.
 const GUEST_STACK_BYTES: usize = 16 << 20;
 const HOST_STACK_BYTES: usize = 1 << 20;
 
 pub(crate) struct Compiler {
-    linker: Linker<Gate>,
+    engine: Engine,
     cache: CodeCache,
 }
 
@@ -40,7 +33,7 @@ impl Compiler {
         let engine = Engine::new(&config).map_err(|cause| {
             Error::new(ErrorKind::Host, format!("cannot start the WebAssembly engine: {cause:#}"))
         })?;
-        Ok(Self { linker: gate::linker(&engine), cache: CodeCache::new(cache_dir, &engine) })
+        Ok(Self { cache: CodeCache::new(cache_dir, &engine), engine })
     }
 
     /// Blocks while it compiles.
@@ -52,7 +45,7 @@ impl Compiler {
             None => self.compile(&source, format)?,
         };
         let linked = component.and_then(|component| {
-            Linked::new(&self.linker, &component, format == Format::Module).map_err(|cause| {
+            Linked::new(&component, format == Format::Module).map_err(|cause| {
                 let cause = cause.to_string();
                 missing_import(cause.split('`').nth(1).unwrap_or(&cause))
             })
@@ -68,7 +61,7 @@ impl Compiler {
             .ok();
         let known = stamp.and_then(|stamp| self.cache.recall_digest(path, stamp));
         if let Some((component, sha256)) = known.and_then(|sha256| Some((self.cache.get(&sha256)?, sha256)))
-            && let Ok(linked) = Linked::new(&self.linker, &component, false)
+            && let Ok(linked) = Linked::new(&component, false)
         {
             return Ok(Program::new(name, sha256, Ok(linked)));
         }
@@ -90,9 +83,8 @@ impl Compiler {
             }
             Err(Unadaptable::Invalid(cause)) => return Err(unusable(&cause)),
         };
-        let component =
-            Component::from_binary(self.linker.engine(), adapted.as_deref().unwrap_or(&source.bytes))
-                .map_err(|cause| unusable(&format!("{cause:#}")))?;
+        let component = Component::from_binary(&self.engine, adapted.as_deref().unwrap_or(&source.bytes))
+            .map_err(|cause| unusable(&format!("{cause:#}")))?;
         if let Err(cause) = self.cache.put(&source.sha256, &component) {
             tracing::warn!(%cause, "cannot cache the compiled program");
         }

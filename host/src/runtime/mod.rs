@@ -3,11 +3,11 @@
 mod build;
 mod install;
 
-use crate::{
-    Error, ErrorKind, Language, Program, Result, assets, digest::Sha256, home::Home, program::Compiler,
-};
+use crate::{Error, ErrorKind, Language, Program, Result, assets, home::Home, program::Compiler};
 use parking_lot::Mutex;
 use std::path::PathBuf;
+
+const WIT: &str = "interpreter-wit";
 
 /// An interpreter. TypeScript has none of its own.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -33,7 +33,7 @@ impl Runtime {
 
     /// Everything that its build reads, by its path in the build's directory.
     fn sources(self) -> impl Iterator<Item = (String, &'static [u8])> {
-        let wit = assets::under("interpreter-wit").map(|(path, bytes)| (format!("wit/{path}"), bytes));
+        let wit = assets::under(WIT).map(|(path, bytes)| (format!("wit/{path}"), bytes));
         assets::under(self.name()).map(|(path, bytes)| (path.to_owned(), bytes)).chain(wit)
     }
 }
@@ -87,12 +87,11 @@ impl Runtimes {
 
     /// Named for its sources, so that a wasmhost with other sources builds its own.
     fn built_path(&self, runtime: Runtime) -> PathBuf {
-        let mut recipe = Sha256::default();
-        for (path, bytes) in runtime.sources() {
-            recipe.update(path.as_bytes());
-            recipe.update(bytes);
-        }
-        self.home.built.join(format!("{}-{}.wasm", runtime.name(), &recipe.hex()[..16]))
+        self.home.built.join(format!(
+            "{}-{}.wasm",
+            runtime.name(),
+            assets::fingerprint(&[runtime.name(), WIT])
+        ))
     }
 }
 

@@ -136,11 +136,26 @@ impl Sink {
             }
             Self::Process(fd, filter) if !chunk.is_empty() => {
                 let (fd, chunk) = (*fd, filter.as_mut().map(|filter| filter.push(&chunk)).unwrap_or(chunk));
-                crate::blocking(move || write_fd(fd, &chunk)).await
+                match write_without_waiting(fd, &chunk) {
+                    written if written == chunk.len() => Ok(()),
+                    written => crate::blocking(move || write_fd(fd, &chunk[written..])).await,
+                }
             }
             _ => Ok(()),
         }
     }
+}
+
+/// Returns how much the system took at once, which spares a short command a thread. An error comes up again.
+#[cfg(target_os = "linux")]
+fn write_without_waiting(fd: BorrowedFd<'_>, bytes: &[u8]) -> usize {
+    rustix::io::pwritev2(fd, &[io::IoSlice::new(bytes)], u64::MAX, rustix::io::ReadWriteFlags::NOWAIT)
+        .unwrap_or(0)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn write_without_waiting(_: BorrowedFd<'_>, _: &[u8]) -> usize {
+    0
 }
 
 /// Writes all of `bytes`, also to a pipe that the parent process has made non-blocking.

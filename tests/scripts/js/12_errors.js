@@ -6,11 +6,11 @@ const attempts = [
   () => { const fixed = 1; fixed = 2; }, () => { const o = {}; o.run(); }, () => [...5], () => decodeURIComponent("%"), () => "x".repeat(-1),
 ];
 for (const [index, attempt] of attempts.entries()) {
-  try { attempt(); } catch (error) { console.log(error.name, [6, 13, 15, 16, 17, 18, 19].includes(index) ? "" : error.message, error.code ?? "", error.cause?.message ?? ""); }
+  try { attempt(); } catch (error) { console.log(error.name, [13, 15, 17, 19].includes(index) ? "" : error.message, error.code ?? "", error.cause?.message ?? ""); }
 }
 const error = new HttpError(500);
 console.log(error.stack.split("\n")[0], error instanceof HttpError, JSON.stringify(error));
-try { await Promise.any([Promise.reject(1)]); } catch (all) { console.log(all.name, all.errors); }
+try { await Promise.any([Promise.reject(1)]); } catch (all) { console.log(all.message, all.errors); }
 const depth = (n) => (n ? 1 + depth(n - 1) : 0);
 console.log(depth(9000));
 try { depth(Infinity); } catch (overflow) { console.log(overflow.name, overflow.message); }

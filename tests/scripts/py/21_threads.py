@@ -10,7 +10,7 @@ def square(n):
 
 
 if __name__ == "__main__":
-    total, lock, jobs = 0, threading.Lock(), queue.Queue()
+    total, lock, jobs = 0, threading.Lock(), queue.Queue(maxsize=2)
 
     def worker():
         global total

@@ -41,4 +41,6 @@ for attempt in (lambda: open("absent"), lambda: os.mkdir("work"), lambda: os.rmd
     except OSError as error:
         print(type(error).__name__, error)
 print(Path("app.log").read_text(), Path(__file__).resolve().parent == Path.cwd(), os.access("work/b.txt", os.R_OK))
+with tarfile.open("all.tar.gz") as archive:
+    print(oct(archive.getmember("work/b.txt").mode))
 atexit.register(print, "at exit")

@@ -22,7 +22,7 @@ const KINDS = {
   DateTimeFormat: ["NumberFormat"],
 };
 /** Regions whose conventions are those of their language's own data. */
-const HOME_REGIONS = ["en-US", "de-DE", "fr-FR", "es-ES", "it-IT", "pt-BR", "ja-JP", "zh-CN"];
+const HOME_REGIONS = ["en-US", "de-DE", "fr-FR", "es-ES", "it-IT", "pt-BR", "sv-SE", "ja-JP", "zh-CN"];
 const LOCALES = Object.keys(data.locales.numberformat);
 
 const loaded = new Set();

@@ -11,6 +11,7 @@ import { Console, console } from "../node/console.js";
 import crypto from "../node/crypto.js";
 import events from "../node/events.js";
 import fs from "../node/fs/index.js";
+import { client } from "../node/http.js";
 import os from "../node/os.js";
 import { performance } from "../node/performance.js";
 import process from "../node/process.js";
@@ -26,7 +27,6 @@ import * as wasmhost from "../wasmhost.js";
 import { createRequire } from "./commonjs.js";
 
 const NO_SOCKETS = "the sandbox has no sockets; use fetch, to a host that the policy allows";
-const http = refusing("request get createServer Agent Server", NO_SOCKETS);
 
 export const builtins = {
   assert,
@@ -43,8 +43,8 @@ export const builtins = {
   events,
   fs,
   "fs/promises": fs.promises,
-  http,
-  https: http,
+  http: client("http:"),
+  https: client("https:"),
   module: {
     createRequire: (parent) => createRequire(parent),
     get builtinModules() {

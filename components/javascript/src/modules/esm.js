@@ -4,7 +4,7 @@ import path from "path-browserify";
 import { runJob } from "../loop.js";
 import { pathToFileURL } from "../node/url.js";
 import { session } from "../session.js";
-import { load } from "./commonjs.js";
+import { createRequire, load } from "./commonjs.js";
 import { resolve } from "./resolve.js";
 import { sourceOf } from "./source.js";
 
@@ -32,6 +32,17 @@ export function runMain(onSettled, onError) {
     onSettled();
     load(session.file);
     return;
+  }
+  if (session.dialect === "typescript") {
+    // Its usual runners compile it to CommonJS, so scripts mix the two.
+    const module = { exports: {} };
+    const require = Object.assign(createRequire(session.file), { main: module });
+    Object.assign(globalThis, {
+      module,
+      require,
+      __filename: session.file,
+      __dirname: path.dirname(session.file),
+    });
   }
   import(session.file).then(onSettled, (error) => (onSettled(), onError(error)));
   // A module runs as a promise job, so its jobs come before its ticks.

@@ -9,6 +9,7 @@ import { isGranted } from "../session.js";
 import { builtins } from "./builtins.js";
 
 const EXTENSIONS = ["", ".js", ".json", ".ts", ".cjs", ".mjs", "/index.js", "/index.json", "/index.ts"];
+const LACKING = /^(async_hooks|cluster|diagnostics_channel|domain|http2|inspector|repl|v8|vm|wasi)$/;
 const NO_PACKAGES =
   "the sandbox cannot install packages; use Node's own modules and fetch, or a pure-JavaScript package in a granted node_modules";
 
@@ -28,7 +29,7 @@ export function resolve(specifier, parent, isRequire) {
   if (found) return found;
   const advice = isPath
     ? `from ${parent}`
-    : name === specifier
+    : name === specifier && !LACKING.test(name)
       ? `(${NO_PACKAGES})`
       : "(the sandbox lacks this part of Node; do without it)";
   throw withCode(

@@ -1,11 +1,11 @@
 // A file's text as the engine takes it, and whether it is CommonJS or an ES module.
 
-import { transform } from "sucrase";
-import { unsupported } from "../errors.js";
+import { sourceTexts } from "../errors.js";
 import { evaluate } from "../native.js";
 import { readFileSync } from "../node/fs/sync.js";
 import { session } from "../session.js";
 import { packageOf } from "./resolve.js";
+import { stripTypes } from "./typescript.js";
 
 const sources = new Map();
 
@@ -22,6 +22,7 @@ function prepare(file) {
     .replace(/^\ufeff/, "")
     .replace(/^#!/, "//");
   if (dialect === "typescript") text = stripTypes(text, file);
+  sourceTexts.set(file, text);
   if (dialect === "module" || file.endsWith(".mts")) return { text };
   // As Node does where no package.json decides: what is not valid as CommonJS is an ES module.
   try {
@@ -42,22 +43,4 @@ function dialectOf(file) {
   if (/\.[cm]?ts$/.test(file)) return "typescript";
   if (file.endsWith(".cjs")) return "commonjs";
   return file.endsWith(".mjs") || packageOf(file)?.manifest.type === "module" ? "module" : "javascript";
-}
-
-/** Lines keep their numbers. */
-function stripTypes(text, file) {
-  // The stripper would drop a namespace with the values in it.
-  if (
-    /^(export\s+)?namespace\s+[\w.]+\s*\{(?:(?!^\})[^])*?^\s*export\s+(const|let|var|function|class|enum|async)\b/m.test(
-      text,
-    )
-  ) {
-    throw unsupported(
-      `${file}: a TypeScript namespace that holds values is not supported; use an object or a module`,
-    );
-  }
-  if (/^\s*@[\w.]+(\(.*\))?\s*\n\s*(export\s+)?(class\s|async\s|\w+\s*\()/m.test(text)) {
-    throw unsupported(`${file}: decorators are not supported; call the function yourself`);
-  }
-  return transform(text, { transforms: ["typescript"], disableESTransforms: true, filePath: file }).code;
 }

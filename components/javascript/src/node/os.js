@@ -10,7 +10,7 @@ export default {
   availableParallelism: () => 1,
   cpus: () => [{ model: "WebAssembly" }],
   endianness: () => "LE",
-  homedir: () => process.env.HOME ?? "/tmp",
+  homedir: () => process.env.HOME ?? "/home/sandbox",
   hostname: () => "sandbox",
   platform: () => "linux",
   release: () => "sandbox",

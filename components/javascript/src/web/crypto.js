@@ -1,5 +1,6 @@
-// WebCrypto: randomness, digests and HMAC.
+// WebCrypto: randomness, digests, HMAC, PBKDF2 and AES.
 
+import { cbc, gcm } from "@noble/ciphers/aes.js";
 import { blake2b, blake2s } from "@noble/hashes/blake2.js";
 import { hmac } from "@noble/hashes/hmac.js";
 import { md5, ripemd160, sha1 } from "@noble/hashes/legacy.js";
@@ -25,8 +26,7 @@ export const HASHES = {
   "sha3-384": sha3_384,
   "sha3-512": sha3_512,
 };
-const INSTEAD =
-  "WebCrypto in the sandbox has digests, HMAC and PBKDF2; for AES, use createCipheriv from node:crypto";
+const INSTEAD = "WebCrypto in the sandbox has no such thing; use a digest, HMAC, PBKDF2, AES-GCM or AES-CBC";
 const secrets = new WeakMap();
 
 export function hashNamed(algorithm) {
@@ -44,12 +44,17 @@ const bytes = (data) =>
 
 function makeKey(secret, algorithm, extractable, usages) {
   const name = (algorithm.name ?? algorithm).toUpperCase();
-  if (name !== "HMAC" && name !== "PBKDF2") throw unsupported(`${name}: ${INSTEAD}`);
+  if (!["HMAC", "PBKDF2", "AES-GCM", "AES-CBC"].includes(name)) throw unsupported(`${name}: ${INSTEAD}`);
   const details = name === "HMAC" && {
     hash: { name: (algorithm.hash.name ?? algorithm.hash).toUpperCase() },
     length: secret.length * 8,
   };
-  const key = { type: "secret", extractable, algorithm: { name, ...details }, usages };
+  const key = {
+    type: "secret",
+    extractable,
+    algorithm: { name, ...details, ...(name.startsWith("AES") && { length: secret.length * 8 }) },
+    usages,
+  };
   secrets.set(key, secret.slice());
   return key;
 }
@@ -62,18 +67,32 @@ function secretFor(key, usage) {
 
 const mac = (key, usage, data) => hmac(hashNamed(key.algorithm.hash), secretFor(key, usage), bytes(data));
 
+const keyBytes = ({ length, hash }) => length / 8 || (hash ? hashNamed(hash).blockLen : 0);
+const derive = ({ hash, salt, iterations }, secret, dkLen) =>
+  pbkdf2(hashNamed(hash), secret, bytes(salt), { c: iterations, dkLen });
+
+function crypt(direction, { iv, additionalData, tagLength = 128 }, key, data) {
+  if (tagLength !== 128) throw unsupported("the sandbox's AES-GCM has tags of 128 bits; leave tagLength out");
+  const secret = secretFor(key, direction);
+  try {
+    return (key.algorithm.name === "AES-GCM" ? gcm : cbc)(
+      secret,
+      bytes(iv),
+      additionalData && bytes(additionalData),
+    )
+      [direction](bytes(data))
+      .slice().buffer;
+  } catch {
+    throw new DOMException("The operation failed for an operation-specific reason", "OperationError");
+  }
+}
+
 const subtle = {
   digest: async (algorithm, data) => hashNamed(algorithm)(bytes(data)).buffer,
   importKey: async (format, data, ...rest) =>
     makeKey(format === "jwk" ? Buffer.from(data.k ?? "", "base64url") : bytes(data), ...rest),
   generateKey: async (algorithm, ...rest) =>
-    makeKey(
-      fillRandom(
-        new Uint8Array(algorithm.length / 8 || (algorithm.hash ? hashNamed(algorithm.hash).blockLen : 0)),
-      ),
-      algorithm,
-      ...rest,
-    ),
+    makeKey(fillRandom(new Uint8Array(keyBytes(algorithm))), algorithm, ...rest),
   async exportKey(format, key) {
     if (!key.extractable) throw new DOMException("key is not extractable", "InvalidAccessException");
     return format === "jwk"
@@ -90,10 +109,13 @@ const subtle = {
       ) === 0
     );
   },
-  deriveBits: async ({ hash, salt, iterations }, key, bits) =>
-    pbkdf2(hashNamed(hash), secretFor(key, "deriveBits"), bytes(salt), { c: iterations, dkLen: bits / 8 })
-      .buffer,
-  ...refusing("encrypt decrypt deriveKey wrapKey unwrapKey", INSTEAD),
+  deriveBits: async (algorithm, key, bits) =>
+    derive(algorithm, secretFor(key, "deriveBits"), bits / 8).buffer,
+  deriveKey: async (algorithm, key, wanted, ...rest) =>
+    makeKey(derive(algorithm, secretFor(key, "deriveKey"), keyBytes(wanted)), wanted, ...rest),
+  encrypt: async (...args) => crypt("encrypt", ...args),
+  decrypt: async (...args) => crypt("decrypt", ...args),
+  ...refusing("wrapKey unwrapKey", INSTEAD),
 };
 
 export const crypto = {

@@ -29,6 +29,8 @@ _LEFT_OUT = {
 }
 _archive: zipfile.ZipFile
 _names: frozenset[str]
+# The source of what is run, by its path. There may be no file, or one that has changed.
+scripts: dict[str, bytes] = {}
 
 
 class Importer(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
@@ -126,15 +128,16 @@ def _serve_source_lines() -> None:
     from_disk = linecache.updatecache
 
     def updatecache(filename: str, module_globals: dict[str, Any] | None = None) -> list[str]:
+        if filename in scripts:
+            return _remember(filename, scripts[filename])
         if not holds(filename):
             return from_disk(filename, module_globals)
-        is_there = filename.removeprefix(ROOT) in _names
-        return remember_source(filename, read(filename) if is_there else b"")
+        return _remember(filename, read(filename) if filename.removeprefix(ROOT) in _names else b"")
 
     linecache.updatecache = updatecache
 
 
-def remember_source(filename: str, source: bytes) -> list[str]:
+def _remember(filename: str, source: bytes) -> list[str]:
     """Lets tracebacks and `inspect` show the lines of a file that cannot be opened."""
     lines = io.StringIO(importlib.util.decode_source(source)).readlines()
     if lines and not lines[-1].endswith("\n"):

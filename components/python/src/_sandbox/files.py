@@ -6,6 +6,8 @@ import errno
 import functools
 import io
 import os
+import stat
+import sys
 import tempfile
 import weakref
 from collections.abc import Callable
@@ -15,6 +17,8 @@ from . import bundle, denials, streams
 
 _open = io.open
 _written: weakref.WeakSet[IO[Any]] = weakref.WeakSet()
+# What `chmod` has asked for, by inode.
+_modes: dict[int, int] = {}
 _STREAMS = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
 _TAKE_PATHS = """
     chdir link listdir lstat mkdir open remove rename replace rmdir scandir stat symlink truncate unlink utime
@@ -26,7 +30,7 @@ _LINUX_NUMBERS = {
 
 
 class _Errno(int):
-    """Equal to the constant in `errno`, which has WASI's numbers, and shown as the number that people know."""
+    """Equal to the constant in `errno`, which has WASI's numbers, and shown as the familiar one."""
 
     def __repr__(self) -> str:
         return str(_LINUX_NUMBERS[self])
@@ -50,9 +54,12 @@ class _Null(io.RawIOBase):
 
 def install() -> None:
     builtins.open = io.open = functools.wraps(_open)(_explained(_open_any))
+    os.fstat, os.chmod = _with_usual_mode(os.fstat), _chmod
     for name in _TAKE_PATHS.split():
         original = getattr(os, name)
-        wrapper = functools.wraps(original)(_explained(original))
+        wrapper = functools.wraps(original)(
+            _explained(_with_usual_mode(original) if "stat" in name else original)
+        )
         setattr(os, name, wrapper)
         for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             if original in supported:
@@ -79,6 +86,27 @@ def _open_any(file: Any, mode: str = "r", *args: Any, **options: Any) -> IO[Any]
     if mode not in ("r", "rb", "rt"):
         _written.add(opened)
     return opened
+
+
+def _with_usual_mode(function: Callable[..., os.stat_result]) -> Callable[..., os.stat_result]:
+    """WASI has no permissions, and an archive made with none would unpack into files that no one can read."""
+
+    def with_usual_mode(*args: Any, **options: Any) -> os.stat_result:
+        parts: Any = function(*args, **options).__reduce__()[1]
+        (mode, *fields), extras = parts
+        return os.stat_result(
+            (mode | _modes.get(fields[0], 0o644 if stat.S_ISREG(mode) else 0o755), *fields), extras
+        )
+
+    return with_usual_mode
+
+
+def _chmod(path: Any, mode: int, **options: Any) -> None:
+    before = os.stat(path)
+    _modes[before.st_ino] = stat.S_IMODE(mode)
+    is_incidental = sys._getframe(1).f_globals["__name__"] in ("tarfile", "tempfile")
+    if stat.S_IMODE(before.st_mode) != stat.S_IMODE(mode) and not is_incidental:
+        print(f"warning: the mode of {path} holds only inside the sandbox", file=sys.stderr)
 
 
 def _explained(function: Callable[..., Any]) -> Callable[..., Any]:

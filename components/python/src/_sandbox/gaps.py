@@ -64,6 +64,9 @@ def install() -> None:
 
     socket.gethostname = lambda: "sandbox"
     getpass.getuser = lambda: os.environ.get("USER", "sandbox")
+    os.getuid = os.geteuid = os.getgid = os.getegid = lambda: 1000
+    expand = os.path.expanduser
+    vars(os.path).update(expanduser=lambda path: _in_home(expand(path)))
     os.cpu_count = os.process_cpu_count = lambda: 1
     os._exit = _exit  # type: ignore[assignment]
     shutil.which = lambda *args, **options: None
@@ -106,6 +109,13 @@ def _setlocale(category: int, name: str | None = None) -> str:
             f"the sandbox has only the C locale, not {name}; format it yourself, as in f'{{n:,.2f}}'"
         )
     return "C.UTF-8" if category == locale.LC_CTYPE else "C"
+
+
+def _in_home(path: Any) -> Any:
+    """With no `HOME`, a place that no grant covers: using it is a denial that says how to grant one."""
+    if path == "~/.pdbrc":
+        return os.devnull  # `doctest` looks for it.
+    return f"/home/sandbox{path[1:]}" if isinstance(path, str) and f"{path}/".startswith("~/") else path
 
 
 def _exit(status: int) -> None:

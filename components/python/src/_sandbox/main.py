@@ -4,8 +4,9 @@ import atexit
 import builtins
 import contextlib
 import gc
+import importlib.util
+import linecache
 import os
-import random
 import sys
 import traceback
 import types
@@ -24,8 +25,7 @@ def run() -> None:
 
 
 def _enter(script: host.Script) -> None:
-    """Replaces all that the snapshot holds of the build."""
-    random.seed()
+    """Replaces all that the snapshot holds of the build. componentize-py has seeded `random` by now."""
     gaps.restart_clocks()
     streams.connect()
     sys.argv[0] = script.path
@@ -61,7 +61,9 @@ def _compile(path: str, source: bytes) -> types.CodeType:
     except SyntaxError as error:
         error.filename = path
         raise
-    bundle.remember_source(path, source)
+    bundle.scripts[path] = source
+    # `inspect` takes a name that is in the cache for a file that exists.
+    linecache.cache[path] = (lambda: importlib.util.decode_source(source),)
     return code if "/" in path else _renamed(code, path)
 
 
@@ -106,8 +108,10 @@ def _finalise() -> None:
     files.flush_all()
     # Runs the `__del__` of the script's globals, which may well use its functions and imports.
     names = vars(sys.modules["__main__"])
-    for name in [name for name, value in names.items() if hasattr(type(value), "__del__")]:
+    finalised = [name for name, value in names.items() if hasattr(type(value), "__del__")]
+    for name in finalised:
         del names[name]
-    gc.collect()
-    files.flush_all()
+    if finalised:
+        gc.collect()
+        files.flush_all()
     streams.close()

@@ -22,6 +22,7 @@ _STUCK = (
     "cannot go on; queue all the work and the stop signals before join(), or use concurrent.futures"
 )
 _sleep = time.sleep
+_bounded_put = queue.Queue.put
 _main_ident = threading.get_ident()
 
 
@@ -150,6 +151,17 @@ def _join(thread: Any, timeout: float | None = None) -> None:
     wait_until(lambda: not thread.is_alive(), timeout)
 
 
+def _put(inbox: Any, item: object, block: bool = True, timeout: float | None = None) -> None:
+    """A producer and a consumer cannot take turns, so a queue grows past its size where it would wait."""
+    size = inbox.maxsize
+    if block and timeout is None:
+        inbox.maxsize = 0
+    try:
+        _bounded_put(inbox, item, block, timeout)
+    finally:
+        inbox.maxsize = size
+
+
 def _sleep_in_turn(seconds: float) -> None:
     if seconds < 0:
         raise ValueError("sleep length must be non-negative")
@@ -166,5 +178,6 @@ def install() -> None:
         thread._started.is_set() and not getattr(thread, "_is_finished", False)
     )
     queue.SimpleQueue = queue._PySimpleQueue  # type: ignore[attr-defined, misc]
+    queue.Queue.put = _put  # type: ignore[method-assign, assignment]
     time.sleep = _sleep_in_turn  # type: ignore[assignment]
     sys.setswitchinterval = lambda interval: None

@@ -4,6 +4,9 @@ const [DIRECTORY, FILE, LINK] = [3, 4, 7];
 /** WASI has no permissions, so these are the usual ones. */
 const MODES = { [DIRECTORY]: 0o40755, [FILE]: 0o100644, [LINK]: 0o120777 };
 
+/** What `chmod` has asked for, by inode. */
+export const chosenModes = new Map();
+
 class Kind {
   #type;
 
@@ -48,6 +51,7 @@ export class Stats extends Kind {
       ino: view.getUint32(8, true),
       size: number(32),
     });
+    if (chosenModes.has(this.ino)) this.mode = (this.mode & ~0o7777) | chosenModes.get(this.ino);
     for (const [name, offset] of [
       ["atime", 40],
       ["mtime", 48],

@@ -1,13 +1,13 @@
 // The synchronous functions of `fs`. The others are made from these.
 
 import path from "path-browserify";
-import { refusing, wrongType } from "../../errors.js";
+import { wrongType } from "../../errors.js";
 import { decode, fillRandom, list, out, outView, outWord, wasi } from "../../native.js";
 import { flushOutput, vector, writeOutput } from "../../output.js";
 import { isGranted } from "../../session.js";
 import { Buffer, encoded, toBuffer } from "../buffer.js";
 import { ERRNO, check, locate, toPath } from "./calls.js";
-import { Dirent, Stats } from "./stats.js";
+import { Dirent, Stats, chosenModes } from "./stats.js";
 
 const FOLLOW = 1;
 const OPEN = { create: 1, directory: 2, exclusive: 4, truncate: 8 };
@@ -265,7 +265,9 @@ export function utimesSync(file, ...times) {
   check(wasi.path_filestat_set_times(directory, FOLLOW, ...name, ...nanoseconds, 0b101), "utime", file);
 }
 
-export const { chmodSync, chownSync } = refusing(
-  "chmodSync chownSync",
-  "files in the sandbox have no permissions or owners; leave this step out",
-);
+export function chmodSync(file, mode) {
+  const before = statSync(file);
+  chosenModes.set(before.ino, (typeof mode === "string" ? parseInt(mode, 8) : mode) & 0o7777);
+  if (statSync(file).mode !== before.mode)
+    writeOutput(2, `warning: the mode of ${toPath(file)} holds only inside the sandbox\n`);
+}
