@@ -8,6 +8,7 @@ from componentize_py_types import Err
 from wit_world.imports import host
 
 from . import denials, loop, tls
+from .errnos import Errno
 
 
 class Exchange:
@@ -67,12 +68,12 @@ def _as_exception(failure: host.Failure) -> OSError:
     match failure.cause:
         case host.Cause.DENIED:
             return PermissionError(
-                errno.EACCES, denials.take() or f"denied by the sandbox: {failure.message}"
+                Errno(errno.EACCES), denials.take() or f"denied by the sandbox: {failure.message}"
             )
         case host.Cause.DNS:
             return socket.gaierror(-2, failure.message)
         case host.Cause.REFUSED:
-            return ConnectionRefusedError(errno.ECONNREFUSED, failure.message)
+            return ConnectionRefusedError(Errno(errno.ECONNREFUSED), failure.message)
         case host.Cause.TIMEOUT:
             return TimeoutError(failure.message)
         case host.Cause.TLS:

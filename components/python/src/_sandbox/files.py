@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from . import bundle, denials, streams
+from .errnos import LINUX_NUMBERS, Errno
 
 _open = io.open
 _written: weakref.WeakSet[IO[Any]] = weakref.WeakSet()
@@ -23,17 +24,6 @@ _STREAMS = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
 _TAKE_PATHS = """
     chdir link listdir lstat mkdir open remove rename replace rmdir scandir stat symlink truncate unlink utime
 """
-_LINUX_NUMBERS = {
-    errno.EPERM: 1, errno.ENOENT: 2, errno.EACCES: 13, errno.EEXIST: 17, errno.ENOTDIR: 20, errno.EISDIR: 21,
-    errno.EINVAL: 22, errno.ENOTEMPTY: 39, errno.ELOOP: 40,
-}  # fmt: skip
-
-
-class _Errno(int):
-    """Equal to the constant in `errno`, which has WASI's numbers, and shown as the familiar one."""
-
-    def __repr__(self) -> str:
-        return str(_LINUX_NUMBERS[self])
 
 
 class _Null(io.RawIOBase):
@@ -116,8 +106,8 @@ def _explained(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return function(*args, **options)
         except OSError as error:
-            if error.errno in _LINUX_NUMBERS:
-                error.errno = _Errno(error.errno)
+            if error.errno in LINUX_NUMBERS:
+                error.errno = Errno(error.errno)
             if isinstance(error, PermissionError | FileNotFoundError) and (reason := denials.take()):
                 error.strerror = f"{error.strerror} ({reason})"
             raise
