@@ -77,3 +77,31 @@ fn any_wasi_command_can_be_an_interpreter_and_no_guest_can_replace_it() {
         ("the source\nerror: PermissionDenied\n", &"write /work/own/python.wasm".into())
     );
 }
+
+#[test]
+fn an_interpreter_that_is_a_link_is_protected_where_it_leads() {
+    let sandbox = Sandbox::new();
+    sandbox.write("work/built.wasm", std::fs::read(guest("probe")).unwrap());
+    sandbox.write("own/mine.py", "the source");
+    sandbox.symlink("../work/built.wasm", "own/python.wasm");
+    let own = sandbox.path("own");
+    let sandbox = sandbox.with_env("WASMHOST_RUNTIMES", own);
+    let steps = crate::support::steps("; write built.wasm x; write other.wasm x");
+    let run = sandbox.start(&sandbox.path("own/mine.py"), crate::support::WRITABLE, &steps).finish();
+    assert!(
+        run.prints("the source\nerror: PermissionDenied\n").denials().len() == 1
+            && sandbox.has("work/other.wasm")
+    );
+}
+
+#[test]
+fn the_file_that_a_plain_interpreter_reads_never_lands_in_a_grant() {
+    let sandbox = Sandbox::new();
+    sandbox.write("own/python.wasm", std::fs::read(guest("probe")).unwrap());
+    sandbox.write("mine.py", "the source");
+    let own = sandbox.path("own");
+    let (sandbox, policy) =
+        (sandbox.with_env("WASMHOST_RUNTIMES", own), format!("{}mount = '/tmp'", crate::support::WRITABLE));
+    let run = sandbox.start(&sandbox.path("mine.py"), &policy, &[]).finish();
+    assert!(run.exits(0).prints("the source\n").report["commit"].is_null());
+}

@@ -256,3 +256,34 @@ console.log(JSON.stringify([tools.echo.sync({ a: [1] }), [one, two], other.stdou
         assert_has(std::fs::read_to_string(report.audit).unwrap(), r#""message":"done","data":{"n":1}"#);
     }
 }
+
+#[test]
+fn names_in_the_private_tmp_count_against_memory() {
+    let source = "const fs = require('fs'); for (let i = 0; i < +process.env.N; i++) fs.symlinkSync('a'.repeat(4000), '/tmp/' + i);";
+    let policy = |links| {
+        format!("env.N = {links}\nlimits = {{ memory = '80MiB', audit = 'unlimited', timeout = '10m' }}")
+    };
+    run("js", &policy(100), source).exits(0);
+    run("js", &policy(22_000), source).exits(124).says("the names of the guest's files and links take");
+}
+
+#[test]
+fn a_script_cannot_choose_the_target_that_its_request_is_logged_under() {
+    let server = Server::ok();
+    let url = server.url("/a?x=@harmless");
+    let run = run("js", &server.rule(), &format!("await fetch('{url}')")).exits(0);
+    let sent = run.records("call").into_iter().find(|call| call["call"] == "wasmhost:script/host#send");
+    assert_eq!(sent.unwrap()["target"], url);
+}
+
+#[test]
+fn a_pinned_script_whose_neighbours_the_guest_can_write_is_warned_of() {
+    let sandbox = sandbox_for("js");
+    sandbox.write("work/main.js", "");
+    let pin = "program.sha256 = 'e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855'";
+    let start = |grant| {
+        sandbox.start(&sandbox.path("work/main.js"), &format!("{pin}\n{grant}"), &[]).finish().exits(0)
+    };
+    start(WRITABLE).says("the guest can write what it imports");
+    assert_eq!(start("dir.path = './work'").stderr, "");
+}

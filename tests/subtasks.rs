@@ -251,3 +251,13 @@ fn a_subtasks_input_counts_as_memory() {
             .exits(status);
     }
 }
+
+#[test]
+fn a_path_too_deep_to_exist_is_turned_away_before_any_pattern_sees_it() {
+    let (sandbox, policy) = (Sandbox::new(), format!("subtasks.max = 1\n{WRITABLE}hide = ['*.pem']"));
+    let asked = format!("dir.path = '/work/{}'", "a/".repeat(30_000));
+    assert_has(
+        sandbox.sdk(&policy, json!([{ "run": { "policy": asked, "steps": [] } }])).stdout,
+        "is too long",
+    );
+}

@@ -108,7 +108,7 @@ impl HostBuilder {
             tracing::warn!(%cause, "cannot remove what a dead session had staged");
         }
         let runtimes = Runtimes::new(self.runtimes, &state.home);
-        let protected = self.root_files.into_iter().chain(runtimes.chosen.clone()).collect();
+        let protected = self.root_files.into_iter().chain(runtimes.trusted_paths()).collect();
         Ok(Host(Arc::new(Shared {
             runtimes,
             state,

@@ -9,7 +9,7 @@ use std::{
 
 pub fn run(step: &[&str]) -> io::Result<()> {
     match *step {
-        ["read", path] | [path @ "/tmp/mine.py"] => {
+        ["read", path] | [path @ ("/tmp/mine.py" | "/tmp_/mine.py")] => {
             println!("{}", fs::read_to_string(path)?)
         }
         ["show", path] => _ = io::copy(&mut File::open(path)?, &mut io::stdout())?,

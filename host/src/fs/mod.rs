@@ -57,6 +57,7 @@ struct View {
     staged_bytes: u64,
     entries_created: u64,
     listing_bytes: u64,
+    name_bytes: u64,
     is_changed: bool,
     /// The guest is gone, and its edits have been handed out.
     is_closed: bool,
@@ -88,6 +89,7 @@ impl Filesystem {
             staged_bytes: 0,
             entries_created: 0,
             listing_bytes: 0,
+            name_bytes: 0,
             is_changed: false,
             is_closed: false,
             borrowed: Vec::new(),

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     entry::{Kind, fits},
     nofollow,
-    policy::{Denial, Intent, Limit},
+    policy::{Denial, Intent, Limit, units::rounded_size},
 };
 use rustix::fs::{Access, AtFlags};
 use wasmtime_wasi::p2::bindings::filesystem::types::{ErrorCode, OpenFlags};
@@ -92,7 +92,7 @@ impl View {
         self.permit_node(node, old.route, &old.path)?;
         self.permit_placing(&self.tree[node].body, new.route, &new.path)?;
         self.require_writable_parent(&new)?;
-        self.count_created()?;
+        self.count_created(new.name().len())?;
         self.give_name(&new, node);
         Ok(())
     }
@@ -222,7 +222,9 @@ impl View {
         }
         self.permit_placing(&body, found.route, &found.path)?;
         self.require_writable_parent(found)?;
-        self.count_created()?;
+        self.count_created(
+            found.name().len() + if let Body::Link(target) = &body { target.len() } else { 0 },
+        )?;
         let node = self.tree.add(body, None);
         if self.tree[node].kind() == Kind::File {
             self.stage(node, 0)?;
@@ -231,7 +233,12 @@ impl View {
         Ok(node)
     }
 
-    fn count_created(&mut self) -> FsResult<()> {
+    /// The entry's `name_bytes` live in the host, where the limiter of guest memory does not see them.
+    fn count_created(&mut self, name_bytes: usize) -> FsResult<()> {
+        self.name_bytes += name_bytes as u64;
+        self.control.admit(Limit::Memory, self.name_bytes, || {
+            format!("the names of the guest's files and links take {}", rounded_size(self.name_bytes))
+        })?;
         self.entries_created += 1;
         Ok(self.control.spend(Limit::Files, self.entries_created, |total| {
             format!("the guest tried to create entry number {total}")

@@ -4,7 +4,7 @@
 //! The guest's filesystem asks on each call, and the commit asks again for each staged change.
 
 use super::{Denial, DirGrant, Intent, NotStarted, Told, dirs::GIT, fold};
-use crate::entry::Kind;
+use crate::entry::{Kind, fits};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ pub(crate) const TEMP_PREFIX: &str = ".wasmhost-tmp-";
 
 /// Stands for the real path of a script's private `/tmp`, which has none. It is within no real directory.
 pub(crate) const SCRATCH_ROOT: &str = "scratch:";
-pub(crate) const SCRATCH_MOUNT: &str = "/tmp";
+const SCRATCH_MOUNT: &str = "/tmp";
 
 #[derive(Debug, Default, Clone)]
 pub(crate) struct FileRules {
@@ -54,15 +54,21 @@ impl FileRules {
         }
     }
 
-    /// These rules and a private `/tmp`, unless the policy mounts one.
-    pub(crate) fn with_scratch(mut self) -> Self {
-        if self.grants.iter().all(|(_, grant)| grant.mount != SCRATCH_MOUNT) {
-            self.grants.push((
-                SCRATCH_ROOT.to_owned(),
-                DirGrant::plain(SCRATCH_MOUNT.into(), SCRATCH_MOUNT.to_owned(), Intent::Write),
-            ));
+    /// These rules and a private `/tmp`, unless the policy mounts one, with the mount. A directory that
+    /// `is_needed` then goes under another name.
+    pub(crate) fn with_scratch(mut self, is_needed: bool) -> (Self, String) {
+        let mut mount = SCRATCH_MOUNT.to_owned();
+        while self.grants.iter().any(|(_, grant)| grant.mount == mount) {
+            if !is_needed {
+                return (self, mount);
+            }
+            mount.push('_');
         }
-        self
+        self.grants.push((
+            SCRATCH_ROOT.to_owned(),
+            DirGrant::plain(mount.clone().into(), mount.clone(), Intent::Write),
+        ));
+        (self, mount)
     }
 
     /// The rules of a sub-task, whose grants name directories as this session's guest sees them.
@@ -70,6 +76,9 @@ impl FileRules {
         let (mut grants, mut routes) = (Vec::new(), Vec::new());
         for grant in asked {
             let path = grant.path.to_string_lossy();
+            if !fits(&path) {
+                return Err(NotStarted::Invalid("a [[dir]] path of the sub-task is too long".to_owned()));
+            }
             let (route, inside) = self.locate(&path).ok_or_else(|| {
                 NotStarted::wider(&format!("the directory {path}"), "it is in no [[dir]] grant of its parent")
             })?;

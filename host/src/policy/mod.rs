@@ -34,7 +34,7 @@ pub(crate) use denial::Told;
 pub(crate) use dirs::{DirGrant, Intent};
 pub(crate) use env::EnvValue;
 pub(crate) use file_rules::{
-    FileRules, Reserved, SCRATCH_MOUNT, SCRATCH_ROOT, TEMP_PREFIX, is_within, join, relative, split,
+    FileRules, Reserved, SCRATCH_ROOT, TEMP_PREFIX, is_within, join, relative, split,
 };
 pub(crate) use limits::Limits;
 pub(crate) use names::{fold, fold_characters};
@@ -178,6 +178,10 @@ impl Grants {
     pub(crate) fn decide_program(&self, name: &str, sha256: &str) -> Result<(), Denial> {
         self.program.decide(name, sha256)?;
         self.parent().map_or(Ok(()), |parent| parent.decide_program(name, sha256))
+    }
+
+    pub(crate) fn pins_programs(&self) -> bool {
+        self.program.sha256.is_some()
     }
 
     /// Decides on one more sub-task, when `started` have been, descendants included.

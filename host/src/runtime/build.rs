@@ -85,7 +85,17 @@ pub(super) fn build(runtime: Runtime, dir: &Path, progress: &dyn Fn(&str)) -> Re
         }
         Runtime::JavaScript => run(
             dir,
-            &["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--omit=dev", "--include=optional"],
+            // Without the prefix, a package.json further up could claim this one as its workspace.
+            &[
+                "npm",
+                "ci",
+                "--prefix=.",
+                "--ignore-scripts",
+                "--no-audit",
+                "--no-fund",
+                "--omit=dev",
+                "--include=optional",
+            ],
         ),
     };
     downloaded.map_err(|why| {

@@ -18,7 +18,7 @@ pub(crate) enum Runtime {
 
 pub(crate) struct Runtimes {
     /// The operator's own directory of interpreters, which comes first.
-    pub(crate) chosen: Option<PathBuf>,
+    chosen: Option<PathBuf>,
     home: Home,
     loaded: [Mutex<Option<Program>>; 2],
 }
@@ -58,6 +58,14 @@ impl Runtimes {
         supplied
             .map(|path| (path, true))
             .or_else(|| Some((self.built_path(runtime), false)).filter(|(path, _)| path.exists()))
+    }
+
+    /// The operator's directory, and each file that could be used from it, which may be a link to elsewhere.
+    pub(crate) fn trusted_paths(&self) -> Vec<PathBuf> {
+        let files = |dir: &PathBuf| {
+            [Runtime::Python, Runtime::JavaScript].map(|runtime| dir.join(format!("{}.wasm", runtime.name())))
+        };
+        self.chosen.iter().chain([&self.home.supplied]).flat_map(files).chain(self.chosen.clone()).collect()
     }
 
     /// Never blocks.

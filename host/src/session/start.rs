@@ -16,7 +16,7 @@ use crate::{
     home,
     host::State,
     net::Client,
-    policy::{EnvValue, FileRules, Intent, SCRATCH_MOUNT, join},
+    policy::{EnvValue, FileRules, Intent, join},
     seam::{Call, FileSetup, Script, Setup},
     tokens::{PLACEHOLDER, Tokens},
     tools::{self, Toolbox},
@@ -90,6 +90,9 @@ impl Session {
                 "a script's local time is UTC, whatever env.TZ says; it can use zoneinfo or Intl".to_owned(),
             );
         }
+        if policy.grants().pins_programs() && can_write_beside(&program, &files.rules) {
+            trail.warn("the script is pinned, but the guest can write what it imports from beside it; protect that directory".to_owned());
+        }
         tokens.record_issued(&trail);
         let payloads = policy.grants().audit.payloads;
         if let Some(Call::Named { name, input }) = &call {
@@ -141,18 +144,25 @@ impl Session {
 fn prepare_script(program: &Program, files: &mut FileSetup, file: Option<String>) -> Option<Script> {
     let (script, _) = program.script()?;
     let needs_file = !program.linked().ok()?.asks_for_script();
-    let rules = Arc::new(Arc::unwrap_or_clone(std::mem::take(&mut files.rules)).with_scratch());
+    let (rules, scratch) = Arc::unwrap_or_clone(std::mem::take(&mut files.rules)).with_scratch(needs_file);
     let real = file.or_else(|| Some(script.file.as_ref()?.to_str()?.to_owned()));
     let seen = real.filter(|real| {
         rules.root_of(real).is_some() && rules.decide_visible(None, real, false, Intent::Read).is_ok()
     });
     let path = match seen {
-        _ if needs_file => join(SCRATCH_MOUNT, &program.name().replace('/', "-")),
+        _ if needs_file => join(&scratch, &program.name().replace('/', "-")),
         Some(real) => rules.guest_path(None, &real),
         None => program.name().to_owned(),
     };
-    (files.rules, files.sends_absolute_paths) = (rules, !needs_file);
+    (files.rules, files.sends_absolute_paths) = (Arc::new(rules), !needs_file);
     Some(Script { path, source: script.source.clone(), dialect: script.dialect, needs_file })
+}
+
+fn can_write_beside(program: &Program, rules: &FileRules) -> bool {
+    let file = program.script().and_then(|(script, _)| script.file.as_ref());
+    file.is_some_and(|file| {
+        rules.decide_write(None, &file.with_file_name("module").to_string_lossy(), false).is_ok()
+    })
 }
 
 /// Makes the staging directory, if there can be anything to put in it.

@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     Denial, Error, ErrorKind, Outcome, Program, Report, digest,
+    entry::fits,
     policy::{NotStarted, is_within, join},
     program::Source,
     seam::{FileSetup, Layer, TaskFailure, TaskOutcome, TaskProgram, TaskRequest},
@@ -46,14 +47,17 @@ async fn try_start(
 ) -> Result<Running, NotStarted> {
     family.admit_subtask(false)?;
     // Compiling patterns takes a while, and the deadline has to fire meanwhile.
-    let (parents, text) = (family.policy.clone(), request.policy);
-    let policy = crate::blocking(move || parents.narrow(&text)).await?;
-    let rules = Arc::new(family.files.rules.narrow(&policy.grants().dirs)?);
+    let (parents, parents_rules, text) = (family.policy.clone(), family.files.rules.clone(), request.policy);
+    let (rules, policy) = crate::blocking(move || {
+        let policy = parents.narrow(&text)?;
+        Ok::<_, NotStarted>((Arc::new(parents_rules.narrow(&policy.grants().dirs)?), policy))
+    })
+    .await?;
     let mut script_file = None;
     let program = match request.program {
         TaskProgram::Same => family.program.clone(),
         TaskProgram::Bytes { name, bytes } => {
-            let located = family.files.rules.locate(&name).filter(|_| !name.contains("/.."));
+            let located = family.files.rules.locate(&name).filter(|_| fits(&name) && !name.contains("/.."));
             script_file = located.map(|(route, inside)| join(&family.files.rules.grants()[route].0, inside));
             let source = Source::new(&shorten(name.rsplit('/').next().unwrap_or_default(), 255), bytes)?;
             // A program that is not pinned never reaches the compiler.

@@ -71,8 +71,7 @@ pub(super) fn link(host: &mut Interface) {
     host.call(
         "send(method, url, headers, body)",
         |g, (method, url, headers, body): (String, String, Headers, Vec<u8>)| {
-            // What stands before an `@` may be a password.
-            g.record.about(&*shorten(url.rsplit('@').next().unwrap_or_default(), 2048));
+            g.record.about(without_password(&shorten(&url, 2048)));
             let held = g.hold(body.len())?;
             let sending = match request(method, &url, &headers, body) {
                 Ok(request) => send(&*g.outside, request),
@@ -109,6 +108,13 @@ pub(super) fn link(host: &mut Interface) {
             Ok(exchange.next.take().unwrap_or(Ok(Bytes::new())).map(Vec::from))
         })
     });
+}
+
+/// What stands before an `@` in the authority may be one.
+fn without_password(url: &str) -> String {
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + "://".len()));
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    format!("{scheme}{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
 }
 
 fn request(
