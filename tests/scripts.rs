@@ -137,9 +137,10 @@ fn what_cannot_work_says_what_to_do_instead_in_its_last_line() {
         ("py", "import locale; locale.setlocale(locale.LC_ALL, 'de_DE.UTF-8')", "only the C locale"),
         (
             "py",
-            "import threading as t; e = t.Event(); w = t.Thread(target=e.wait); w.start(); w.join(0.1); e.set()",
+            "import threading as t; e = t.Event(); t.Thread(target=any, args=[map(e.wait, [None])]).start(); e.set()",
             "run one at a time",
         ),
+        ("py", "import threading as t; t.Thread(target=t.Event().wait).start()", "every thread is waiting"),
         ("js", "require('child_process').execSync('ls')", "no subprocesses; do it in JavaScript"),
         ("js", "require('http').createServer()", "no sockets; use fetch"),
         ("js", "import _ from 'lodash';", "cannot install packages"),

@@ -4,6 +4,7 @@ import importlib.abc
 import importlib.machinery
 import importlib.util
 import io
+import itertools
 import linecache
 import marshal
 import os
@@ -73,19 +74,22 @@ class _PackageDirectory:
 
 def install() -> None:
     global _archive, _names
-    data = io.BytesIO()
+    # Through a file, because the snapshot would keep each copy that a growing buffer leaves behind.
+    scratch = f"{os.path.dirname(__file__)}/bundle.zip"
     with (
-        zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive,
+        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive,
         warnings.catch_warnings(action="ignore"),
     ):
         site = next(path for path in sys.path if os.path.isdir(f"{path}/tzdata"))
-        for name, content in [*_files(ROOT.rstrip("/")), *_files(site)]:
+        for name, content in itertools.chain(_files(ROOT.rstrip("/")), _files(site)):
             archive.writestr(name, content)
             if name.endswith(".py"):
                 archive.writestr(
                     name + "c", marshal.dumps(compile(content, ROOT + name, "exec", dont_inherit=True))
                 )
-    _archive = zipfile.ZipFile(data)
+    with open(scratch, "rb") as file:
+        _archive = zipfile.ZipFile(io.BytesIO(file.read()))
+    os.remove(scratch)
     _names = frozenset(_archive.namelist())
     zipfile.Path(_archive, "tzdata/").exists()
     sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), Importer())

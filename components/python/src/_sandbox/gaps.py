@@ -1,9 +1,9 @@
 """What the sandbox lacks: filled in where that is honest, else an error that says what to do instead."""
 
+import csv
 import errno
 import getpass
 import hashlib
-import hmac
 import locale
 import logging
 import mimetypes
@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 
 from wit_world.imports import host
 
-from . import streams
+from . import bundle, file_locks, key_derivation, memory_map, resumable, sqlite, streams, strftime
 
 _NO_PROCESSES = "the sandbox has no subprocesses; do it in Python itself, with pathlib, shutil, re or urllib"
 _NO_SOCKETS = "the sandbox has no sockets; use urllib, requests or httpx, to a host that the policy allows"
@@ -31,8 +31,8 @@ _NO_PACKAGE = (
 _NOT_BUILT = {
     **dict.fromkeys(["_bz2", "_lzma", "_zstd"], "use gzip, zlib or zipfile"),
     "_ctypes": "use struct or array for binary data",
-    "mmap": "read the file instead",
     "_multiprocessing": "use multiprocessing.Pool or concurrent.futures, which run their work in turn",
+    "readline": "input() works without it",
     "resource": "use time.perf_counter or tracemalloc",
 }
 _started = 0
@@ -70,7 +70,12 @@ def install() -> None:
     os.cpu_count = os.process_cpu_count = lambda: 1
     os._exit = _exit  # type: ignore[assignment]
     shutil.which = lambda *args, **options: None
-    hashlib.pbkdf2_hmac = _pbkdf2_hmac  # type: ignore[assignment]
+    vars(hashlib).update(pbkdf2_hmac=key_derivation.pbkdf2_hmac, scrypt=key_derivation.scrypt)
+    sys.modules.update(mmap=memory_map, fcntl=file_locks)
+    resumable.prepare(file_locks.flock)
+    time.strftime = strftime.strftime
+    sqlite.install()
+    _widen_maxsize()
     time.process_time_ns = time.thread_time_ns = lambda: time.perf_counter_ns() - _started
     time.process_time = time.thread_time = lambda: time.process_time_ns() / 1e9
     sys.executable = "python"
@@ -102,6 +107,23 @@ def _refusal(message: str) -> Callable[..., NoReturn]:
     return refuse
 
 
+def _widen_maxsize() -> None:
+    """Scripts take `sys.maxsize` for infinity, and 2**31 is too small. The library needs the true one."""
+    true_size, set_limit = vars(sys).pop("maxsize"), csv.field_size_limit
+
+    def look_up(name: str) -> int:
+        if name != "maxsize":
+            raise AttributeError(f"module 'sys' has no attribute {name!r}")
+        path = sys._getframe(1).f_code.co_filename
+        return true_size if bundle.holds(path) or path.startswith("<frozen ") else 2**63 - 1
+
+    def field_size_limit(new_limit: int | None = None) -> int:
+        return set_limit() if new_limit is None else set_limit(min(new_limit, true_size))
+
+    vars(sys).update(__getattr__=look_up)
+    vars(csv).update(field_size_limit=field_size_limit)
+
+
 def _setlocale(category: int, name: str | None = None) -> str:
     """The C library takes any name, and then ignores it."""
     if name not in (None, "", "C", "POSIX", "C.UTF-8", "C.utf8"):
@@ -121,19 +143,3 @@ def _in_home(path: Any) -> Any:
 def _exit(status: int) -> None:
     streams.flush()
     host.exit(status & 0xFF)
-
-
-def _pbkdf2_hmac(
-    hash_name: str, password: bytes, salt: bytes, iterations: int, dklen: int | None = None
-) -> bytes:
-    if iterations < 1 or (dklen is not None and dklen < 1):
-        raise ValueError("iterations and key length must be greater than 0")
-    keyed: Any = hmac.new(password, digestmod=hash_name)
-    length, key = dklen or keyed.digest_size, b""
-    while len(key) < length:
-        link, block = bytes(salt) + (len(key) // keyed.digest_size + 1).to_bytes(4), 0
-        for _ in range(iterations):
-            link = hmac.digest(password, link, hash_name)
-            block ^= int.from_bytes(link)
-        key += block.to_bytes(keyed.digest_size)
-    return key[:length]

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import errno
+import time
 from typing import Any, NoReturn, Protocol
 
 from wit_world.imports import host, poll
 
-from . import streams, threads
+from . import resumable, streams, turns
 
 
 class Source(Protocol):
@@ -46,11 +47,18 @@ def _timer(seconds: float) -> poll.Pollable:
 class _Selector:
     def __init__(self) -> None:
         self.waiters: dict[asyncio.Future[None], poll.Pollable] = {}
+        self.is_woken = False
 
     def select(self, timeout: float | None) -> list[asyncio.Future[None]]:
-        if timeout != 0 and threads.run_waiting():
-            return []
+        self.is_woken = False
         futures = [future for future in self.waiters if not future.done()]
+        if turns.are_others():
+            if not futures:
+                turns.wait_until(lambda: self.is_woken, timeout, is_timeout_harmless=True)
+                return []
+            until_due = 0 if turns.run_ready() else max(0, turns.next_due() - time.monotonic())
+            timeout = until_due if timeout is None else min(timeout, until_due)
+            futures = [future for future in futures if not future.done()]
         if timeout == 0 and not futures:
             return []
         if timeout is None and not futures:
@@ -72,10 +80,7 @@ class EventLoop(asyncio.BaseEventLoop):
             future.set_result(None)
 
     def _write_to_self(self) -> None:
-        """No other thread can be running, so there is no sleeping loop to wake."""
-
-    async def shutdown_default_executor(self, timeout: float | None = None) -> None:
-        """It has no threads."""
+        self._selector.is_woken = True
 
     async def _make_subprocess_transport(self, *args: object, **options: object) -> NoReturn:
         raise OSError(errno.ENOTSUP, "the sandbox has no subprocesses; do it in Python itself")
@@ -88,3 +93,13 @@ def install() -> None:
     module: Any = asyncio
     module.unix_events._UnixDefaultEventLoopPolicy._loop_factory = EventLoop
     module.SelectorEventLoop = module.EventLoop = EventLoop
+    # So that a loop in another thread can give way.
+    base = module.BaseEventLoop
+    resumable.prepare(
+        module.run,
+        module.Runner.run,
+        base.run_until_complete,
+        base.run_forever,
+        base._run_once,
+        _Selector.select,
+    )

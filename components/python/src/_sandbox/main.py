@@ -20,6 +20,11 @@ def run() -> None:
     script = host.get_script()
     _enter(script)
     status = _execute(script.path, script.source)
+    try:
+        threads.finish_all()
+    except RuntimeError as error:
+        report(error)
+        status = 1
     _finalise()
     host.exit(status)
 
@@ -103,7 +108,6 @@ def _hide_own_frames(error: BaseException | None, seen: set[int]) -> None:
 
 
 def _finalise() -> None:
-    threads.finish_all()
     atexit._run_exitfuncs()
     files.flush_all()
     # Runs the `__del__` of the script's globals, which may well use its functions and imports.

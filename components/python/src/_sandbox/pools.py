@@ -1,7 +1,6 @@
-"""Executors and pools, which run each piece of work when it is submitted."""
+"""Pools of processes, which run each piece of work when it is submitted."""
 
 import concurrent.futures
-import concurrent.futures.thread
 import functools
 import multiprocessing
 import multiprocessing.pool
@@ -12,11 +11,11 @@ from typing import Any, Self
 type Function = Callable[..., Any]
 
 
-class ThreadPoolExecutor(Executor):
+class ProcessPoolExecutor(Executor):
     def __init__(
         self,
         max_workers: int | None = None,
-        thread_name_prefix: object = "",
+        mp_context: object = None,
         initializer: Function | None = None,
         initargs: tuple[Any, ...] = (),
         **options: object,
@@ -41,13 +40,9 @@ class ThreadPoolExecutor(Executor):
         self._is_shut_down = True
 
 
-class ProcessPoolExecutor(ThreadPoolExecutor):
-    pass
-
-
 class _Result:
     def __init__(self, work: Function, callback: Function | None, error_callback: Function | None) -> None:
-        self._future = ThreadPoolExecutor().submit(work)
+        self._future = ProcessPoolExecutor().submit(work)
         if error_callback and not self.successful():
             error_callback(self._future.exception())
         if callback and self.successful():
@@ -139,10 +134,7 @@ def _start_process(process: object) -> None:
 
 
 def install() -> None:
-    vars(concurrent.futures).update(
-        ThreadPoolExecutor=ThreadPoolExecutor, ProcessPoolExecutor=ProcessPoolExecutor
-    )
-    vars(concurrent.futures.thread).update(ThreadPoolExecutor=ThreadPoolExecutor)
+    vars(concurrent.futures).update(ProcessPoolExecutor=ProcessPoolExecutor)
     vars(multiprocessing.pool).update(Pool=Pool, ThreadPool=Pool)
     vars(multiprocessing).update(Pool=Pool)
     multiprocessing.process.BaseProcess.start = _start_process  # type: ignore[method-assign, assignment]

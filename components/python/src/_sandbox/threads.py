@@ -1,46 +1,19 @@
-"""`threading`, on one stack.
-
-A thread that is started waits until the running one blocks, and then runs on top of it. The one below
-cannot go on until it returns, so two threads that wait for each other by turns get an error that says so.
-"""
+"""`threading`, with threads that take turns."""
 
 import _threading_local
-import collections
+import concurrent.futures.thread
+import contextlib
 import contextvars
-import dataclasses
 import queue
 import sys
 import threading
 import time
-from collections.abc import Callable
+import types
 from typing import Any, Self
 
-from . import streams
+from . import resumable, turns
 
-_STUCK = (
-    "threads in the sandbox run one at a time, each to its end, and this one waits for another that "
-    "cannot go on; queue all the work and the stop signals before join(), or use concurrent.futures"
-)
-_sleep = time.sleep
-_bounded_put = queue.Queue.put
 _main_ident = threading.get_ident()
-
-
-class _Abandoned(BaseException):
-    """Unwinds a daemon thread that would otherwise keep the ones below it waiting for ever."""
-
-
-@dataclasses.dataclass
-class _Frame:
-    thread: threading.Thread
-    # When the thread below wanted to go on, if its wait has a timeout.
-    due: float | None
-    # Whether what the thread below waits for has happened.
-    is_awaited: Callable[[], bool]
-
-
-_waiting: collections.deque[threading.Thread] = collections.deque()
-_running: list[_Frame] = []
 
 
 class Lock:
@@ -49,7 +22,7 @@ class Lock:
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
         if self._is_locked and not (
-            blocking and wait_until(lambda: not self._is_locked, None if timeout < 0 else timeout)
+            blocking and turns.wait_until(lambda: not self._is_locked, None if timeout < 0 else timeout)
         ):
             return False
         self._is_locked = True
@@ -73,74 +46,35 @@ class Lock:
         raise TypeError("cannot pickle '_thread.lock' object")
 
 
-def wait_until(is_done: Callable[[], bool], timeout: float | None) -> bool:
-    """Runs waiting threads until `is_done`. Returns false if the timeout passes first."""
-    due = None if timeout is None else time.monotonic() + timeout
-    while _waiting and not is_done() and (due is None or time.monotonic() < due):
-        _run(_next(), due, is_done)
-    if is_done():
-        return True
-    if _running and _running[-1].thread.daemon and (due is None or _is_wanted_below(due)):
-        raise _Abandoned
-    if due is None:
-        raise RuntimeError(_STUCK)
-    streams.flush()
-    _sleep(max(0, due - time.monotonic()))
-    return False
-
-
-def run_waiting() -> bool:
-    """Runs one waiting thread, if there is any."""
-    if not _waiting:
-        return False
-    _run(_next(), None, lambda: False)
-    return True
-
-
 def finish_all() -> None:
-    while any(not thread.daemon for thread in _waiting):
-        _run(_next(), None, lambda: all(thread.daemon for thread in _waiting))
+    module: Any = threading
+    for function in reversed(module._threading_atexits):
+        function()
+    while others := [each for each in threading.enumerate() if not each.daemon and each.ident != _main_ident]:
+        others[0].join()
 
 
-def _next() -> threading.Thread:
-    """A timer goes last, since it only sleeps until it is due or cancelled."""
-    thread = min(
-        _waiting,
-        key=lambda thread: getattr(thread, "interval", 0) if isinstance(thread, threading.Timer) else 0,
-    )
-    _waiting.remove(thread)
-    return thread
-
-
-def _is_wanted_below(due: float) -> bool:
-    frame = _running[-1]
-    return frame.is_awaited() or (frame.due is not None and frame.due < due)
-
-
-def _run(thread: Any, due: float | None, is_awaited: Callable[[], bool]) -> None:
-    _running.append(_Frame(thread, due, is_awaited))
+async def _live(thread: Any) -> None:
     try:
-        (getattr(thread, "_context", None) or contextvars.Context()).run(thread.run)
-    except (_Abandoned, SystemExit):
-        pass
+        resumable.unwrap(await resumable.call(thread.run))
+    except (turns.Stuck, GeneratorExit):
+        raise
     except BaseException as error:
         threading.excepthook(threading.ExceptHookArgs((type(error), error, error.__traceback__, thread)))
-        # Left alone, the script would go on without this thread's work, and could exit with 0.
-        if isinstance(error, RuntimeError) and error.args == (_STUCK,):
-            raise RuntimeError(_STUCK) from None
     finally:
-        _running.pop()
         thread._is_finished = True
+        # `repr` asks this.
+        thread._os_thread_handle = types.SimpleNamespace(is_done=lambda: True)
         del threading._active[thread.ident]  # type: ignore[attr-defined]
 
 
 def _start(thread: Any) -> None:
     if thread._started.is_set():
         raise RuntimeError("threads can only be started once")
-    thread._ident, thread._is_finished = id(thread), False
+    thread._ident = thread._native_id = id(thread)
     thread._started.set()
     threading._active[thread.ident] = thread  # type: ignore[attr-defined]
-    _waiting.append(thread)
+    turns.start(thread.ident, _live(thread), getattr(thread, "_context", None) or contextvars.Context())
 
 
 def _join(thread: Any, timeout: float | None = None) -> None:
@@ -148,36 +82,34 @@ def _join(thread: Any, timeout: float | None = None) -> None:
         raise RuntimeError("cannot join thread before it is started")
     if thread is threading.current_thread():
         raise RuntimeError("cannot join current thread")
-    wait_until(lambda: not thread.is_alive(), timeout)
+    turns.wait_until(lambda: not _is_running(thread), timeout)
 
 
-def _put(inbox: Any, item: object, block: bool = True, timeout: float | None = None) -> None:
-    """A producer and a consumer cannot take turns, so a queue grows past its size where it would wait."""
-    size = inbox.maxsize
-    if block and timeout is None:
-        inbox.maxsize = 0
-    try:
-        _bounded_put(inbox, item, block, timeout)
-    finally:
-        inbox.maxsize = size
+def _is_running(thread: Any) -> bool:
+    return thread._started.is_set() and not getattr(thread, "_is_finished", False)
 
 
-def _sleep_in_turn(seconds: float) -> None:
-    if seconds < 0:
-        raise ValueError("sleep length must be non-negative")
-    wait_until(lambda: False, seconds)
+def _is_alive(thread: Any) -> bool:
+    # The main thread may ask in a loop that never waits.
+    if turns.current() is None:
+        turns.run_ready()
+    return _is_running(thread)
 
 
 def install() -> None:
     module: Any = threading
-    module.get_ident = module.get_native_id = lambda: _running[-1].thread.ident if _running else _main_ident
+    module.get_ident = module.get_native_id = lambda: turns.current() or _main_ident
     module.Lock = module._allocate_lock = module._LockType = Lock
     module._CRLock, module.local = None, _threading_local.local
-    module.Thread.start, module.Thread.join = _start, _join
-    module.Thread.is_alive = lambda thread: (
-        thread._started.is_set() and not getattr(thread, "_is_finished", False)
-    )
+    module.Thread.start, module.Thread.join, module.Thread.is_alive = _start, _join, _is_alive
     queue.SimpleQueue = queue._PySimpleQueue  # type: ignore[attr-defined, misc]
-    queue.Queue.put = _put  # type: ignore[method-assign, assignment]
-    time.sleep = _sleep_in_turn  # type: ignore[assignment]
+    time.sleep = turns.sleep  # type: ignore[assignment]
     sys.setswitchinterval = lambda interval: None
+    # It is a real lock, and is held while a new worker has its first turn.
+    vars(concurrent.futures.thread).update(_global_shutdown_lock=contextlib.nullcontext())
+
+    resumable.prepare(Lock.acquire, Lock.__enter__, _join, turns.sleep)
+    for library in (threading, queue, concurrent.futures._base, concurrent.futures.thread):
+        own = [each for each in vars(library).values() if getattr(each, "__module__", "") == library.__name__]
+        methods = [each for owner in own if isinstance(owner, type) for each in vars(owner).values()]
+        resumable.prepare(*(each for each in (*own, *methods) if each not in (_start, _is_alive)))
