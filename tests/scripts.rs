@@ -147,7 +147,7 @@ fn what_cannot_work_says_what_to_do_instead_in_its_last_line() {
         ("js", "import { vm } from 'node:util';", "has no export named 'vm'"),
         ("js", "(1).toLocaleString('th-TH')", "no data for the locale th-TH"),
         ("js", "'a'.localeCompare('b', 'sv')", "cannot sort by the rules of sv"),
-        ("ts", "class A { @logged m() {} }", "call the function yourself"),
+        ("js", "require('crypto').generateKeyPairSync('rsa')", "signing with Ed25519 or P-256"),
     ] {
         let run = run(extension, "", source).exits(1);
         let line = if extension == "py" { run.stderr.lines().last() } else { run.stderr.lines().next() };

@@ -2,11 +2,15 @@
 ;; `link.js` adds the imports that `functions.js` lists, and merges this with the engine.
 ;;
 ;; The engine's own stack is too small and is left unused, so its lowest bytes hold our state:
-;; 16 is the JavaScript function that takes every hook, 24 the top of the real stack, and 32 is scratch.
+;; 16 is the JavaScript function that takes every hook, 24 the top of the real stack, 32 is scratch,
+;; and 40 the deadline of `vm`, in milliseconds. The hashes work above that.
 
 (import "engine" "memory" (memory 0))
 (import "engine" "__stack_pointer" (global $__stack_pointer (mut i32)))
-(import "engine" "qjs_get_context_ptr" (func $qjs_get_context_ptr (result i32)))
+(import "engine" "qjs_set_interrupt_handler" (func $qjs_set_interrupt_handler (param i32)))
+(import "engine" "JS_GetException" (func $JS_GetException (param i32) (result i64)))
+(import "engine" "JS_ClearUncatchableError" (func $JS_ClearUncatchableError (param i32 i64)))
+(import "engine" "JS_Throw" (func $JS_Throw (param i32 i64) (result i64)))
 (import "engine" "realloc" (func $realloc (param i32 i32) (result i32)))
 (import "engine" "JS_Call" (func $JS_Call (param i32 i64 i64 i32 i32) (result i64)))
 (import "engine" "JS_DupValue" (func $JS_DupValue (param i32 i64) (result i64)))
@@ -39,7 +43,9 @@
   (call $hook (i32.const 2) (local.get 0) (local.get 1) (i32.const 0)))
 (func (export "host_promise_rejection") (param i32 i32 i32)
   (drop (call $hook (i32.const 3) (local.get 0) (local.get 1) (local.get 2))))
-(func (export "host_interrupt") (result i32) (i32.const 0))
+(func (export "host_interrupt") (result i32)
+  (drop (call $wasi_snapshot_preview1.clock_time_get (i32.const 1) (i64.const 1) (i32.const 32)))
+  (i64.ge_u (i64.div_u (i64.load (i32.const 32)) (i64.const 1000000)) (i64.load32_u (i32.const 40))))
 (func (export "host_get_timezone_offset") (param i32 i32) (result i32) (i32.const 0))
 
 (func (export "cabi_realloc") (param $old i32) (param i32) (param i32) (param $size i32) (result i32)
@@ -47,6 +53,23 @@
   (local.set $new (call $realloc (local.get $old) (i32.add (local.get $size) (i32.const 1))))
   (if (i32.eqz (local.get $new)) (then unreachable))
   (local.get $new))
+
+;; Returns the one before. 0 is none.
+(func $swap_deadline (param $deadline i32) (result i32)
+  (local $before i32)
+  (local.set $before (i32.load (i32.const 40)))
+  (i32.store (i32.const 40) (local.get $deadline))
+  (call $qjs_set_interrupt_handler (local.get $deadline))
+  (local.get $before))
+
+(func $eval_catchably (param $context i32) (param i32 i32 i32 i32) (result i64)
+  (local $value i64)
+  (local.set $value (call $JS_Eval (local.get $context) (local.get 1) (local.get 2) (local.get 3) (local.get 4)))
+  ;; The tag of an exception is 6.
+  (if (i64.ne (i64.shr_u (local.get $value) (i64.const 32)) (i64.const 6)) (then (return (local.get $value))))
+  (local.set $value (call $JS_GetException (local.get $context)))
+  (call $JS_ClearUncatchableError (local.get $context) (local.get $value))
+  (call $JS_Throw (local.get $context) (local.get $value)))
 
 (func $address (param i32) (result i32) (local.get 0))
 

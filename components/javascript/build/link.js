@@ -2,7 +2,8 @@
 
 import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
-import { FUNCTIONS } from "../src/functions.js";
+import { COMPILED_HASHES, FUNCTIONS } from "../src/functions.js";
+import { chain, hashModules } from "./hashes.js";
 
 const FEATURES = [
   "bulk-memory",
@@ -18,13 +19,23 @@ const FEATURES = [
 const TYPES = { i: "i32", I: "i64", v: "i64", c: "i32" };
 
 /** `engine` is the path of the engine's module. */
-export function link(engine) {
-  const glue = readFileSync(new URL("glue.wat", import.meta.url), "utf8");
+export async function link(engine) {
+  const glue =
+    readFileSync(new URL("glue.wat", import.meta.url), "utf8") + COMPILED_HASHES.map(chain).join("\n");
+  const hashes = await hashModules();
+  for (const [name, text] of hashes) writeFileSync(`${name}.wat`, text);
   const imports = FUNCTIONS.filter(({ module, name }) => module || !glue.includes(`(func $${name} `)).map(
     declaration,
   );
   writeFileSync("linked.wat", `(module ${imports.join("\n")}\n${glue}\n${dispatcher()})`);
-  binaryen("wasm-merge", engine, "engine", "linked.wat", "env");
+  binaryen(
+    "wasm-merge",
+    engine,
+    "engine",
+    "linked.wat",
+    "env",
+    ...hashes.flatMap(([name]) => [`${name}.wat`, name]),
+  );
   // Both modules import some of WASI, and a component may import each function only once.
   binaryen("wasm-opt", "linked.wasm", "--duplicate-import-elimination");
 
@@ -52,7 +63,8 @@ function declaration(imported) {
   const [parameters, result] = imported.signature
     .split(":")
     .map((letters) => [...letters].map((letter) => TYPES[letter]).join(" "));
-  return `(import "${imported.module ?? "engine"}" "${imported.name}" (func ${label(imported)} (param ${parameters}) (result ${result})))`;
+  const hash = [...COMPILED_HASHES, "scrypt"].find((name) => imported.name.startsWith(`${name}_`));
+  return `(import "${imported.module ?? hash ?? "engine"}" "${imported.name}" (func ${label(imported)} (param ${parameters}) (result ${result})))`;
 }
 
 /** The one function that JavaScript can call. Its first argument is an index into `FUNCTIONS`. */

@@ -80,6 +80,7 @@ function start(module) {
     throw new Error(`${read(error)}\n${read(engine.qjs_get_prop_string(error, text("stack")[0]))}`);
   };
 
+  if (engine.__stack_pointer.value < 2 ** 17) throw new Error("the hashes do not fit in the engine's stack");
   engine._initialise();
   const stackBottom = engine.malloc(STACK_BYTES);
   engine.__stack_pointer.value = (stackBottom + STACK_BYTES) & ~15;

@@ -1,38 +1,36 @@
 // Errors as V8 and Node give them, and for what the sandbox lacks.
 
 import { grants, out, outWord, takeString } from "./native.js";
+import { reword } from "./wording/engine.js";
 
 const FRAMES_SHOWN = 10;
-
-/** Scripts print these, and some match on them. */
-const V8_WORDING = [
-  [/^cannot read property '(.*)' of (undefined|null)$/, "Cannot read properties of $2 (reading '$1')"],
-  [/^cannot set property '(.*)' of (undefined|null)$/, "Cannot set properties of $2 (setting '$1')"],
-  [/^'(.*)' is read-only$/, "Cannot assign to read only property '$1' of object '#<Object>'"],
-  [/^(.*) is not initialized$/, "Cannot access '$1' before initialization"],
-  [/^circular reference$/, "Converting circular structure to JSON"],
-  [/^invalid array length$/, "Invalid array length"],
-  [/^Date value is NaN$/, "Invalid time value"],
-  [/^BigInt are forbidden in JSON.stringify$/, "Do not know how to serialize a BigInt"],
-  [/^cannot convert bigint to number$/i, "Cannot mix BigInt and other types, use explicit conversions"],
-  [/^invalid number of digits$/, "toFixed() digits argument must be between 0 and 100"],
-  [/^invalid repeat count$/, "Invalid count value"],
-  [/^(malformed UTF-8|expecting hex digit|expecting %)$/, "URI malformed"],
-  [/^object is not extensible$/, "Cannot add property, object is not extensible"],
-  [/^empty array$/, "Reduce of empty array with no initial value"],
-  [/( in JSON at position \d+) \(line \d+ column \d+\)$/, "$1"],
-];
+const ENGINE_ERRORS = ["TypeError", "RangeError", "ReferenceError", "SyntaxError", "URIError"];
 
 /** By file, the text that the engine runs. */
 export const sourceTexts = new Map();
 
-/** Adds what V8's errors have, and the engine's lack. */
-function complete(error, site) {
-  if (error.message === "not a function" && site) {
-    const line = sourceTexts.get(site.getFileName())?.split("\n")[site.getLineNumber() - 1] ?? "";
-    const callee = /[\w$.?]+$/.exec(line.slice(0, line.indexOf("(", site.getColumnNumber() - 1)));
-    if (callee) error.message = `${callee[0]} is not a function`;
-  }
+/** The latest text in lines, since errors tend to repeat. */
+let split;
+
+/** The source text before and after `site`. */
+function around(site) {
+  const file = site?.getFileName();
+  if (!sourceTexts.has(file)) return undefined;
+  if (split?.text !== sourceTexts.get(file))
+    split = { text: sourceTexts.get(file), lines: sourceTexts.get(file).split("\n") };
+  const { lines } = split;
+  const [row, column] = [site.getLineNumber() - 1, site.getColumnNumber() - 1];
+  const line = lines[row] ?? "";
+  return [
+    [...lines.slice(Math.max(row - 100, 0), row), line.slice(0, column)].join("\n"),
+    [line.slice(column), ...lines.slice(row + 1, row + 3)].join("\n"),
+  ];
+}
+
+function complete(error, sites) {
+  const site = sites.find((each) => each.getFileName());
+  if (ENGINE_ERRORS.includes(error.constructor?.name) && typeof error.message === "string")
+    error.message = reword(error.message, () => around(site));
   if (
     error instanceof RangeError &&
     /^(Trying to access beyond buffer length|Index out of range|".*" argument is out of bounds)/.test(
@@ -45,11 +43,7 @@ function complete(error, site) {
 export function installStackTraces() {
   Error.stackTraceLimit = 4 * FRAMES_SHOWN;
   Error.prepareStackTrace = (error, sites) => {
-    if (Error.isError(error) && Object.hasOwn(error, "message")) {
-      const wording = V8_WORDING.find(([ours]) => ours.test(error.message));
-      if (wording && error.constructor !== Error) error.message = error.message.replace(...wording);
-      complete(error, sites[0]);
-    }
+    if (Error.isError(error) && Object.hasOwn(error, "message")) complete(error, sites);
     // V8 writes this line on first use, by when a subclass has most often set its own name.
     const name = error.name === "Error" ? error.constructor?.name : error.name;
     const lines = [Error.prototype.toString.call({ name, message: error.message })];
@@ -62,6 +56,12 @@ export function installStackTraces() {
     // With no frame, `inspect` would put the error in brackets.
     return (lines.length > 1 ? lines : [...lines, "    at node:internal"]).join("\n");
   };
+}
+
+/** The source text before and after the place where the script has called the runtime. */
+export function aroundCaller() {
+  const [, file, row, column] = /at (?:.*\()?(.*):(\d+):(\d+)/.exec(new Error().stack) ?? [];
+  return around({ getFileName: () => file, getLineNumber: () => row, getColumnNumber: () => column });
 }
 
 export const withCode = (error, code, more) => Object.assign(error, { code }, more);
@@ -83,9 +83,11 @@ export function wrongType(name, expected, value) {
       ? value
       : typeof value === "object"
         ? `an instance of ${value.constructor?.name}`
-        : `type ${typeof value} (${String(value)})`;
+        : `type ${typeof value} (${typeof value === "string" ? `'${value}'` : String(value)})`;
   return withCode(
-    new TypeError(`The "${name}" argument must be of type ${expected}. Received ${received}`),
+    new TypeError(
+      `The ${name === "first" ? name : `"${name}"`} argument must be of type ${expected}. Received ${received}`,
+    ),
     "ERR_INVALID_ARG_TYPE",
   );
 }

@@ -7,6 +7,15 @@
 const HOST = "wasmhost:script/host@0.1.0";
 const guest = (name) => `wasmhost:guest/${name}@0.1.0`;
 
+export const COMPILED_HASHES = ["md5", "sha1", "sha256", "sha512"];
+
+const hashFunctions = (name) => ({
+  [`${name}_Hash_Init`]: ["md5", "sha1"].includes(name) ? ":" : "i:",
+  [`${name}_Hash_Update`]: "i:",
+  [`${name}_Hash_Final`]: ":",
+  [`${name}_chain`]: "iiiii:",
+});
+
 /** By module. `null` is the engine itself, with what the glue adds to it. */
 export const MODULES = [
   [
@@ -31,6 +40,18 @@ export const MODULES = [
       qjs_execute_pending_job: ":i",
       qjs_get_exception: ":i",
       qjs_free_value: "i:",
+      qjs_get_context_ptr: ":i",
+      qjs_get_runtime_ptr: ":i",
+      JS_NewContext: "i:i",
+      JS_GetGlobalObject: "i:v",
+      JS_GetPendingJobContext: "i:i",
+      JS_WriteObject: "civi:i",
+      JS_ReadObject: "ciii:v",
+      js_free: "ci:",
+      eval_catchably: "iiiii:v",
+      swap_deadline: "i:i",
+      scrypt_scrypt: "iii:",
+      ...Object.assign({}, ...COMPILED_HASHES.map(hashFunctions)),
     },
   ],
   [

@@ -27,6 +27,7 @@ import * as compression from "./web/compression.js";
 import { crypto } from "./web/crypto.js";
 import { TextDecoder, TextDecoderStream, TextEncoder, TextEncoderStream } from "./web/encoding.js";
 import { fetch } from "./web/fetch.js";
+import "./wording/calls.js";
 
 const globals = {
   ...compression,

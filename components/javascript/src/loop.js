@@ -1,5 +1,6 @@
 // The event loop: ticks, promise jobs, timers, waits for the host, and immediates, in Node's order.
 
+import { beforeJob, bound, enter } from "./context.js";
 import { engine, host, io, now, out, takeList, takeValue } from "./native.js";
 import { flushOutput } from "./output.js";
 
@@ -22,10 +23,10 @@ let idealNow = -Infinity;
 /** Set by the runtime's entry point. */
 export const handlers = { exception: undefined, rejection: undefined };
 
-export const nextTick = (callback, ...args) => void ticks.push(() => callback(...args));
+export const nextTick = (callback, ...args) => void ticks.push(bound(() => callback(...args)));
 /** Calls back as for finished I/O. */
-export const complete = (callback) => void completions.push(callback);
-export const whenIdle = (callback) => void idlers.push(callback);
+export const complete = (callback) => void completions.push(bound(callback));
+export const whenIdle = (callback) => void idlers.push(bound(callback));
 
 export function trackRejection(promise, reason, isHandled) {
   if (isHandled) rejected.delete(promise);
@@ -36,12 +37,12 @@ export function trackRejection(promise, reason, isHandled) {
 export function addTimer(entry, delay) {
   const started = now();
   idealNow = Math.max(idealNow, started - GRACE_MS);
-  Object.assign(entry, { due: started + delay, order: idealNow + delay });
+  Object.assign(entry, { fire: bound(entry.fire), due: started + delay, order: idealNow + delay });
   timers.splice(timers.findLastIndex((timer) => timer.order <= entry.order) + 1, 0, entry);
 }
 
 export function addImmediate(entry) {
-  immediates.push(entry);
+  immediates.push(Object.assign(entry, { fire: bound(entry.fire) }));
 }
 
 export function cancel(entry) {
@@ -62,6 +63,7 @@ export function whenReady(pollable) {
 
 /** Returns false if there was none. */
 export function runJob() {
+  beforeJob();
   const status = engine.qjs_execute_pending_job();
   if (status < 0) handlers.exception(takeValue(engine.qjs_get_exception()));
   return status !== 0;
@@ -109,6 +111,7 @@ export function runLoop() {
 }
 
 function guarded(callback) {
+  enter(undefined);
   try {
     callback();
   } catch (error) {

@@ -13,6 +13,7 @@ import data from "built:intl";
 import { refusing } from "../errors.js";
 import { evaluate } from "../native.js";
 import { Collator, localeCompare } from "./collator.js";
+import { loadDatePatterns } from "./date-patterns.js";
 
 const KINDS = {
   PluralRules: [],
@@ -24,13 +25,15 @@ const KINDS = {
 /** Regions whose conventions are those of their language's own data. */
 const HOME_REGIONS = ["en-US", "de-DE", "fr-FR", "es-ES", "it-IT", "pt-BR", "sv-SE", "ja-JP", "zh-CN"];
 const LOCALES = Object.keys(data.locales.numberformat);
+/** All of their date patterns are parsed in the snapshot. */
+const WARM_LOCALES = ["en", "en-GB"];
 
 const loaded = new Set();
 let zones = [];
 const { DateTimeFormat } = Intl;
 
 /** The first of `locales` that the sandbox has, with its data loaded for `kind`. */
-function prepare(kind, locales = "en-US") {
+function prepare(kind, locales = "en-US", options) {
   for (const locale of [locales].flat().length
     ? Intl.getCanonicalLocales([locales].flat().map((tag) => (tag === "default" ? "en-US" : String(tag))))
     : ["en-US"]) {
@@ -38,7 +41,10 @@ function prepare(kind, locales = "en-US") {
     const name = HOME_REGIONS.includes(base) ? base.split("-")[0] : base;
     if (!LOCALES.includes(name)) continue;
     KINDS[kind].forEach((needed) => prepare(needed, locale));
-    if (!loaded.has(kind + name)) evaluate(data.locales[kind.toLowerCase()][name], "wasmhost:locale");
+    const script = data.locales[kind.toLowerCase()][name];
+    if (kind === "DateTimeFormat" && !WARM_LOCALES.includes(name))
+      loadDatePatterns(DateTimeFormat, name, script, options);
+    else if (!loaded.has(kind + name)) evaluate(script, "wasmhost:locale");
     loaded.add(kind + name);
     return locale;
   }
@@ -60,7 +66,7 @@ function prepareZone(name) {
 for (const kind of Object.keys(KINDS)) {
   const create = (target, [locales, options], newTarget) => {
     if (kind === "DateTimeFormat") prepareZone(options?.timeZone);
-    return Reflect.construct(target, [prepare(kind, locales), options], newTarget);
+    return Reflect.construct(target, [prepare(kind, locales, options), options], newTarget);
   };
   Intl[kind] = new Proxy(Intl[kind], {
     construct: create,
@@ -111,5 +117,4 @@ define(Date, "toLocaleString", formatDate(DATE, TIME));
 define(Date, "toLocaleDateString", formatDate(DATE));
 define(Date, "toLocaleTimeString", formatDate(TIME));
 
-// The first date in a locale takes over a second, which for these is spent now.
-for (const locale of ["en-US", "en-GB"]) new Date(0).toLocaleString(locale);
+for (const locale of WARM_LOCALES) new Date(0).toLocaleString(locale);

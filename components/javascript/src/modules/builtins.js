@@ -1,11 +1,10 @@
 // The modules that need no file.
 
-import assert from "assert";
-import path from "path-browserify";
-import querystring from "querystring-es3";
 import { StringDecoder } from "string_decoder";
 import * as webStreams from "web-streams-polyfill";
 import { refusing } from "../errors.js";
+import assert from "../node/assert.js";
+import asyncHooks from "../node/async-hooks.js";
 import buffer from "../node/buffer.js";
 import { Console, console } from "../node/console.js";
 import crypto from "../node/crypto.js";
@@ -13,8 +12,10 @@ import events from "../node/events.js";
 import fs from "../node/fs/index.js";
 import { client } from "../node/http.js";
 import os from "../node/os.js";
+import path from "../node/path.js";
 import { performance } from "../node/performance.js";
 import process from "../node/process.js";
+import querystring from "../node/querystring.js";
 import readline from "../node/readline.js";
 import stream, { consumers } from "../node/stream.js";
 import test from "../node/test.js";
@@ -22,6 +23,8 @@ import timerPromises from "../node/timer-promises.js";
 import * as timers from "../node/timers.js";
 import * as url from "../node/url.js";
 import util from "../node/util.js";
+import v8 from "../node/v8.js";
+import vm from "../node/vm.js";
 import zlib from "../node/zlib.js";
 import * as wasmhost from "../wasmhost.js";
 import { createRequire } from "./commonjs.js";
@@ -31,6 +34,7 @@ const NO_SOCKETS = "the sandbox has no sockets; use fetch, to a host that the po
 export const builtins = {
   assert,
   "assert/strict": assert.strict,
+  async_hooks: asyncHooks,
   buffer,
   child_process: refusing(
     "exec execSync execFile execFileSync spawn spawnSync fork",
@@ -53,11 +57,11 @@ export const builtins = {
   },
   net: refusing("connect createConnection createServer Socket Server", NO_SOCKETS),
   os,
-  path: Object.assign(path, { posix: path, toNamespacedPath: (name) => name }),
+  path,
   "path/posix": path,
   perf_hooks: { performance },
   process,
-  querystring: { ...querystring, escape: encodeURIComponent, unescape: decodeURIComponent },
+  querystring,
   readline,
   "readline/promises": readline.promises,
   stream,
@@ -73,6 +77,8 @@ export const builtins = {
   url: { ...url, URL, URLSearchParams },
   util,
   "util/types": util.types,
+  v8,
+  vm,
   wasmhost: { ...wasmhost },
   worker_threads: {
     isMainThread: true,

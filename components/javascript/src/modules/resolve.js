@@ -9,7 +9,7 @@ import { isGranted } from "../session.js";
 import { builtins } from "./builtins.js";
 
 const EXTENSIONS = ["", ".js", ".json", ".ts", ".cjs", ".mjs", "/index.js", "/index.json", "/index.ts"];
-const LACKING = /^(async_hooks|cluster|diagnostics_channel|domain|http2|inspector|repl|v8|vm|wasi)$/;
+const LACKING = /^(cluster|diagnostics_channel|domain|http2|inspector|repl|wasi)$/;
 const NO_PACKAGES =
   "the sandbox cannot install packages; use Node's own modules and fetch, or a pure-JavaScript package in a granted node_modules";
 
@@ -47,7 +47,7 @@ export function packageOf(file) {
 }
 
 /** Looking above the grants would be reported as a denial. */
-function* grantedAncestors(directory) {
+export function* grantedAncestors(directory) {
   for (; isGranted(directory); directory = path.dirname(directory)) {
     yield directory;
     if (directory === "/") return;

@@ -1,19 +1,21 @@
-// TypeScript to JavaScript. Lines keep their numbers.
+// TypeScript to JavaScript. Lines keep their numbers, unless there are decorators.
 
 import { transform } from "sucrase";
 import { parse } from "sucrase/dist/esm/parser/index.js";
-import { unsupported } from "../errors.js";
+import { compileDecorators } from "./decorators.js";
 
 const DECLARERS = ["const", "let", "var", "function", "class", "enum", "namespace"];
+const ACCESS = ["public", "private", "protected", "readonly", "override"];
 const MODIFIERS = ["async", "abstract", "enum", "*"];
 
 export function stripTypes(source, file) {
+  if (/(^|[\s(])@[\w$(]/.test(source) && wordsOf(source).some(({ word }) => word === "@"))
+    return compileDecorators(source, file);
   let text = source;
   for (let rewritten; /\bnamespace\s/.test(text) && (rewritten = expandNamespace(text));) text = rewritten;
+  if (/\bconstructor\b/.test(text) && ACCESS.some((word) => text.includes(word)))
+    text = declareParameters(text);
   const { code } = transform(text, { transforms: ["typescript"], disableESTransforms: true, filePath: file });
-  if (code.includes("@") && wordsOf(text).some(({ word }) => word === "@")) {
-    throw unsupported(`${file}: decorators are not supported; call the function yourself`);
-  }
   return code;
 }
 
@@ -23,6 +25,28 @@ const wordsOf = (text) =>
     end,
     word: text.slice(start, end),
   }));
+
+/** Declares parameter properties at the top of their class, where TypeScript has them among its keys. */
+function declareParameters(text) {
+  const words = wordsOf(text);
+  const [open, insertions] = [[], []];
+  words.forEach(({ word }, index) => {
+    if (["{", "${", "(", "["].includes(word)) open.push(index);
+    else if (["}", ")", "]"].includes(word)) open.pop();
+    else if (ACCESS.includes(word) && words[open.at(-1) - 1]?.word === "constructor") {
+      const name = words[index + 1].word;
+      if (
+        !ACCESS.includes(name) &&
+        /^[\p{ID_Start}_$]/u.test(name) &&
+        /^[:?=,)]$/.test(words[index + 2].word)
+      )
+        insertions.push([words[open.at(-2)].end, `${name};`]);
+    }
+  });
+  return insertions
+    .sort(([a], [b]) => a - b)
+    .reduceRight((whole, [at, field]) => whole.slice(0, at) + field + whole.slice(at), text);
+}
 
 /** The first namespace as a function that fills an object, since the stripper would drop it whole. */
 function expandNamespace(text) {

@@ -1,10 +1,12 @@
 // `Buffer`, with the common encodings done by the engine, and `base64url` added.
 
 import packaged from "buffer";
+import { withCode, wrongType } from "../errors.js";
 import { decode, encode } from "../native.js";
 
 export const { Buffer } = packaged;
 
+const SOURCES = "string or an instance of Buffer, ArrayBuffer, or Array or an Array-like Object";
 const URL_SAFE = { alphabet: "base64url", omitPadding: true };
 const normal = (encoding) =>
   typeof encoding === "string" && encoding ? encoding.toLowerCase().replace("-", "") : "utf8";
@@ -20,6 +22,8 @@ const { from, byteLength, isEncoding } = Buffer;
 const { toString, write } = Buffer.prototype;
 Object.assign(Buffer, {
   from(value, encoding, length) {
+    if (typeof value !== "string" && (typeof value !== "object" || value === null))
+      throw wrongType("first", SOURCES, value);
     if (typeof value !== "string") return from(value, encoding, length);
     return normal(encoding) === "utf8"
       ? Object.setPrototypeOf(encode(value), Buffer.prototype)
@@ -46,6 +50,23 @@ Object.assign(Buffer.prototype, {
     );
   },
 });
+
+for (const name of Object.keys(Buffer.prototype)) {
+  const [, verb, type] = /^(read|write)\D*?(8|16|32|Float|Double)([BL]E)?$/.exec(name) ?? [];
+  if (!verb) continue;
+  const [original, size] = [Buffer.prototype[name], { Float: 4, Double: 8 }[type] ?? type / 8];
+  Buffer.prototype[name] = function (first, second) {
+    const offset = (verb === "read" ? first : second) ?? 0;
+    if (offset >= 0 && offset + size <= this.length) return original.call(this, first, second);
+    if (size > this.length)
+      throw withCode(
+        new RangeError("Attempt to access memory outside buffer bounds"),
+        "ERR_BUFFER_OUT_OF_BOUNDS",
+      );
+    const range = `It must be >= 0 and <= ${this.length - size}. Received ${offset}`;
+    throw withCode(new RangeError(`The value of "offset" is out of range. ${range}`), "ERR_OUT_OF_RANGE");
+  };
+}
 
 /** A string, or any view of bytes, as a `Buffer` that shares them. */
 export function toBuffer(data, encoding) {

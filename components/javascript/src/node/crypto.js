@@ -1,10 +1,10 @@
-// `crypto`: hashes, HMAC, key derivation, AES and randomness.
+// `crypto`: hashes, HMAC, key derivation, AES, signatures and randomness.
 
 import * as aes from "@noble/ciphers/aes.js";
 import { hkdf } from "@noble/hashes/hkdf.js";
 import { hmac } from "@noble/hashes/hmac.js";
-import { pbkdf2 } from "@noble/hashes/pbkdf2.js";
-import { scrypt } from "@noble/hashes/scrypt.js";
+import { pbkdf2, scrypt } from "../crypto/compiled.js";
+import * as signatures from "../crypto/signatures.js";
 import { refusing, unsupported, withCode, wrongType } from "../errors.js";
 import { complete } from "../loop.js";
 import { fillRandom } from "../native.js";
@@ -73,7 +73,15 @@ function cipher(algorithm, key, iv, direction) {
     update: (data, from, to) => (chunks.push(Buffer.from(bytes(data, from))), encoded(new Uint8Array(), to)),
     final(encoding) {
       const keyed = aes[mode.toLowerCase()](bytes(key), iv ? bytes(iv) : undefined, associated);
-      const output = keyed[direction](new Uint8Array(Buffer.concat([...chunks, tag])));
+      let output;
+      try {
+        output = keyed[direction](new Uint8Array(Buffer.concat([...chunks, tag])));
+      } catch (error) {
+        if (direction === "encrypt") throw error;
+        throw isGcm
+          ? new Error("Unsupported state or unable to authenticate data")
+          : withCode(new Error("error:1C800064:Provider routines::bad decrypt"), "ERR_OSSL_BAD_DECRYPT");
+      }
       if (!isGcm || direction === "decrypt") return encoded(output, encoding);
       tag = Buffer.from(output.subarray(-TAG_BYTES));
       return encoded(output.subarray(0, -TAG_BYTES), encoding);
@@ -117,10 +125,20 @@ const orCallback =
 
 const pbkdf2Sync = (password, salt, c, dkLen, hash) =>
   toBuffer(pbkdf2(hashNamed(hash), bytes(password), bytes(salt), { c, dkLen }));
-const scryptSync = (password, salt, dkLen, { N, cost = N ?? 16384, r = 8, p = 1 } = {}) =>
-  toBuffer(scrypt(bytes(password), bytes(salt), { N: cost, r, p, dkLen }));
+const scryptSync = (password, salt, dkLen, options = {}) => {
+  const { cost = 16384, blockSize = 8, parallelization = 1, maxmem = 32 * 2 ** 20 } = options;
+  const { N = cost, r = blockSize, p = parallelization } = options;
+  return toBuffer(scrypt(bytes(password), bytes(salt), { N, r, p, dkLen, maxmem }));
+};
 const hkdfSync = (hash, key, salt, info, length) =>
   hkdf(hashNamed(hash), bytes(key), bytes(salt), bytes(info), length).slice().buffer;
+
+function generateKeyPair(...args) {
+  const [done, { publicKey, privateKey }] = [args.pop(), signatures.generateKeyPairSync(...args)];
+  complete(() => done(null, publicKey, privateKey));
+}
+generateKeyPair[Symbol.for("nodejs.util.promisify.custom")] = async (...args) =>
+  signatures.generateKeyPairSync(...args);
 
 export default {
   createHash: (name) => new Hash(hashNamed(name).create()),
@@ -144,8 +162,17 @@ export default {
   timingSafeEqual,
   subtle: webcrypto.subtle,
   webcrypto,
+  KeyObject: signatures.KeyObject,
+  createPrivateKey: signatures.createPrivateKey,
+  createPublicKey: signatures.createPublicKey,
+  createSign: signatures.createSigner,
+  createVerify: signatures.createSigner,
+  generateKeyPair,
+  generateKeyPairSync: signatures.generateKeyPairSync,
+  sign: orCallback(signatures.sign),
+  verify: orCallback(signatures.verify),
   ...refusing(
-    "generateKeyPair generateKeyPairSync createSign createVerify sign verify createPublicKey createPrivateKey publicEncrypt privateDecrypt createECDH createDiffieHellman",
-    "the sandbox has no public-key cryptography; use HMAC, or have the policy attach a token",
+    "publicEncrypt privateDecrypt createECDH createDiffieHellman diffieHellman",
+    signatures.INSTEAD,
   ),
 };

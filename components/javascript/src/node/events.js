@@ -1,6 +1,8 @@
 // `events`, with what the package lacks.
 
 import EventEmitter from "events";
+import { inspect } from "node-inspect-extracted";
+import { withCode } from "../errors.js";
 
 const { once } = EventEmitter;
 const abortError = (signal) =>
@@ -8,6 +10,20 @@ const abortError = (signal) =>
     name: "AbortError",
     code: "ABORT_ERR",
   });
+
+// Node's emitters have these two, which show when one is printed.
+const [{ init }, SHAPE_MODE, CAPTURE] = [EventEmitter, Symbol("shapeMode"), Symbol("kCapture")];
+EventEmitter.init = function () {
+  init.call(this);
+  Object.assign(this, { [SHAPE_MODE]: false, [CAPTURE]: false });
+};
+
+const { emit } = EventEmitter.prototype;
+EventEmitter.prototype.emit = function (name, context) {
+  if (name === "error" && !(context instanceof Error) && !this._events?.error)
+    throw withCode(new Error(`Unhandled error. (${inspect(context)})`), "ERR_UNHANDLED_ERROR", { context });
+  return emit.apply(this, arguments);
+};
 
 /** Rejects as Node does when `signal` aborts, and has `stop` called. Returns what undoes that. */
 export function onAbort(signal, reject, stop) {

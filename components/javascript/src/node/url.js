@@ -1,8 +1,8 @@
 // `url`, beside the two globals.
 
 import path from "path-browserify";
-import querystring from "querystring-es3";
 import { withCode } from "../errors.js";
+import querystring from "./querystring.js";
 
 export function fileURLToPath(url) {
   const { protocol, pathname } = new URL(url);

@@ -1,12 +1,15 @@
-// `zlib`: deflate and gzip.
+// `zlib`: deflate, gzip and Brotli.
 
 import * as pako from "pako";
-import { refusing, withCode } from "../errors.js";
+import { withCode } from "../errors.js";
 import { complete } from "../loop.js";
+import { BROTLI_CONSTANTS, brotliCompress, brotliDecompress } from "./brotli.js";
 import { Buffer, toBuffer } from "./buffer.js";
 import stream from "./stream.js";
 
 const CODECS = {
+  brotliCompress,
+  brotliDecompress,
   gzip: pako.gzip,
   gunzip: pako.ungzip,
   unzip: pako.ungzip,
@@ -17,15 +20,18 @@ const CODECS = {
 };
 
 const zlib = {
-  constants: { Z_NO_COMPRESSION: 0, Z_BEST_SPEED: 1, Z_BEST_COMPRESSION: 9, Z_DEFAULT_COMPRESSION: -1 },
-  ...refusing(
-    "brotliCompress brotliCompressSync brotliDecompress brotliDecompressSync createBrotliCompress createBrotliDecompress",
-    "the sandbox has no Brotli; use gzip",
-  ),
+  constants: {
+    Z_NO_COMPRESSION: 0,
+    Z_BEST_SPEED: 1,
+    Z_BEST_COMPRESSION: 9,
+    Z_DEFAULT_COMPRESSION: -1,
+    ...BROTLI_CONSTANTS,
+  },
 };
 
 for (const [name, codec] of Object.entries(CODECS)) {
   const convert = (data, options) => {
+    if (name.startsWith("brotli")) return toBuffer(codec(toBuffer(data), options));
     try {
       return toBuffer(codec(toBuffer(data), { level: options?.level ?? -1 }));
     } catch (error) {

@@ -3,10 +3,10 @@
 import { cbc, gcm } from "@noble/ciphers/aes.js";
 import { blake2b, blake2s } from "@noble/hashes/blake2.js";
 import { hmac } from "@noble/hashes/hmac.js";
-import { md5, ripemd160, sha1 } from "@noble/hashes/legacy.js";
-import { pbkdf2 } from "@noble/hashes/pbkdf2.js";
-import { sha224, sha256, sha384, sha512, sha512_256 } from "@noble/hashes/sha2.js";
+import { ripemd160 } from "@noble/hashes/legacy.js";
+import { sha512_256 } from "@noble/hashes/sha2.js";
 import { sha3_224, sha3_256, sha3_384, sha3_512 } from "@noble/hashes/sha3.js";
+import { md5, pbkdf2, sha1, sha224, sha256, sha384, sha512 } from "../crypto/compiled.js";
 import { refusing, unsupported } from "../errors.js";
 import { fillRandom } from "../native.js";
 

@@ -235,8 +235,20 @@ export function realpathSync(file) {
   return path.resolve(toPath(file)).split("/").reduce(follow, "/");
 }
 
-export const copyFileSync = (from, to, mode) =>
-  writeFileSync(to, readFileSync(from), { flag: mode & 1 ? "wx" : "w" });
+export function copyFileSync(from, to, mode) {
+  try {
+    writeFileSync(to, readFileSync(from), { flag: mode & 1 ? "wx" : "w" });
+  } catch (error) {
+    if (!error.syscall) throw error;
+    const names = { syscall: "copyfile", path: toPath(from), dest: toPath(to) };
+    const [failed, shown] = [
+      `, ${error.syscall}${error.path ? ` '${error.path}'` : ""}`,
+      `, copyfile '${names.path}' -> '${names.dest}'`,
+    ];
+    // The message is edited, not made anew, since it may end with the reason for a denial.
+    throw Object.assign(new Error(error.message.replace(failed, () => shown)), error, names);
+  }
+}
 
 export function cpSync(from, to, options = {}) {
   if (options.filter && !options.filter(from, to)) return;

@@ -1,0 +1,38 @@
+// TypeScript with decorators, which takes TypeScript's own compiler. That is kept as text until it is needed.
+
+import compilerText from "built:typescript";
+import path from "path-browserify";
+import { evaluate } from "../native.js";
+import { existsSync, readFileSync } from "../node/fs/sync.js";
+import { grantedAncestors } from "./resolve.js";
+
+let compiler;
+
+export function compileDecorators(source, file) {
+  // Without these two it takes itself to be in a browser, and looks for no files.
+  compiler ??= evaluate(
+    `((module, process, require) => {${compilerText}\nreturn module.exports;})({ exports: {} })`,
+    "wasmhost:typescript",
+  );
+  const { experimentalDecorators = false, useDefineForClassFields } = optionsFor(file);
+  return compiler.transpileModule(source, {
+    fileName: path.basename(file),
+    compilerOptions: {
+      target: "es2022",
+      module: "preserve",
+      experimentalDecorators,
+      useDefineForClassFields,
+    },
+  }).outputText;
+}
+
+function optionsFor(file) {
+  for (const directory of grantedAncestors(path.dirname(file))) {
+    const name = path.join(directory, "tsconfig.json");
+    if (existsSync(name))
+      return (
+        compiler.parseConfigFileTextToJson(name, readFileSync(name, "utf8")).config?.compilerOptions ?? {}
+      );
+  }
+  return {};
+}

@@ -1,0 +1,67 @@
+"use strict";
+const show = (f) => { try { f(); console.log("no error"); } catch (e) { console.log(`${e.name}: ${e.message}`); } };
+for (const text of ['{"a":1,}', "", "{", "[1,2", "[1,]", '{"a" 1}', '{"a":1 "b":2}', "{a:1}", "{'a':1}", '{"a":}', "not json",
+  "undefined", undefined, {}, "NaN", '"abc', '"a\nb"', '"\\x"', '"\\u12g4"', "-", "1.", "1e", "01", '{"a":1}x', "[1 2]", "tru", '{"a":tru}', '{"a"',
+  "<!DOCTYPE html><html><body>Not found</body></html>", '{"name": "Alice", "age": oops, "city": "Paris", "zip": 75001}',
+  '{"name": "Alice", "city": "Paris", "age": x}', '{"a":1,"b" 2}', '{"a":1,', '{"a":01}', '{"é":1,\n}', '["a" "b"]', 'nu"']) show(() => JSON.parse(text));
+const user = { profile: null, tags: 5, list: [] };
+const frozen = Object.freeze({ a: 1 }), frozenList = Object.freeze([1]);
+class Point { x = 1; get norm() { return 1; } #secret = 1; static peek(p) { return p.#secret; } }
+const limit = 3;
+const cases = [
+  () => user.profile.name,
+  () => user.missing[0],
+  () => user.save(),
+  () => { throw new RangeError("empty array"); },
+  () => user.tags.map(t => t.trim()),
+  () => "a".map(t => t.trim()),
+  () => console.log(user.nope(limit)),
+  () => user.list
+    .map((x) => x)
+    .nope((a) => a.b()),
+  () => user.tags.map((x) => x),
+  () => user.list.concat(1).nope(),
+  () => limit(),
+  () => [...user.tags],
+  () => { for (const x of user) console.log(x); },
+  () => { for (const x of user.missing) console.log(x); },
+  () => Object.keys(null),
+  () => { limit = 4; },
+  () => { frozen.a = 2; },
+  () => { frozen.b = 2; },
+  () => { delete frozen.a; },
+  () => { frozenList[0] = 2; },
+  () => Point(),
+  () => Point.peek({}),
+  () => new limit(),
+  () => new user.Missing(),
+  () => user instanceof limit,
+  () => new Array(-1),
+  () => BigInt("x"),
+  () => BigInt(1.5),
+  () => 1n + 1,
+  () => 1n / 0n,
+  () => `${Symbol("s")}`,
+  () => Symbol("s") + 1,
+  () => `${Object.create(null)}`,
+  () => (1).toFixed(101),
+  () => limit.toPrecision(0),
+  () => (1).toString(1),
+  () => "a".repeat(-1),
+  () => "a".replaceAll(/a/, ""),
+  () => new WeakMap().set(1, 1),
+  () => new RegExp("("),
+  () => new RegExp("[a", "g"),
+  () => new RegExp("*a"),
+  () => new RegExp("a)"),
+  () => new RegExp("[z-a]"),
+  () => new RegExp("a\\"),
+  () => new RegExp("a", "zz"),
+  () => { const a = {}; a.self = a; JSON.stringify(a); },
+  () => { const a = { kids: [] }; a.kids.push({ parent: a }); JSON.stringify({ a }); },
+  () => { const a = { b: { c: { d: { e: {} } } } }; a.b.c.d.e.a = a; JSON.stringify(a); },
+  () => new DataView(new ArrayBuffer(1)).getInt32(0),
+  () => Buffer.alloc(4).readUInt32BE(2),
+  () => { const f = () => f() + 1; f(); },
+];
+cases.forEach(show);
