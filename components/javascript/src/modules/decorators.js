@@ -8,14 +8,20 @@ import { grantedAncestors } from "./resolve.js";
 
 let compiler;
 
-export function compileDecorators(source, file) {
+export function compileDecorators(source, file, isOnParameter) {
   // Without these two it takes itself to be in a browser, and looks for no files.
   compiler ??= evaluate(
     `((module, process, require) => {${compilerText}\nreturn module.exports;})({ exports: {} })`,
     "wasmhost:typescript",
   );
   const { experimentalDecorators = false, useDefineForClassFields } = optionsFor(file);
-  return compiler.transpileModule(source, {
+  // The compiler would drop them without a word.
+  if (isOnParameter && !experimentalDecorators)
+    throw new SyntaxError(
+      `${file}: a decorator on a parameter needs experimentalDecorators in tsconfig.json`,
+    );
+  const { outputText, diagnostics } = compiler.transpileModule(source, {
+    reportDiagnostics: true,
     fileName: path.basename(file),
     compilerOptions: {
       target: "es2022",
@@ -23,7 +29,11 @@ export function compileDecorators(source, file) {
       experimentalDecorators,
       useDefineForClassFields,
     },
-  }).outputText;
+  });
+  const fault = diagnostics.find((diagnostic) => diagnostic.file);
+  if (fault)
+    throw new SyntaxError(`${file}: ${compiler.flattenDiagnosticMessageText(fault.messageText, " ")}`);
+  return outputText;
 }
 
 function optionsFor(file) {

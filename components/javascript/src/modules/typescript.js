@@ -9,14 +9,25 @@ const ACCESS = ["public", "private", "protected", "readonly", "override"];
 const MODIFIERS = ["async", "abstract", "enum", "*"];
 
 export function stripTypes(source, file) {
-  if (/(^|[\s(])@[\w$(]/.test(source) && wordsOf(source).some(({ word }) => word === "@"))
-    return compileDecorators(source, file);
+  const place = decoratorsIn(source);
+  if (place) return compileDecorators(source, file, place === "parameter");
   let text = source;
   for (let rewritten; /\bnamespace\s/.test(text) && (rewritten = expandNamespace(text));) text = rewritten;
   if (/\bconstructor\b/.test(text) && ACCESS.some((word) => text.includes(word)))
     text = declareParameters(text);
   const { code } = transform(text, { transforms: ["typescript"], disableESTransforms: true, filePath: file });
   return code;
+}
+
+function decoratorsIn(source) {
+  if (!/(^|[\s(,{;])@[\w$(]/.test(source)) return undefined;
+  try {
+    return wordsOf(source).some(({ word }) => word === "@") && "class";
+  } catch (error) {
+    // The parser knows none on a parameter.
+    if (source[error.pos] === "@") return "parameter";
+    throw error;
+  }
 }
 
 const wordsOf = (text) =>
