@@ -94,3 +94,25 @@ fn a_later_format_is_refused_and_left_alone() {
         .says("upgrade wasmhost");
     assert_eq!(sandbox.state("held"), [SESSION]);
 }
+
+#[test]
+fn a_policy_keeps_its_flow_approval_and_token_keys() {
+    let in_force = serde_json::to_value(Policy::load(fixture("policy-guards.toml")).unwrap()).unwrap();
+    let written: serde_json::Map<_, _> =
+        toml::from_str(&fs::read_to_string(fixture("policy-guards.toml")).unwrap()).unwrap();
+    for (table, keys) in written {
+        assert_eq!(in_force[&table], keys);
+    }
+}
+
+#[test]
+fn a_pending_revocation_is_carried_out_and_a_retired_key_is_still_served() {
+    let sandbox = sandbox_with_the_fixtures_state();
+    for name in snapshot(&fixture("tokens")).into_keys().filter(|name| name.ends_with(".json")) {
+        relocate(&sandbox, &format!("tokens/{name}"), &format!("state/{name}"));
+    }
+    sandbox.write("work/up", "");
+    sandbox.wasmhost(&["token", "revoke"]).exits(0);
+    assert_eq!(sandbox.read("work/revoked"), "fixture-secret");
+    assert_eq!(sandbox.wasmhost(&["token", "jwks"]).result()["keys"].as_array().unwrap().len(), 2);
+}

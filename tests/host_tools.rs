@@ -1,10 +1,10 @@
 //! The embedder's functions, called from a guest.
 
-use crate::support::{Sandbox, assert_has, guests::guest};
+use crate::support::{Sandbox, assert_has, guests::guest, records};
 use serde_json::{Value, json};
 use std::{convert::Infallible, sync::Arc};
 use tokio::sync::{Barrier, mpsc};
-use wasmhost::{AuditLog, ErrorKind, Host, Limit, Outcome, Report, Task, Tool};
+use wasmhost::{ErrorKind, Host, Limit, Outcome, Report, Task, Tool};
 
 #[derive(serde::Deserialize)]
 struct Pair {
@@ -24,16 +24,6 @@ async fn run(host: &Host, policy: &str, tools: impl IntoIterator<Item = Tool>, s
     let probe = host.load(guest("sdk_probe")).await.unwrap();
     let task = Task::new(&probe, &policy.parse().unwrap()).call("steps", json!({ "steps": steps }));
     host.run(tools.into_iter().fold(task, Task::tool)).await.unwrap()
-}
-
-fn records(report: &Report, kind: &str) -> Vec<Value> {
-    AuditLog::open(&report.audit)
-        .unwrap()
-        .records()
-        .unwrap()
-        .map(Result::unwrap)
-        .filter(|record| record["kind"] == kind)
-        .collect()
 }
 
 #[tokio::test]

@@ -2,12 +2,16 @@
 //!
 //! They are one binary because each binary has to link the whole runtime.
 
+mod approval;
 mod audit;
 mod call;
 mod changes;
+mod check;
 mod commit;
+mod confused_deputy;
 mod example_tools;
 mod files;
+mod flow;
 mod formats;
 mod gate;
 mod guarded_files;
@@ -17,16 +21,21 @@ mod http;
 mod library;
 mod limits;
 mod link_check;
+mod minted_tokens;
 mod policy;
 mod programs;
+mod prompt;
+mod revocation;
 mod runtimes;
 mod script_sandbox;
 mod scripts;
 mod streams;
 mod subtask_files;
 mod subtasks;
+mod suggest;
 mod support;
 mod tls;
 mod tokens;
 mod tool_authors;
+mod vault;
 mod versus_stock;

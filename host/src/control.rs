@@ -2,6 +2,7 @@
 
 use crate::{
     budget::Budget,
+    pause::{Clock, Paused},
     policy::{Limit, Limits},
 };
 use futures::task::AtomicWaker;
@@ -10,17 +11,23 @@ use std::{
     future::poll_fn,
     pin::pin,
     sync::{Arc, OnceLock},
-    task::Poll,
+    task::{Poll, ready},
     time::{Duration, Instant},
 };
+use tokio_util::sync::CancellationToken;
 
 pub(crate) struct Control {
     limits: Limits,
     budget: Budget,
     parent: Option<Arc<Control>>,
     started: Instant,
+    clock: Arc<Clock>,
+    /// What `clock` read at the start.
+    charged_from: Instant,
     stop: OnceLock<Stop>,
     driver: AtomicWaker,
+    /// Apart from `stop`, because a commit can still be asked about after a limit.
+    cancel: CancellationToken,
 }
 
 /// Why a session ended before its guest did. The first reason given is the one reported.
@@ -44,11 +51,16 @@ impl Control {
     /// For a session that spends the budgets of `parent` too.
     pub(crate) fn under(limits: Limits, parent: Option<Arc<Self>>) -> Self {
         let budget = Budget::new(limits, parent.as_ref().map(|parent| &parent.budget));
+        let (started, clock) =
+            (Instant::now(), parent.as_ref().map_or_else(Arc::default, |parent| parent.clock.clone()));
         Self {
             limits,
             budget,
             parent,
-            started: Instant::now(),
+            started,
+            charged_from: clock.reading(started),
+            clock,
+            cancel: CancellationToken::new(),
             stop: OnceLock::new(),
             driver: AtomicWaker::new(),
         }
@@ -64,7 +76,7 @@ impl Control {
         if limit != Limit::Timeout {
             return self.budget.remaining(limit);
         }
-        let own = self.limit(limit).saturating_sub(self.elapsed_ns());
+        let own = self.limit(limit).saturating_sub(self.charged_ns());
         self.parent.as_ref().map_or(own, |parent| own.min(parent.remaining(limit)))
     }
 
@@ -76,21 +88,40 @@ impl Control {
         self.started.elapsed().as_nanos() as u64
     }
 
-    /// When the session's time runs out, if ever.
-    fn deadline(&self) -> Option<Instant> {
-        let timeout = Some(self.limit(Limit::Timeout)).filter(|nanos| *nanos != u64::MAX)?;
-        self.started.checked_add(Duration::from_nanos(timeout))
+    /// The time that counts against `limits.timeout`, which is also the guest's monotonic clock.
+    pub(crate) fn charged_ns(&self) -> u64 {
+        self.charged_at(Instant::now())
+    }
+
+    pub(crate) fn pause(&self) -> Paused {
+        self.clock.pause()
+    }
+
+    /// Waits until [`Self::charged_ns`] is `due`.
+    pub(crate) async fn sleep_until(&self, due: u64) {
+        while let Some(left) = due.checked_sub(self.charged_ns()).filter(|left| *left > 0) {
+            tokio::time::sleep(Duration::from_nanos(left)).await;
+            poll_fn(|cx| self.clock.poll_running(cx)).await;
+        }
+    }
+
+    pub(crate) async fn cancelled(&self) {
+        self.cancel.cancelled().await;
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.cancel.is_cancelled()
     }
 
     /// The nanoseconds since the start, unless the session is stopped or out of time.
     pub(crate) fn check(&self) -> Result<u64, Stopped> {
-        let now = self.elapsed_ns();
+        let now = Instant::now();
         if self.stop.get().is_some() {
             Err(Stopped)
-        } else if now >= self.limit(Limit::Timeout) {
+        } else if self.charged_at(now) >= self.limit(Limit::Timeout) {
             Err(self.out_of_time())
         } else {
-            Ok(now)
+            Ok((now - self.started).as_nanos() as u64)
         }
     }
 
@@ -131,8 +162,12 @@ impl Control {
     }
 
     pub(crate) fn stop(&self, stop: Stop) -> Stopped {
+        let is_cancelled = matches!(stop, Stop::Cancelled);
         if self.stop.set(stop).is_ok() {
             self.driver.wake();
+        }
+        if is_cancelled {
+            self.cancel.cancel();
         }
         Stopped
     }
@@ -145,21 +180,21 @@ impl Control {
     pub(crate) async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Stopped> {
         let mut work = pin!(work);
         // Polled only after the work has had to wait, so a short session never sets a timer.
-        let mut timer = pin!(async {
-            match self.deadline() {
-                Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
-                None => std::future::pending().await,
-            }
-        });
+        let mut timer = pin!(self.sleep_until(self.limit(Limit::Timeout)));
         poll_fn(|cx| {
             self.driver.register(cx.waker());
             self.check()?;
+            ready!(self.clock.poll_running(cx));
             if let Poll::Ready(value) = work.as_mut().poll(cx) {
                 return Poll::Ready(Ok(value));
             }
             timer.as_mut().poll(cx).map(|()| Err(self.out_of_time()))
         })
         .await
+    }
+
+    fn charged_at(&self, now: Instant) -> u64 {
+        (self.clock.reading(now) - self.charged_from).as_nanos() as u64
     }
 
     fn out_of_time(&self) -> Stopped {

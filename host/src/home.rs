@@ -21,6 +21,9 @@ pub(crate) struct Home {
     pub(crate) staging: PathBuf,
     pub(crate) held: PathBuf,
     pub(crate) journal: PathBuf,
+    /// One locked file for each session whose minted tokens are active.
+    pub(crate) leases: PathBuf,
+    pub(crate) revocations: PathBuf,
     pub(crate) code: PathBuf,
     /// Interpreters: those that someone supplied, and those that can be built again.
     pub(crate) supplied: PathBuf,
@@ -65,13 +68,15 @@ impl Home {
         ))
     }
 
-    pub(crate) fn parts(&self) -> [&Path; 8] {
+    pub(crate) fn parts(&self) -> [&Path; 10] {
         [
             &self.sessions,
             &self.keys,
             &self.staging,
             &self.held,
             &self.journal,
+            &self.leases,
+            &self.revocations,
             &self.code,
             &self.supplied,
             &self.built,
@@ -85,6 +90,8 @@ impl Home {
             staging: state.join("staging"),
             held: state.join("held"),
             journal: state.join("journal"),
+            leases: state.join("leases"),
+            revocations: state.join("revocations"),
             code: cache.join("code"),
             supplied: state.join("runtimes"),
             built: cache.join("runtimes"),

@@ -1,8 +1,8 @@
 //! The host: one engine, one state directory and the operator's network settings.
 
 use crate::{
-    AuditKey, AuditLog, Changes, Error, ErrorKind, Function, Language, Policy, Program, Recovery, Report,
-    Result, SessionSummary, Task, Tool,
+    Approver, AuditKey, AuditLog, Changes, Check, Error, ErrorKind, Function, Language, Policy, Program,
+    Recovery, Report, Result, SessionSummary, Task, TokenProvider, TokenVerifier, Tool,
     audit::{self, SigningKey},
     blocking, commit,
     home::Home,
@@ -11,7 +11,7 @@ use crate::{
     runtime::Runtimes,
     seam::Call,
     session,
-    tokens::Minter,
+    tokens::{self, Keys, Retries},
     tools,
 };
 use std::{
@@ -35,6 +35,8 @@ struct Shared {
     network: Arc<Network>,
     protected: Vec<PathBuf>,
     tools: Arc<[Tool]>,
+    approver: Option<Approver>,
+    token_providers: Arc<[TokenProvider]>,
     sessions: TaskTracker,
 }
 
@@ -42,7 +44,8 @@ struct Shared {
 pub(crate) struct State {
     pub(crate) home: Home,
     pub(crate) key: SigningKey,
-    pub(crate) minter: Minter,
+    pub(crate) token_keys: Keys,
+    pub(crate) retries: Retries,
 }
 
 /// Settings for a [`Host`]. With none, it behaves as the command does: state and cache in
@@ -55,6 +58,8 @@ pub struct HostBuilder {
     runtimes: Option<PathBuf>,
     proxy: Option<Option<String>>,
     tools: Vec<Tool>,
+    approver: Option<Approver>,
+    token_providers: Vec<TokenProvider>,
     root_files: Vec<PathBuf>,
 }
 
@@ -96,6 +101,18 @@ impl HostBuilder {
         self
     }
 
+    /// Puts every session's questions to `approver`. Without one, whatever needs approval is refused.
+    pub fn approver(mut self, approver: Approver) -> Self {
+        self.approver = Some(approver);
+        self
+    }
+
+    /// Lets policies name `provider` as the source of a token.
+    pub fn token_provider(mut self, provider: TokenProvider) -> Self {
+        self.token_providers.insert(0, provider);
+        self
+    }
+
     /// Creates the state directory and the signing key if they are missing.
     pub fn build(self) -> Result<Host> {
         tools::check_names(&self.tools)?;
@@ -104,8 +121,8 @@ impl HostBuilder {
         let network = Arc::new(Network::new(proxies, Tls::new(&self.root_files)?));
         let state = Arc::new(State::open(self.home)?);
         let compiler = Compiler::new(state.home.code.clone())?;
-        if let Err(cause) = commit::sweep(&state.home) {
-            tracing::warn!(%cause, "cannot remove what a dead session had staged");
+        if let Err(cause) = commit::sweep(&state.home).and_then(|_| tokens::sweep_leases(&state.home)) {
+            tracing::warn!(%cause, "cannot remove what a dead session has left");
         }
         let runtimes = Runtimes::new(self.runtimes, &state.home);
         let protected = self.root_files.into_iter().chain(runtimes.trusted_paths()).collect();
@@ -116,6 +133,8 @@ impl HostBuilder {
             network,
             protected,
             tools: self.tools.into(),
+            approver: self.approver,
+            token_providers: self.token_providers.into(),
             sessions: TaskTracker::new(),
         })))
     }
@@ -124,7 +143,12 @@ impl HostBuilder {
 impl State {
     pub(crate) fn open(dir: Option<PathBuf>) -> Result<Self> {
         let home = Home::open(dir)?;
-        Ok(Self { key: SigningKey::load_or_create(&home)?, minter: Minter::new(&home.keys), home })
+        Ok(Self {
+            key: SigningKey::load_or_create(&home)?,
+            token_keys: Keys::new(&home.keys),
+            retries: Retries::default(),
+            home,
+        })
     }
 }
 
@@ -195,17 +219,24 @@ impl Host {
         Function::from_listing(listing).map_err(|cause| unlisted(&format!("a schema is not JSON: {cause}")))
     }
 
+    /// Says what `policy` grants, what `program` imports and exports, and what is risky. It runs nothing and fetches
+    /// no token, but it looks through the granted directories for credentials.
+    pub async fn check(&self, program: Option<&Program>, policy: &Policy) -> Check {
+        let (host, program, policy) = (self.clone(), program.map(Program::outline), policy.clone());
+        blocking(move || Check::new(program, &policy, &host.0.state.home)).await
+    }
+
     /// Runs `task` in a fresh store.
     ///
     /// An error means that no session started and nothing has changed. After that there is always a report.
     ///
     /// Dropping the future stops the guest and applies nothing, though a commit that has begun finishes.
-    /// The log is then sealed in the background, and [`Self::shutdown`] waits for that.
+    /// Its tokens are then revoked and its log sealed in the background, and [`Self::shutdown`] waits for that.
     pub async fn run(&self, task: Task) -> Result<Report> {
         session::run(self, task).await
     }
 
-    /// Waits until every session has ended and sealed its log, also those whose futures were dropped.
+    /// Waits until every session has revoked its tokens and sealed its log, also those whose futures were dropped.
     pub async fn shutdown(&self) {
         self.0.sessions.close();
         self.0.sessions.wait().await;
@@ -225,6 +256,17 @@ impl Host {
     /// The public key that verifies this host's logs.
     pub fn audit_key(&self) -> AuditKey {
         self.0.state.key.public()
+    }
+
+    /// What a service needs to check the tokens that this host mints.
+    pub fn token_verifier(&self) -> TokenVerifier {
+        TokenVerifier::of(&self.0.state.home)
+    }
+
+    /// Signs minted tokens with a new key from now on, and returns its id. Earlier keys verify for at most `keep`
+    /// more: give the longest `ttl` in use, or zero if one has leaked.
+    pub fn rotate_token_key(&self, keep: Duration) -> Result<String> {
+        self.0.state.token_keys.rotate(keep)
     }
 
     /// Deletes the logs of sessions older than `age`, and returns how many. Those that are running, or
@@ -284,6 +326,14 @@ impl Host {
 
     pub(crate) fn tools(&self) -> &Arc<[Tool]> {
         &self.0.tools
+    }
+
+    pub(crate) fn approver(&self) -> Option<&Approver> {
+        self.0.approver.as_ref()
+    }
+
+    pub(crate) fn token_providers(&self) -> &Arc<[TokenProvider]> {
+        &self.0.token_providers
     }
 
     pub(crate) fn tracker(&self) -> &TaskTracker {

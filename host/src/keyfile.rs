@@ -7,12 +7,23 @@ use serde::{Deserialize, Serialize};
 use std::{io, path::Path};
 
 const FORMAT: u64 = 1;
+/// The one algorithm whose key is not a pair.
+pub(crate) const SYMMETRIC: &str = "A256GCM";
 
 #[derive(Serialize, Deserialize)]
 struct KeyFile {
     format: u64,
     algorithm: String,
-    pkcs8: String,
+    #[serde(flatten)]
+    material: Material,
+}
+
+/// In base64.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Material {
+    Pkcs8(String),
+    Raw(String),
 }
 
 /// Reads the key at `path` with `parse`, after writing one from `generate` if there is none.
@@ -27,11 +38,28 @@ pub(crate) fn load_or_create<K>(
         create(path, algorithm, generate).map_err(|cause| home::unusable(path, &cause))?;
     }
     let file: KeyFile = home::read_stored(path, FORMAT)?;
-    let pkcs8 = BASE64_STANDARD.decode(file.pkcs8).ok().filter(|_| file.algorithm == algorithm);
-    pkcs8.and_then(|pkcs8| parse(&pkcs8)).ok_or_else(|| {
+    let (Material::Pkcs8(encoded) | Material::Raw(encoded)) = file.material;
+    let bytes = BASE64_STANDARD.decode(encoded).ok().filter(|_| file.algorithm == algorithm);
+    bytes.and_then(|bytes| parse(&bytes)).ok_or_else(|| {
         Error::new(ErrorKind::Host, format!("{} holds no {algorithm} key", path.display()))
             .with_help("restore it from a backup; if you move it away, wasmhost makes a new key")
     })
+}
+
+/// Puts a new key in place of the one at `path`, in one step.
+pub(crate) fn replace(
+    path: &Path,
+    algorithm: &str,
+    generate: impl FnOnce() -> Result<Vec<u8>, Unspecified>,
+) -> io::Result<()> {
+    home::write_atomically(path, &new_file(algorithm, generate)?)?;
+    home::sync_dir(path.parent().unwrap_or(path))
+}
+
+fn new_file(algorithm: &str, generate: impl FnOnce() -> Result<Vec<u8>, Unspecified>) -> io::Result<Vec<u8>> {
+    let encoded = BASE64_STANDARD.encode(generate().map_err(io::Error::other)?);
+    let material = if algorithm == SYMMETRIC { Material::Raw(encoded) } else { Material::Pkcs8(encoded) };
+    Ok(serde_json::to_vec(&KeyFile { format: FORMAT, algorithm: algorithm.to_owned(), material })?)
 }
 
 fn create(
@@ -39,9 +67,7 @@ fn create(
     algorithm: &str,
     generate: impl FnOnce() -> Result<Vec<u8>, Unspecified>,
 ) -> io::Result<()> {
-    let pkcs8 = BASE64_STANDARD.encode(generate().map_err(io::Error::other)?);
-    let json = serde_json::to_vec(&KeyFile { format: FORMAT, algorithm: algorithm.to_owned(), pkcs8 })?;
-    match home::write_beside(path, &json)?.persist_noclobber(path) {
+    match home::write_beside(path, &new_file(algorithm, generate)?)?.persist_noclobber(path) {
         Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
         _ => home::sync_dir(path.parent().unwrap_or(path)),
     }

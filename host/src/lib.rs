@@ -28,13 +28,16 @@
 #[cfg(not(unix))]
 compile_error!("wasmhost runs on Linux and macOS; on Windows, build it inside WSL");
 
+mod approval;
 mod assets;
 mod audit;
 mod budget;
 mod call;
+mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod command;
 mod commit;
 mod control;
 mod digest;
@@ -46,8 +49,11 @@ mod gate;
 mod home;
 mod host;
 mod keyfile;
+mod labels;
 mod net;
 mod nofollow;
+mod oversight;
+mod pause;
 mod policy;
 mod program;
 mod report;
@@ -61,15 +67,18 @@ mod text;
 mod tokens;
 mod tools;
 
+pub use approval::{Answer, Approver, Question, QuestionKind};
 pub use audit::{AuditKey, AuditLog, SessionSummary};
 pub use call::Function;
+pub use check::Check;
 pub use commit::{Changes, Recovery};
 pub use error::{Error, ErrorKind, Result};
 pub use host::{Host, HostBuilder};
-pub use policy::{Denial, Limit, Policy};
+pub use policy::{Denial, Limit, Policy, Warning};
 pub use program::{Language, Program};
 pub use report::{Change, ChangeKind, Commit, EntryType, Outcome, Report, Usage};
 pub use session::Task;
+pub use tokens::{Claims, TokenProvider, TokenRequest, TokenVerifier};
 pub use tools::Tool;
 
 /// Runs `work` off the executor, in the caller's span. It finishes even if the future is dropped.

@@ -19,8 +19,17 @@ pub(crate) fn inert(text: &str) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
+/// As [`inert`], and also escapes what takes no room on a screen, in which text could be smuggled past a reader.
+pub(crate) fn visible(text: &str) -> Cow<'_, str> {
+    let is_unseen = |c: char| matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{ffa0}' | '\u{fff0}'..='\u{fffb}' | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..);
+    let text = inert(text);
+    if !text.contains(is_unseen) {
+        return text;
+    }
+    text.chars().map(|c| if is_unseen(c) { c.escape_unicode().to_string() } else { c.to_string() }).collect()
+}
+
 /// The same JSON, with what could drive a terminal written as `\u` escapes. serde escapes only part of that.
-#[cfg(feature = "cli")]
 pub(crate) fn inert_json(json: &str) -> String {
     let is_raw = |c: char| is_active(c) && c != '\n';
     let escape = |c: char| if is_raw(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };

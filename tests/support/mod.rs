@@ -8,11 +8,24 @@ pub mod stock;
 pub mod terminal;
 pub mod tree;
 
-pub use sandbox::{Run, Sandbox, WRITABLE, steps};
+pub use sandbox::{Run, Sandbox, Started, WRITABLE, steps};
 pub use server::Server;
 
 /// Asserts that `text` has `part` in it, and shows both if not.
 #[track_caller]
 pub fn assert_has(text: impl AsRef<str>, part: &str) {
     assert!(text.as_ref().contains(part), "expected {part:?} in:\n{}", text.as_ref());
+}
+
+/// A policy from `policies/`, with `origin` in it replaced.
+pub fn shipped_policy(name: &str, origin: &str, by: &str) -> String {
+    let text = std::fs::read_to_string(guests::repository().join(format!("policies/{name}.toml"))).unwrap();
+    assert_has(&text, origin);
+    text.replace(origin, by)
+}
+
+/// The records of one kind in a report's log.
+pub fn records(report: &wasmhost::Report, kind: &str) -> Vec<serde_json::Value> {
+    let records = wasmhost::AuditLog::open(&report.audit).unwrap().records().unwrap();
+    records.map(Result::unwrap).filter(|record| record["kind"] == kind).collect()
 }

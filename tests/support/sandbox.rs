@@ -138,6 +138,24 @@ impl Sandbox {
         self.start_probe(policy, script).finish()
     }
 
+    /// The same, with more flags for `exec`.
+    pub fn probe_with(&self, flags: &[&str], policy: &str, script: &str) -> Run {
+        let steps = steps(script);
+        let args: Vec<&str> =
+            flags.iter().copied().chain(["--"]).chain(steps.iter().map(String::as_str)).collect();
+        self.exec(&guest("probe"), policy, &args).finish()
+    }
+
+    /// An executable shell script.
+    pub fn write_program(&self, name: &str, lines: &str) {
+        // By another process: a file that this one has open while another test forks cannot be run.
+        let write = self
+            .tool("sh")
+            .args(["-c", "printf '#!/bin/sh\n%s\n' \"$1\" > \"$0\" && chmod +x \"$0\"", name, lines])
+            .status();
+        assert!(write.unwrap().success());
+    }
+
     /// Calls a tool of `program` under `policy`.
     pub fn call(&self, program: &Path, policy: &str, name: &str, input: Value) -> Run {
         self.exec(program, policy, &["--call", name, "--input", &input.to_string()]).finish()

@@ -2,10 +2,16 @@
 
 use crate::number;
 use std::{
+    cell::RefCell,
     fs::{self, File},
     io::{self, Write},
     time::{Duration, UNIX_EPOCH},
 };
+
+thread_local! {
+/// The file that `keep` opened, for `put` and `cut`.
+static KEPT: RefCell<Option<File>> = const { RefCell::new(None) };
+}
 
 pub fn run(step: &[&str]) -> io::Result<()> {
     match *step {
@@ -21,6 +27,14 @@ pub fn run(step: &[&str]) -> io::Result<()> {
         }
         ["touch", path, seconds] => {
             File::open(path)?.set_modified(UNIX_EPOCH + Duration::from_secs(number(seconds)))?
+        }
+        ["keep", path] => KEPT.set(Some(File::options().append(true).create(true).open(path)?)),
+        ["put", text] => {
+            KEPT.with_borrow(|kept| kept.as_ref().expect("a kept file").write_all(text.as_bytes()))?
+        }
+        ["cut"] => KEPT.with_borrow(|kept| kept.as_ref().expect("a kept file").set_len(1))?,
+        ["mtime", path] => {
+            println!("{}", fs::metadata(path)?.modified()?.duration_since(UNIX_EPOCH).unwrap().as_secs())
         }
         ["stat", path] => println!("{}", fs::metadata(path)?.len()),
         ["await", path] => {

@@ -2,6 +2,7 @@
 //!
 //! Options: `NAME:VALUE` adds a header; `before=N` and `after=N` write a body of N bytes before or after
 //! `handle`; `headers` prints the response's headers; `size` prints the body's length in its place;
+//! `late=PATH` reads that file after `handle`, and sends it; `text=TEXT` sends that;
 //! `follow` follows a redirect; `forget` drops the request without waiting.
 
 use crate::number;
@@ -24,15 +25,22 @@ pub fn send(method: &str, url: &str, options: &[&str]) {
 }
 
 fn exchange(method: &str, url: &str, options: &[&str]) -> Result<(), ErrorCode> {
-    let length = |key: &str| options.iter().find_map(|option| option.strip_prefix(key)).map(number);
+    let value = |key: &str| options.iter().find_map(|option| option.strip_prefix(key));
     let request = build(method, url, options);
     let mut body = Some(request.body().unwrap());
-    if length("after=").is_none() {
-        write_body(body.take().unwrap(), length("before=").unwrap_or(0));
+    if value("after=").is_none() && value("late=").is_none() {
+        write_body(
+            body.take().unwrap(),
+            &value("text=").map_or_else(|| numbered(value("before=").unwrap_or("0")), Vec::from),
+        );
     }
     let pending = outgoing_handler::handle(request, None)?;
     if let Some(body) = body {
-        write_body(body, length("after=").unwrap());
+        write_body(
+            body,
+            &value("late=")
+                .map_or_else(|| numbered(value("after=").unwrap()), |path| std::fs::read(path).unwrap()),
+        );
     }
     if options.contains(&"forget") {
         return Ok(());
@@ -72,10 +80,13 @@ fn build(method: &str, url: &str, options: &[&str]) -> OutgoingRequest {
 }
 
 /// Byte `n` of a body is `n % 251`, so a server can check that each one arrived in its place.
-fn write_body(body: OutgoingBody, length: u64) {
-    let bytes: Vec<u8> = (0..length).map(|index| (index % 251) as u8).collect();
+fn numbered(length: &str) -> Vec<u8> {
+    (0..number(length)).map(|index| (index % 251) as u8).collect()
+}
+
+fn write_body(body: OutgoingBody, bytes: &[u8]) {
     // If this fails, the response says why.
-    if body.write().unwrap().write_all(&bytes).is_ok() {
+    if body.write().unwrap().write_all(bytes).is_ok() {
         _ = OutgoingBody::finish(body, None);
     }
 }

@@ -14,7 +14,7 @@ pub use sessions::SessionSummary;
 
 pub(crate) use key::SigningKey;
 pub(crate) use payload::{Payload, PayloadBuilder};
-pub(crate) use sessions::{find_session, list_sessions, new_session_id, prune};
+pub(crate) use sessions::{find_session, is_session_id, list_sessions, new_session_id, prune};
 pub(crate) use trail::{Start, Trail};
 
 const FORMAT: u64 = 1;

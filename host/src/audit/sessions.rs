@@ -64,7 +64,7 @@ pub(crate) fn new_session_id() -> Result<String> {
 /// The id that `query` means: an id, a unique prefix of one, or `last`.
 pub(crate) fn find_session(home: &Home, query: &str) -> Result<String> {
     let wanted = query.trim().to_ascii_lowercase();
-    if is_id(&wanted) && (home.sessions.join(&wanted).exists() || home.held.join(&wanted).exists()) {
+    if is_session_id(&wanted) && (home.sessions.join(&wanted).exists() || home.held.join(&wanted).exists()) {
         return Ok(wanted);
     }
     let mut ids = all_ids(home)?;
@@ -105,7 +105,7 @@ pub(crate) fn list_sessions(home: &Home, limit: usize) -> Result<Vec<SessionSumm
 pub(crate) fn prune(home: &Home, age: Duration) -> Result<usize> {
     let cutoff = digits(SystemTime::now().checked_sub(age).map_or(0, micros), TIME_DIGITS);
     let mut removed = 0;
-    for id in home::names_in(&home.sessions)?.into_iter().filter(|id| is_id(id) && *id < cutoff) {
+    for id in home::names_in(&home.sessions)?.into_iter().filter(|id| is_session_id(id) && *id < cutoff) {
         if AuditLog::of_session(home, &id).is_being_written() || home.held.join(&id).exists() {
             continue;
         }
@@ -143,13 +143,13 @@ fn summarise(home: &Home, held: bool, session: String) -> SessionSummary {
 /// Sorted. Held changes count even if someone has deleted their log.
 fn all_ids(home: &Home) -> Result<Vec<String>> {
     let mut ids = [home::names_in(&home.sessions)?, home::names_in(&home.held)?].concat();
-    ids.retain(|id| is_id(id));
+    ids.retain(|id| is_session_id(id));
     ids.sort_unstable();
     ids.dedup();
     Ok(ids)
 }
 
-fn is_id(text: &str) -> bool {
+pub(crate) fn is_session_id(text: &str) -> bool {
     text.len() == TIME_DIGITS + RANDOM_DIGITS && text.bytes().all(|byte| ALPHABET.contains(&byte))
 }
 

@@ -33,6 +33,7 @@ pub(crate) struct Trail {
 
 struct State {
     log: LogWriter,
+    is_sealed: bool,
     calls: u64,
     denials: Vec<Denial>,
     denials_left_out: u64,
@@ -82,6 +83,7 @@ impl Trail {
         let log = create().map_err(|cause| home::unusable(&home.sessions, &cause))?;
         let state = State {
             log,
+            is_sealed: false,
             calls: 0,
             denials: Vec::new(),
             denials_left_out: 0,
@@ -143,12 +145,12 @@ impl Trail {
 
     /// For the records that close a session, which are written even past `limits.audit`.
     pub(crate) fn record_closing(&self, kind: &str, fields: &impl Serialize) -> Result<(), Stopped> {
-        let members = members(fields);
-        self.state
-            .lock()
-            .log
-            .append(self.control.elapsed_ns(), kind, &members)
-            .map_err(|cause| self.failed(&cause))
+        let (members, mut state) = (members(fields), self.state.lock());
+        // A task that is being aborted on another thread may still get here.
+        if state.is_sealed {
+            return Err(Stopped);
+        }
+        state.log.append(self.control.elapsed_ns(), kind, &members).map_err(|cause| self.failed(&cause))
     }
 
     pub(crate) fn deny(&self, mut denial: Denial) {
@@ -244,8 +246,9 @@ impl Trail {
 
     /// The error is a message for the report.
     pub(crate) fn seal(&self, facts: &impl Serialize, key: &SigningKey) -> Result<(), String> {
-        self.state
-            .lock()
+        let mut state = self.state.lock();
+        state.is_sealed = true;
+        state
             .log
             .seal(self.control.elapsed_ns(), &members(facts), key)
             .map_err(|cause| self.describe_failure(&cause))

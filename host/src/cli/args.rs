@@ -2,7 +2,7 @@
 
 use crate::{Language, policy::units::parse_duration};
 use clap::{Args, Parser, Subcommand};
-use std::{path::PathBuf, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 const EXEC_HELP: &str = "\
 Examples:
@@ -37,6 +37,14 @@ pub(super) enum Command {
     /// Run a program under a policy
     #[command(after_help = EXEC_HELP)]
     Exec(Exec),
+    /// Say what a program imports, what a policy grants, and what is risky; nothing runs
+    Check(Check),
+    /// Suggest a policy from a session, or print the JSON Schema of policies
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+    /// Verify minted tokens, rotate their key, and retry revocations
+    #[command(subcommand)]
+    Token(Token),
     /// Read, verify and prune the logs of sessions
     #[command(subcommand)]
     Audit(Audit),
@@ -69,6 +77,12 @@ pub(super) struct Exec {
     /// What caused this run, for the log
     #[arg(long, value_name = "TEXT")]
     pub(super) trigger: Option<String>,
+    /// Start with this flow label, as an earlier report listed it; can be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub(super) label: Vec<String>,
+    /// Put questions to this shell command, as JSON on stdin; exit 0 means yes [default: ask on the terminal]
+    #[arg(long, value_name = "COMMAND", value_parser = parse_command)]
+    pub(super) approver: Option<String>,
     /// Call this tool or exported function, and print its result as JSON
     #[arg(long, value_name = "NAME")]
     pub(super) call: Option<String>,
@@ -80,6 +94,80 @@ pub(super) struct Exec {
     pub(super) list: bool,
     /// The program's arguments; put them after `--`
     pub(super) args: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Exits with 126 if the program would be refused, and with --strict, 1 if there is a warning."
+)]
+pub(super) struct Check {
+    /// As for `exec`; without one, only the policy is checked
+    #[arg(required_unless_present = "policy")]
+    pub(super) program: Option<PathBuf>,
+    /// python, javascript or typescript, where the program's name does not say
+    #[arg(long, short, visible_alias = "lang", value_parser = parse_language, requires = "program")]
+    pub(super) language: Option<Language>,
+    /// The policy [default: one that grants nothing]
+    #[arg(long, short, value_name = "FILE")]
+    pub(super) policy: Option<PathBuf>,
+    /// Print one JSON object
+    #[arg(long)]
+    pub(super) json: bool,
+    /// Fail on any warning
+    #[arg(long)]
+    pub(super) strict: bool,
+}
+
+#[derive(Subcommand)]
+pub(super) enum PolicyCommand {
+    /// Print the narrowest policy that covers what a session used, with its denials as comments
+    Suggest {
+        /// An id, the start of one, `last`, or the path of a log
+        session: String,
+        /// The public key of the machine that wrote the log [default: this machine's]
+        #[arg(long, value_name = "FILE")]
+        key: Option<PathBuf>,
+    },
+    /// Print the JSON Schema of policies, for completion in an editor
+    Schema,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Token {
+    /// Print the public keys of minted tokens, as a JSON Web Key Set
+    Jwks,
+    /// Print a minted token's claims if it is active; exits 1 if it is not
+    Verify {
+        /// The token, or - to read it from stdin
+        jwt: String,
+        /// It must be for this audience
+        #[arg(long, value_name = "NAME")]
+        audience: Option<String>,
+        /// It must have this scope; can be repeated
+        #[arg(long, value_name = "NAME")]
+        scope: Vec<String>,
+    },
+    /// Serve the public keys, and introspection (RFC 7662), over HTTP
+    Serve {
+        /// An address and port, or just a port; any address but loopback needs a secret
+        #[arg(long, default_value = "127.0.0.1:7662", value_name = "ADDRESS", value_parser = parse_address)]
+        listen: SocketAddr,
+        /// Callers must send this secret to introspect [default: $WASMHOST_SERVE_SECRET]
+        #[arg(long, value_name = "FILE")]
+        secret_file: Option<PathBuf>,
+    },
+    /// Sign with a new key from now on
+    Rotate {
+        /// How long earlier keys still verify; 0 if one has leaked
+        #[arg(long, default_value = "24h", value_name = "DURATION", value_parser = parse_age)]
+        keep: Duration,
+    },
+    /// Retry the revocations that failed or were cut off; exits 1 if any is left
+    Revoke {
+        /// Forget those that fail again
+        #[arg(long)]
+        give_up: bool,
+    },
 }
 
 #[derive(Subcommand)]
@@ -175,6 +263,18 @@ pub(super) enum Runtime {
 
 fn parse_language(text: &str) -> Result<Language, &'static str> {
     text.parse().map_err(|_| "give python, javascript or typescript")
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.trim_start_matches("localhost").trim_start_matches(':').parse::<u16>();
+    port.map(|port| (std::net::Ipv4Addr::LOCALHOST, port).into())
+        .or_else(|_| text.parse())
+        .map_err(|_| "give one such as 127.0.0.1:8080, or just a port")
+}
+
+/// A shell runs an empty line with success, which would be a yes to everything.
+fn parse_command(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("give a command, or leave the flag out") } else { Ok(text.to_owned()) }
 }
 
 fn parse_age(text: &str) -> Result<Duration, String> {

@@ -61,7 +61,7 @@ pub(super) fn run(command: Audit) -> Result<()> {
 }
 
 /// A path needs no state directory, so that an auditor can verify a copy anywhere.
-fn find_log(session: &str) -> Result<AuditLog> {
+pub(super) fn find_log(session: &str) -> Result<AuditLog> {
     if session.contains(['/', '.']) {
         return AuditLog::open(session);
     }
@@ -73,7 +73,7 @@ fn find_log(session: &str) -> Result<AuditLog> {
     }
 }
 
-fn own_key() -> Result<AuditKey> {
+pub(super) fn own_key() -> Result<AuditKey> {
     Ok(State::open(None)?.key.public())
 }
 

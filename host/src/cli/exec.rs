@@ -2,8 +2,8 @@
 
 use super::{args::Exec, console, signals::Signals, status};
 use crate::{
-    Commit, Error, ErrorKind, Host, Language, Outcome, Policy, Program, Report, Result, Task, files,
-    program::Source, text,
+    Approver, Commit, Error, ErrorKind, Host, Language, Outcome, Policy, Program, Report, Result, Task,
+    files, program::Source, text,
 };
 use std::{
     fs::{self, File},
@@ -36,7 +36,7 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
             }
             host.compile(source)?
         }
-        Err(denial) => Program::new(source.name, source.sha256, Err(denial)),
+        Err(denial) => Program::new(source.name, source.sha256, Err(denial), Default::default()),
     };
     if args.list {
         let json = serde_json::json!(host.functions(&program).await?);
@@ -47,6 +47,7 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
     let signals = Signals::watch()?;
     let mut task =
         Task::new(&program, &policy).args(args.args).inherit_stdio().cancel_on(signals.clone().arrival());
+    task = task.labels(args.label).approver(args.approver.map_or_else(Approver::terminal, Approver::command));
     task.protected.extend(args.report);
     if let Some(trigger) = args.trigger {
         task = task.trigger(trigger);
@@ -86,7 +87,7 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
     }
 }
 
-fn read_source(program: &Path, language: Option<Language>) -> Result<Source> {
+pub(super) fn read_source(program: &Path, language: Option<Language>) -> Result<Source> {
     let is_stdin = program == Path::new("-");
     let mut source = if is_stdin {
         let bytes = files::read_stdin("program", crate::seam::MAX_PROGRAM_BYTES)?;

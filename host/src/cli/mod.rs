@@ -3,12 +3,16 @@
 mod args;
 mod audit;
 mod changes;
+mod check;
 mod console;
 mod exec;
 mod new;
+mod policy;
 mod runtime;
+mod server;
 mod signals;
 mod timeline;
+mod token;
 
 use crate::{Error, ErrorKind, Result};
 use args::{Cli, Command};
@@ -35,7 +39,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     };
     run(cli.command).unwrap_or_else(|error| {
         console::error(&error);
-        if matches!(error.kind(), ErrorKind::Unsealed | ErrorKind::Tampered) {
+        if matches!(error.kind(), ErrorKind::Unsealed | ErrorKind::Tampered | ErrorKind::InactiveToken) {
             status::UNVERIFIED
         } else {
             status::FAILED
@@ -49,6 +53,9 @@ fn run(command: Command) -> Result<u8> {
     let status = runtime.block_on(async {
         match command {
             Command::Exec(args) => exec::run(args).await,
+            Command::Check(args) => check::run(args),
+            Command::Policy(command) => policy::run(command).map(|()| 0),
+            Command::Token(command) => token::run(command).await,
             Command::New { name } => new::run(&name).map(|()| 0),
             Command::Runtime(command) => runtime::run(command).map(|()| 0),
             Command::Audit(command) => audit::run(command).map(|()| 0),

@@ -29,6 +29,8 @@ pub(crate) struct Conclusion<'a> {
     pub(crate) trail: &'a Trail,
     pub(crate) mode: CommitMode,
     pub(crate) exited_zero: bool,
+    /// Asked before changes are applied. After a no they stay held.
+    pub(crate) approve: &'a dyn Fn(&[Change]) -> bool,
 }
 
 #[derive(Default)]
@@ -83,8 +85,10 @@ impl Conclusion<'_> {
         }
         self.trail.sync().map_err(io::Error::other)?;
         staging.hold(&self.state.home, &plan, &self.trail.dir().join(PATCH_FILE))?;
-        (concluded.commit, concluded.was_attempted) = (Some(Commit::Held), true);
-        match applies.then(|| apply(self.state, &plan, &staged, &disk, false)) {
+        let is_approved = applies && (self.approve)(&concluded.changes);
+        let was_interrupted = applies && !is_approved && self.control.is_cancelled();
+        (concluded.commit, concluded.was_attempted) = (Some(Commit::Held), !was_interrupted);
+        match is_approved.then(|| apply(self.state, &plan, &staged, &disk, false)) {
             Some(Ok(notes)) => {
                 notes.into_iter().for_each(|note| self.trail.warn(note));
                 concluded.commit = Some(Commit::Applied);

@@ -34,6 +34,7 @@ impl View {
         if bytes.is_empty() {
             return Ok(());
         }
+        self.require_open_outlets(node)?;
         let (file, size) = self.stage(node, u64::MAX)?;
         let offset = offset.unwrap_or(size);
         self.set_staged_size(node, size.max(offset.saturating_add(bytes.len() as u64)))?;
@@ -43,6 +44,7 @@ impl View {
     }
 
     pub(super) fn set_size(&mut self, node: NodeId, size: u64) -> FsResult<()> {
+        self.require_open_outlets(node)?;
         let (file, old_size) = self.stage(node, size)?;
         if size != old_size {
             self.set_staged_size(node, size)?;

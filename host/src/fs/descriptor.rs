@@ -3,7 +3,7 @@
 use super::{
     Filesystem, FsResult, Listing, View,
     resolve::{Base, LastLink, check_path},
-    status::{descriptor_type, requested_times},
+    status::{BARE_DIRECTORY, descriptor_type, requested_times},
     streams::FileStream,
     tree::{Body, NodeId},
 };
@@ -150,14 +150,7 @@ impl Descriptor {
 
     pub(crate) fn stat_at(&self, path_flags: PathFlags, path: &str) -> FsResult<DescriptorStat> {
         if self.leads_to_a_mount(path) {
-            return Ok(DescriptorStat {
-                type_: DescriptorType::Directory,
-                link_count: 2,
-                size: 0,
-                data_access_timestamp: None,
-                data_modification_timestamp: None,
-                status_change_timestamp: None,
-            });
+            return Ok(BARE_DIRECTORY);
         }
         let node = self.find(path_flags, path)?;
         self.view().stat(node)

@@ -29,6 +29,9 @@ pub(super) struct Unseen {
 impl Listing {
     pub(super) fn new(fs: &Filesystem, dir: NodeId) -> FsResult<Self> {
         let mut view = fs.0.lock();
+        if let Some(path) = view.tree.path(dir) {
+            view.observe(&path, || format!("list {}", view.rules.guest_path(None, &path)));
+        }
         let mut entries = view.unseen(dir, usize::MAX)?.visible;
         let children = view.tree.dir(dir).children();
         entries.extend(children.map(|(name, node)| (name.to_owned(), view.tree[node].kind())));

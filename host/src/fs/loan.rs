@@ -36,6 +36,12 @@ impl Layer for Loan {
         Box::pin(async move {
             let mut view = self.fs.0.lock();
             for root in &roots {
+                // Whether it exists is news, unless the policy itself names it.
+                if view.rules.grants().iter().all(|(granted, _)| granted != root) {
+                    view.observe(split(root).0, || {
+                        format!("give a sub-task {}", view.rules.guest_path(None, root))
+                    });
+                }
                 view.directory_at(root).ok()??;
             }
             view.lend(&roots, &mut self.lent.lock()).ok()

@@ -66,6 +66,12 @@ impl View {
             ),
             None => None,
         };
+        // The sub-task was judged by the names that it saw, and the file may have others here.
+        let is_rewritten = matches!(edit.content(), Some(Content::Staged(_)))
+            || edit.after.as_ref().is_some_and(|entry| !entry.times.is_unset());
+        if let Some(node) = source.filter(|node| is_rewritten && self.tree[*node].links > 1) {
+            self.require_open_outlets(node).ok()?;
+        }
         Some(Step { edit, old, source, keeps_dir })
     }
 

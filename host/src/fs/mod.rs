@@ -8,6 +8,7 @@ mod content;
 mod descriptor;
 mod edits;
 mod error;
+mod flow;
 mod handles;
 mod listing;
 mod loan;

@@ -128,7 +128,9 @@ impl View {
     pub(super) fn permit_node(&self, node: NodeId, route: Option<usize>, path: &str) -> FsResult<()> {
         match self.tree[node].kind() {
             Kind::Special => Err(self.refuse_special(route, path, Intent::Write)),
-            kind => self.enforce(self.rules.decide_change(route, path, kind)),
+            kind => self.enforce(
+                self.rules.decide_change(route, path, kind).and_then(|()| self.decide_flow(route, path)),
+            ),
         }
     }
 
@@ -152,7 +154,8 @@ impl View {
         self.enforce(match body {
             Body::Link(target) => self.rules.decide_link(route, path, target),
             _ => self.rules.decide_write(route, path, matches!(body, Body::Dir(_))),
-        })
+        })?;
+        self.enforce(self.decide_flow(route, path))
     }
 
     /// Fails now, for this call alone, where the whole commit would fail later.

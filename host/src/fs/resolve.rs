@@ -70,16 +70,16 @@ impl View {
         check_path(path)?;
         let route = Some(base.route);
         let base_path = self.tree.path(base.dir).ok_or(ErrorCode::NoEntry)?;
-        let escape = |view: &Self| {
-            let asked = if path.starts_with('/') {
+        let asked = |view: &Self| {
+            intent.on(&if path.starts_with('/') {
                 path.to_owned()
             } else {
                 join(&view.rules.guest_path(route, &base_path), path)
-            };
-            let denial = Denial::guarded(
-                intent.on(&asked),
-                "the path, or a link on it, leads out of the granted directory",
-            );
+            })
+        };
+        let escape = |view: &Self| {
+            let denial =
+                Denial::guarded(asked(view), "the path, or a link on it, leads out of the granted directory");
             view.refuse(denial, ErrorCode::NotPermitted)
         };
         if path.starts_with('/') {
@@ -100,6 +100,7 @@ impl View {
                 continue;
             }
             let is_last = steps.is_empty();
+            self.observe(&dir_path, || asked(self));
             let node = match self.lookup(dir, &dir_path, &name, !is_last || ends_in_slash)? {
                 Lookup::Found(node) => Some(node),
                 Lookup::Free => None,

@@ -12,8 +12,21 @@ use wasmtime_wasi::p2::bindings::{
     filesystem::types::{DescriptorStat, DescriptorType, ErrorCode, MetadataHashValue, NewTimestamp},
 };
 
+/// A status that tells nothing but the type.
+pub(super) const BARE_DIRECTORY: DescriptorStat = DescriptorStat {
+    type_: DescriptorType::Directory,
+    link_count: 2,
+    size: 0,
+    data_access_timestamp: None,
+    data_modification_timestamp: None,
+    status_change_timestamp: None,
+};
+
 impl View {
     pub(super) fn stat(&mut self, id: NodeId) -> FsResult<DescriptorStat> {
+        if self.is_veiled(id) {
+            return Ok(BARE_DIRECTORY);
+        }
         let node = &self.tree[id];
         let is_real = node.origin.is_some() && node.staged_size().is_none();
         let real = is_real.then(|| self.handles.real_metadata(&self.tree, id)).transpose()?;
@@ -60,6 +73,7 @@ impl View {
         if times.is_unset() {
             return Ok(());
         }
+        self.require_open_outlets(node)?;
         if self.tree[node].kind() != Kind::Dir {
             self.require_replaceable(node)?;
         }

@@ -29,6 +29,8 @@ pub(super) struct Node {
     pub(super) origin: Option<Origin>,
     /// Its names in the view.
     pub(super) links: u64,
+    /// The directory of each of those names.
+    pub(super) holders: Vec<NodeId>,
     pub(super) opens: u32,
     /// The running sub-tasks that were given its staged bytes.
     pub(super) loans: u32,
@@ -148,6 +150,7 @@ impl Tree {
             body,
             origin,
             links: 0,
+            holders: Vec::new(),
             opens: 0,
             loans: 0,
             is_shared: false,
@@ -182,6 +185,7 @@ impl Tree {
         let lent_name = dir.slots.get_mut(&key).and_then(|slot| slot.lent_name.take());
         dir.slots.insert(key, Slot { name: name.to_owned(), now: Some(node), was, lent_name });
         self[node].links += 1;
+        self[node].holders.push(parent);
         if let Body::Dir(child) = &mut self[node].body {
             child.place = Some((parent, name.to_owned()));
         }
@@ -205,6 +209,9 @@ impl Tree {
             dir.slots.remove(&*key);
         }
         self[node].links -= 1;
+        if let Some(at) = self[node].holders.iter().rposition(|holder| *holder == parent) {
+            self[node].holders.swap_remove(at);
+        }
         if let Body::Dir(child) = &mut self[node].body {
             child.place = None;
         }

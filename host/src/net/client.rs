@@ -2,27 +2,26 @@
 
 use super::{
     Network,
+    clearance::Cleared,
     connect::Connection,
     decode::Decoder,
     dial::DialError,
-    exchange::{CloseOnDrop, Exchange, Ledger},
+    exchange::{CloseOnDrop, Ledger},
     failure::Failure,
     headers,
-    proxy::Proxy,
     response::Download,
     upload::Upload,
+    whole_body::Waiting,
 };
 use crate::{
-    Denial, Policy,
-    audit::Trail,
-    control::Control,
-    policy::{Permit, RequestLine, Scheme},
-    seam::{self, HttpFailure, Timeouts},
+    Denial,
+    oversight::Oversight,
+    seam::{self, HttpFailure},
     secrets::Secrets,
     tokens::Tokens,
 };
 use futures::future::BoxFuture;
-use http::{HeaderValue, Method, header, request::Parts};
+use http::Method;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
@@ -36,10 +35,11 @@ const IDLE_PATIENCE: Duration = Duration::from_millis(100);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Client {
-    network: Arc<Network>,
-    policy: Policy,
-    tokens: Arc<Tokens>,
-    ledger: Arc<Ledger>,
+    pub(super) network: Arc<Network>,
+    pub(super) oversight: Oversight,
+    pub(super) tokens: Arc<Tokens>,
+    pub(super) ledger: Arc<Ledger>,
+    pub(super) waiting: Waiting,
     /// `None` once the session is over.
     connections: Mutex<Option<Connections>>,
 }
@@ -50,31 +50,17 @@ struct Connections {
     drivers: JoinSet<hyper::Result<()>>,
 }
 
-/// A request that the policy allows, that is on record, and that has its final headers.
-struct Cleared {
-    line: RequestLine,
-    permit: Permit,
-    proxy: Option<Proxy>,
-    head: Parts,
-    declared_length: Option<u64>,
-    timeouts: Timeouts,
-    exchange: Exchange,
-}
-
 impl Client {
-    pub(crate) fn new(
-        network: Arc<Network>,
-        policy: Policy,
-        tokens: Arc<Tokens>,
-        control: Arc<Control>,
-        trail: Arc<Trail>,
-    ) -> Arc<Self> {
-        let ledger = Arc::new(Ledger::new(control, trail, policy.grants().audit.payloads));
+    pub(crate) fn new(network: Arc<Network>, tokens: Arc<Tokens>, oversight: Oversight) -> Arc<Self> {
+        let Oversight { policy, control, trail, .. } = &oversight;
+        let ledger = Arc::new(Ledger::new(control.clone(), trail.clone(), policy.grants().audit.payloads));
+        let waiting = Waiting::new(control.clone());
         Arc::new(Self {
             network,
-            policy,
+            oversight,
             tokens,
             ledger,
+            waiting,
             connections: Mutex::new(Some(Connections::default())),
         })
     }
@@ -83,24 +69,17 @@ impl Client {
         self: &Arc<Self>,
         request: seam::Request,
     ) -> BoxFuture<'static, Result<seam::Response, HttpFailure>> {
-        let cleared = match self.clear(&request) {
-            Ok(cleared) => cleared,
-            Err(failure) => return Box::pin(std::future::ready(Err(failure))),
-        };
-        let span =
-            tracing::info_span!("request", method = cleared.line.method, origin = %cleared.line.origin);
-        let (client, guard) = (self.clone(), CloseOnDrop(cleared.exchange.clone()));
-        let exchanging = async move {
-            let (connection, response, decoder) = client
-                .exchange(&cleared, request.body)
-                .await
-                .map_err(|failure| cleared.exchange.fail(failure))?;
-            let between_bytes = cleared.timeouts.between_bytes;
-            Ok(response.map(|incoming| {
-                Download::new(client, guard, connection, incoming, decoder, between_bytes).boxed_unsync()
+        let started = self.judge(request).and_then(|judged| {
+            if !self.must_ask(&judged) {
+                return self.clear(judged).map(|cleared| self.start(cleared));
+            }
+            let client = self.clone();
+            Ok(Box::pin(async move {
+                let cleared = client.clear(client.approve(judged).await?)?;
+                client.start(cleared).await
             }))
-        };
-        Box::pin(exchanging.instrument(span))
+        });
+        started.unwrap_or_else(|failure| Box::pin(std::future::ready(Err(failure))))
     }
 
     /// Drops every connection, and logs the exchanges that were still open.
@@ -120,67 +99,27 @@ impl Client {
         }
     }
 
-    fn clear(&self, request: &seam::Request) -> Result<Cleared, HttpFailure> {
-        let judged = RequestLine::parse(
-            &request.method,
-            &request.scheme,
-            &request.authority,
-            &request.path_and_query,
-            &request.headers,
-        )
-        .and_then(|line| Ok((self.policy.grants().decide_http(&line)?, line)));
-        let (permit, line) = judged.map_err(|denial| self.deny(denial))?;
-        let declared_length = seam::content_length(&request.headers)?;
-        let proxy = self.network.proxies.route(&line.origin).map_err(|failure| {
-            self.ledger.trail.warn(failure.detail);
-            failure.code
-        })?;
-        let head = self.build_head(request, &line, &permit, proxy.as_ref()).ok_or(HttpFailure::Protocol)?;
-
-        let exchange = self.ledger.open(line.url())?;
-        let record = serde_json::json!({
-            "id": exchange.id,
-            "method": line.method,
-            "url": line.url(),
-            "headers": headers::logged(&head.headers),
-            "rule": permit.rule,
-            "token": permit.token,
-            "proxy": proxy.as_ref().map(|proxy| proxy.origin.to_string()),
-            "address_check": if proxy.is_some() { "unchecked" } else { "checked" },
-        });
-        let announced = self.ledger.trail.announce("request", &record);
-        let head_bytes = line.method.len() + line.path_and_query.len() + headers::size(&head.headers);
-        announced
-            .and_then(|()| exchange.charge(head_bytes))
-            .map_err(|stopped| exchange.fail(stopped.into()))?;
-        Ok(Cleared { line, permit, proxy, head, declared_length, timeouts: request.timeouts, exchange })
-    }
-
-    fn build_head(
-        &self,
-        request: &seam::Request,
-        line: &RequestLine,
-        permit: &Permit,
-        proxy: Option<&Proxy>,
-    ) -> Option<Parts> {
-        let forwarding = proxy.filter(|_| line.origin.scheme == Scheme::Http);
-        let target = if forwarding.is_some() { line.url() } else { line.path_and_query.clone() };
-        let (mut head, ()) =
-            http::Request::builder().method(&*line.method).uri(target).body(()).ok()?.into_parts();
-        head.headers =
-            headers::outgoing(&request.headers, &line.origin.authority(), permit.host_gets_a_token);
-        if let Some(credentials) = forwarding.and_then(|proxy| proxy.credentials.clone()) {
-            head.headers.insert(header::PROXY_AUTHORIZATION, credentials);
-        }
-        if let Some(token) = &permit.token {
-            let (name, value) = self.tokens.header(token)?;
-            head.headers.remove(name.as_str().replace('-', "_"));
-            head.headers.insert(name, value);
-        }
-        if !self.secrets().is_empty() {
-            head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        }
-        Some(head)
+    fn start(
+        self: &Arc<Self>,
+        (cleared, body): (Cleared, seam::Body),
+    ) -> BoxFuture<'static, Result<seam::Response, HttpFailure>> {
+        let span =
+            tracing::info_span!("request", method = cleared.line.method, origin = %cleared.line.origin);
+        let (client, guard) = (self.clone(), CloseOnDrop(cleared.exchange.clone()));
+        let exchanging = async move {
+            let exchanged = client.exchange(&cleared, body).await;
+            // A failure tells the guest something too.
+            for label in &cleared.permit.conditions.labels {
+                client.oversight.labels.add(label, &cleared.line.without_query());
+            }
+            let (connection, response, decoder) =
+                exchanged.map_err(|failure| cleared.exchange.fail(failure))?;
+            let between_bytes = cleared.timeouts.between_bytes;
+            Ok(response.map(|incoming| {
+                Download::new(client, guard, connection, incoming, decoder, between_bytes).boxed_unsync()
+            }))
+        };
+        Box::pin(exchanging.instrument(span))
     }
 
     async fn exchange(
@@ -285,21 +224,8 @@ impl Client {
         Ok(connection)
     }
 
-    fn deny(&self, denial: Denial) -> HttpFailure {
+    pub(super) fn deny(&self, denial: Denial) -> HttpFailure {
         self.ledger.trail.deny(denial);
         HttpFailure::Denied
-    }
-}
-
-impl Cleared {
-    fn request(&self, upload: Upload) -> http::Request<Upload> {
-        let mut head = self.head.clone();
-        let expects_body = matches!(head.method, Method::POST | Method::PUT | Method::PATCH);
-        match upload.length {
-            Some(0) if !expects_body => None,
-            Some(length) => head.headers.insert(header::CONTENT_LENGTH, length.into()),
-            None => head.headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked")),
-        };
-        http::Request::from_parts(head, upload)
     }
 }

@@ -32,6 +32,9 @@ impl Failure {
 
 impl From<hyper::Error> for Failure {
     fn from(error: hyper::Error) -> Self {
+        if error.source().and_then(|cause| cause.downcast_ref()) == Some(&HttpFailure::Denied) {
+            return Self::new(HttpFailure::Denied, "a flow rule cut its body off");
+        }
         let code =
             if error.is_parse() || error.is_user() { HttpFailure::Protocol } else { HttpFailure::Terminated };
         Self::new(code, error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}")))

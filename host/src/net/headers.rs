@@ -52,9 +52,20 @@ pub(super) fn scrub(headers: HeaderMap, secrets: &Secrets) -> HeaderMap {
 
 /// `[name, value]` pairs, without the values of credentials.
 pub(super) fn logged(headers: &HeaderMap) -> Value {
+    as_pairs(headers, |name, value| value.is_sensitive() || CREDENTIAL_HEADERS.contains(&name))
+}
+
+pub(super) fn pairs(headers: &HeaderMap) -> Value {
+    as_pairs(headers, |_, _| false)
+}
+
+fn as_pairs(headers: &HeaderMap, is_secret: impl Fn(&str, &HeaderValue) -> bool) -> Value {
     let pair = |(name, value): (&header::HeaderName, &HeaderValue)| {
-        let is_secret = value.is_sensitive() || CREDENTIAL_HEADERS.contains(&name.as_str());
-        let shown = if is_secret { "[removed]".into() } else { String::from_utf8_lossy(value.as_bytes()) };
+        let shown = if is_secret(name.as_str(), value) {
+            "[removed]".into()
+        } else {
+            String::from_utf8_lossy(value.as_bytes())
+        };
         Value::from(vec![name.as_str(), &shown])
     };
     headers.iter().map(pair).collect()

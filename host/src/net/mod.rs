@@ -1,5 +1,6 @@
 //! HTTP on a guest's behalf: judged, logged, then sent to an address that was checked.
 
+mod clearance;
 mod client;
 mod connect;
 mod decode;
@@ -13,6 +14,7 @@ mod response;
 mod tests;
 mod tls;
 mod upload;
+mod whole_body;
 
 pub(crate) use client::Client;
 pub(crate) use proxy::Proxies;

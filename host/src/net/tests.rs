@@ -5,12 +5,16 @@ use super::{
     dial::{Dialer, Io},
 };
 use crate::{
-    Denial, Policy,
+    Approver, Denial, Policy,
+    approval::Desk,
     audit::{Start, Trail},
     control::Control,
-    home::Home,
+    host::State,
+    labels::Labels,
+    oversight::Oversight,
     policy::ApprovedAddr,
     seam::{Body, HttpFailure, Request},
+    tokens::{Holder, Tokens},
 };
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -56,18 +60,11 @@ async fn attempt(
         tls: Tls::new(&[]).unwrap(),
     };
     let (dir, policy) = (tempfile::tempdir().unwrap(), policy.parse::<Policy>().unwrap());
+    let state = Arc::new(State::open(Some(dir.path().into())).unwrap());
     let control = Arc::new(Control::new(policy.grants().limits));
     let start =
         Start { session: "test", parent: None, trigger: None, action: "run", program: None, policy: None };
-    let trail = Arc::new(
-        Trail::start(
-            &Home::open(Some(dir.path().into())).unwrap(),
-            &start,
-            Default::default(),
-            control.clone(),
-        )
-        .unwrap(),
-    );
+    let trail = Arc::new(Trail::start(&state.home, &start, Default::default(), control.clone()).unwrap());
     let request = Request {
         method: "GET".into(),
         scheme: "https".into(),
@@ -77,10 +74,27 @@ async fn attempt(
         body: Body::default(),
         timeouts: Default::default(),
     };
-    let failure = Client::new(network.into(), policy, Arc::default(), control, trail.clone())
-        .send(request)
-        .await
-        .unwrap_err();
+    let labels = Arc::new(Labels::new(trail.clone(), None));
+    let says_yes = Some(Approver::new(|_| async { true }));
+    let desk = Arc::new(Desk::new(
+        ("test", "test", None),
+        (says_yes, None),
+        policy.clone(),
+        control.clone(),
+        trail.clone(),
+        labels.clone(),
+    ));
+    let holder = Holder {
+        state,
+        policy: policy.clone(),
+        session: "test".into(),
+        trigger: None,
+        providers: Arc::default(),
+        parent: None,
+    };
+    let tokens = Arc::new(Tokens::open(holder, &Default::default()).unwrap().0);
+    let oversight = Oversight { policy, control, trail: trail.clone(), labels, desk };
+    let failure = Client::new(network.into(), tokens, oversight).send(request).await.unwrap_err();
     let denial = trail.take_findings().0.pop();
     assert_eq!(failure, if denial.is_some() { HttpFailure::Denied } else { HttpFailure::Refused });
     (steps.lock().clone(), denial)
@@ -131,4 +145,17 @@ async fn a_rule_that_names_an_address_or_localhost_needs_no_resolver() {
         attempt("[[http]]\nhost = 'localhost'", "localhost", &[]).await.0,
         ["connect 127.0.0.1", "connect ::1"]
     );
+}
+
+#[tokio::test]
+async fn a_persons_yes_does_not_override_the_address_check() {
+    let policy = "approval.on_denied = 'ask'";
+    assert_eq!(
+        attempt(policy, "api.test", &[&["93.184.216.34"]]).await.0,
+        ["resolve api.test", "connect 93.184.216.34"]
+    );
+    assert_eq!(attempt(policy, "api.test", &[&["10.0.0.1"]]).await.0, ["resolve api.test"]);
+    for host in ["10.0.0.1", "169.254.169.254", "127.0.0.1", "localhost"] {
+        assert!(attempt(policy, host, &[]).await.0.is_empty(), "{host}");
+    }
 }

@@ -1,7 +1,7 @@
 //! `[[dir]]`: the directories that a guest can see, as the policy writes them.
 
 use super::{
-    Denial,
+    Denial, Flow,
     names::Patterns,
     reader::{Field, Invalid, Parsed},
 };
@@ -25,6 +25,8 @@ pub(crate) struct DirGrant {
     pub(super) hide: Patterns,
     #[serde(skip_serializing_if = "Patterns::is_empty")]
     pub(super) protect: Patterns,
+    #[serde(flatten)]
+    pub(crate) flow: Flow,
     /// A link in place of one of these would put the guest's files under a guarded name.
     #[serde(skip)]
     pub(super) guarded_parents: Patterns,
@@ -76,6 +78,7 @@ impl DirGrant {
             access,
             hide: Patterns::default(),
             protect: Patterns::default(),
+            flow: Flow::default(),
             guarded_parents: Patterns::default(),
             git: Patterns::default(),
         }
@@ -122,7 +125,7 @@ fn read_into(
     if !entry.value().is_table() {
         return Err(entry.wrong_type("a table", "write [[dir]], then path = \"./data\""));
     }
-    let table = entry.table(&["path", "mount", "access", "hide", "protect"], &["label", "accepts"])?;
+    let table = entry.table(&["path", "mount", "access", "hide", "protect", "label", "accepts"])?;
     let written = table.required("path", "\"./data\"")?;
     let path = written.path(base)?;
     let mount = match table.get("mount") {
@@ -145,6 +148,7 @@ fn read_into(
     }
     let grant = &mut grants[index];
     grant.access = grant.access.max(access);
+    grant.flow.add(Flow::read(&table)?);
     let unusable = |cause| {
         entry.mistake(
             format!("has patterns that cannot be combined: {cause}"),

@@ -52,7 +52,7 @@ fn read_value(field: &Field, tokens: &BTreeMap<String, TokenGrant>) -> Parsed<En
 }
 
 fn read_inherited(field: &Field, tokens: &BTreeMap<String, TokenGrant>) -> Parsed<EnvValue> {
-    let source = field.table(&["from"], &[])?.required("from", "\"HOST_VARIABLE\"")?;
+    let source = field.table(&["from"])?.required("from", "\"HOST_VARIABLE\"")?;
     let from = source.parse(parse_name)?;
     match tokens.iter().find(|(_, token)| matches!(&token.source, TokenSource::Env(name) if *name == from)) {
         Some((token, _)) => Err(source.mistake(

@@ -3,7 +3,7 @@
 //! Every path here is absolute and free of links, so a rule holds whichever grant or link led to it.
 //! The guest's filesystem asks on each call, and the commit asks again for each staged change.
 
-use super::{Denial, DirGrant, Intent, NotStarted, Told, dirs::GIT, fold};
+use super::{Denial, DirGrant, Intent, Mark, NotStarted, Told, dirs::GIT, fold};
 use crate::entry::{Kind, fits};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -96,6 +96,13 @@ impl FileRules {
                     NotStarted::wider(&format!("write access to {path}"), &denial.reason)
                 })?;
             }
+            if grant.is_writable() {
+                let parent_admits = |mark: &Mark| self.closed_by(&real, std::slice::from_ref(mark)).is_none();
+                grant
+                    .flow
+                    .require_within(&format!("the directory {path}"), parent_admits)
+                    .map_err(|rejected| rejected.explain(""))?;
+            }
             grants.push((real, grant.clone()));
             routes.push(route);
         }
@@ -115,6 +122,10 @@ impl FileRules {
     /// The real path of each grant, and the grant, in the policy's order.
     pub(crate) fn grants(&self) -> &[(String, DirGrant)] {
         &self.grants
+    }
+
+    pub(super) fn parent(&self) -> Option<&Self> {
+        self.parent.as_ref().map(|(parent, _)| &**parent)
     }
 
     /// The granted directories that lie in no other.

@@ -7,10 +7,12 @@ impl Grants {
     /// In the shape that a sub-task's policy has. `env` holds the variables that the guest has.
     pub(crate) fn guest_view(&self, env: &[(String, String)]) -> Value {
         let env = env.iter().filter(|(name, _)| self.env.contains_key(name));
-        let dirs = self
-            .dirs
-            .iter()
-            .map(|grant| json!({ "path": grant.mount, "access": grant.access, "protect": grant.protect }));
+        let dirs = self.dirs.iter().map(|grant| {
+            let mut entry = json!(grant.flow);
+            (entry["path"], entry["access"], entry["protect"]) =
+                (json!(grant.mount), json!(grant.access), json!(grant.protect));
+            entry
+        });
         let tokens = self.tokens.iter().map(|(name, grant)| match &grant.source {
             TokenSource::Mint(mint) => {
                 (name.clone(), json!({ "mint": { "audience": mint.audience, "scopes": mint.scopes } }))

@@ -1,7 +1,7 @@
 //! `[[http]]`: which requests may leave, and with which token.
 
 use super::{
-    Denial, Grants, Reach, RequestLine, TokenGrant, Told,
+    Flow, RequestLine, TokenGrant,
     narrow::{Narrowed, require},
     origin::OriginPattern,
     reader::{Field, Invalid, Parsed},
@@ -10,35 +10,28 @@ use super::{
 };
 use crate::text;
 use serde::Serialize;
-use std::{collections::BTreeMap, net::IpAddr, ops::Not};
+use std::{collections::BTreeMap, fmt, ops::Not};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub(crate) struct HttpRule {
-    host: OriginPattern,
+    pub(super) host: OriginPattern,
     #[serde(skip_serializing_if = "Option::is_none")]
-    methods: Option<Vec<String>>,
+    pub(super) methods: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    paths: Option<Vec<PathPattern>>,
+    pub(super) paths: Option<Vec<PathPattern>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    token: Option<String>,
+    pub(super) token: Option<String>,
     #[serde(skip_serializing_if = "Not::not")]
-    private: bool,
-}
-
-/// Leave to send one request. The caller still checks the address that its name resolves to.
-#[derive(Debug)]
-pub(crate) struct Permit {
-    /// The index of the first rule that covers it.
-    pub(crate) rule: usize,
-    pub(crate) token: Option<String>,
-    pub(crate) reach: Reach,
-    /// This rule or another sends a token to the same host.
-    pub(crate) host_gets_a_token: bool,
+    pub(super) private: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(super) ask: bool,
+    #[serde(flatten)]
+    pub(super) flow: Flow,
 }
 
 /// The first part of a request that a rule does not cover. Later means closer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Mismatch {
+pub(super) enum Mismatch {
     Host,
     Scheme,
     Port,
@@ -46,86 +39,8 @@ enum Mismatch {
     Path,
 }
 
-impl Grants {
-    pub(crate) fn decide_http(&self, request: &RequestLine) -> Result<Permit, Denial> {
-        let own = self.decide_by_own_rules(request)?;
-        let Some(parent) = self.parent() else { return Ok(own) };
-        let parents = parent.decide_http(request)?;
-        Ok(Permit {
-            rule: own.rule,
-            token: own.token.filter(|token| parents.token.as_ref() == Some(token)),
-            reach: if own.reach == parents.reach { own.reach } else { Reach::Public },
-            host_gets_a_token: own.host_gets_a_token || parents.host_gets_a_token,
-        })
-    }
-
-    pub(super) fn decide_by_own_rules(&self, request: &RequestLine) -> Result<Permit, Denial> {
-        let covering = || self.http.iter().enumerate().filter(|(_, rule)| rule.judge(request).is_ok());
-        let (index, first) = covering().next().ok_or_else(|| self.explain_refusal(request))?;
-        let reach = match request.origin.address() {
-            Some(address) => Reach::Named(address),
-            None if request.origin.is_loopback() => Reach::Loopback,
-            None if covering().any(|(_, rule)| rule.private) => Reach::Private,
-            None => Reach::Public,
-        };
-        let host_gets_a_token =
-            self.http.iter().any(|rule| rule.token.is_some() && rule.host.covers_host(&request.origin.host));
-        Ok(Permit { rule: index, token: first.token.clone(), reach, host_gets_a_token })
-    }
-
-    fn explain_refusal(&self, request: &RequestLine) -> Denial {
-        if request.origin.address().is_some_and(|address| !Reach::Private.includes(address)) {
-            // No fix: a guest must not get a rule for the metadata service written for it.
-            return Denial::guarded(
-                request.to_string(),
-                "no [[http]] rule covers it, and it is a link-local or special address",
-            );
-        }
-        let misses = self.http.iter().filter_map(|rule| Some((rule.judge(request).err()?, rule)));
-        let nearest = misses.rev().max_by_key(|(mismatch, _)| *mismatch);
-        let reason = match nearest {
-            None | Some((Mismatch::Host, _)) => "no [[http]] rule covers it".to_owned(),
-            Some((mismatch, rule)) => {
-                let part = match mismatch {
-                    Mismatch::Host | Mismatch::Scheme => {
-                        format!("the scheme {}", request.origin.scheme.name())
-                    }
-                    Mismatch::Port => format!("port {}", request.origin.port),
-                    Mismatch::Method => format!("the method {}", request.methods.join(" overridden to ")),
-                    Mismatch::Path if request.overrides_path => "a header that overrides the path".to_owned(),
-                    Mismatch::Path => "that path".to_owned(),
-                };
-                format!("the [[http]] rule for {} does not cover {part}", rule.host)
-            }
-        };
-        // Where the author has narrowed this host to some paths, the fix stays as narrow.
-        let by_path =
-            nearest.is_some_and(|(mismatch, rule)| mismatch >= Mismatch::Method && rule.paths.is_some());
-        Denial::guarded(request.to_string(), reason).with_fix("http", HttpRule::allowing(request, by_path))
-    }
-}
-
-impl Denial {
-    /// The name of a permitted request resolved only to addresses out of its reach, such as `address`.
-    pub(crate) fn address(request: &RequestLine, address: IpAddr) -> Self {
-        let host = &request.origin.host;
-        if !Reach::Private.includes(address) {
-            let reason = format!(
-                "{host} resolves to {address}, a link-local or special address that no name may reach"
-            );
-            return Self::guarded(request.to_string(), reason).telling(Told::NotTheAddress);
-        }
-        Self::guarded(
-            request.to_string(),
-            format!("{host} resolves to {address}, which is not a public address"),
-        )
-        .telling(Told::NotTheAddress)
-        .with_fix("http", HttpRule { private: true, ..HttpRule::allowing(request, true) })
-    }
-}
-
 impl HttpRule {
-    fn judge(&self, request: &RequestLine) -> Result<(), Mismatch> {
+    pub(super) fn judge(&self, request: &RequestLine) -> Result<(), Mismatch> {
         let require = |holds: bool, mismatch| if holds { Ok(()) } else { Err(mismatch) };
         let origin = &request.origin;
         require(self.host.covers_host(&origin.host), Mismatch::Host)?;
@@ -138,12 +53,25 @@ impl HttpRule {
         require(self.paths.as_ref().is_none_or(covers), Mismatch::Path)
     }
 
+    /// Whether a lax server could take `request` for one that this covers, so that `ask` and `label` apply.
+    pub(super) fn concerns(&self, request: &RequestLine) -> bool {
+        let same_effect = |listed: &String| {
+            request.methods.iter().any(|method| method == listed || (method == "HEAD" && listed == "GET"))
+        };
+        let could_reach = |paths: &Vec<PathPattern>| {
+            request.overrides_path || paths.iter().any(|path| path.resembles(&request.path))
+        };
+        self.host.resembles(&request.origin)
+            && self.methods.as_ref().is_none_or(|listed| listed.iter().any(same_effect))
+            && self.paths.as_ref().is_none_or(could_reach)
+    }
+
     fn allows(&self, method: &str) -> bool {
         self.methods.as_ref().map_or(method != "TRACE", |listed| listed.iter().any(|name| name == method))
     }
 
     /// Refuses this rule unless, for each of its methods and paths, one of `parents` gives as much.
-    pub(super) fn require_within(&self, parents: &[Self]) -> Narrowed<()> {
+    pub(super) fn require_within(&self, parents: &[Self], are_a_subtasks: bool) -> Narrowed<()> {
         for method in each_or_any(&self.methods) {
             for path in each_or_any(&self.paths) {
                 let covering: Vec<&Self> = parents
@@ -170,9 +98,20 @@ impl HttpRule {
                     format!("{asked}, at a private address"),
                     "its parent's rule does not say private = true",
                 )?;
+                self.flow.require_within(&asked, |mark| {
+                    covering.iter().any(|parent| parent.flow.admits(&mark.label, are_a_subtasks))
+                })?;
             }
         }
         Ok(())
+    }
+
+    /// Whether `other` covers every request that this does.
+    pub(super) fn is_within(&self, other: &Self) -> bool {
+        self.host.is_within(&other.host)
+            && each_or_any(&self.methods)
+                .into_iter()
+                .all(|method| each_or_any(&self.paths).into_iter().all(|path| other.includes(method, path)))
     }
 
     /// `None` is any method, or any path.
@@ -185,7 +124,7 @@ impl HttpRule {
     }
 
     /// A rule for just this origin and method, and this path if `by_path`. It attaches no token.
-    fn allowing(request: &RequestLine, by_path: bool) -> Self {
+    pub(super) fn allowing(request: &RequestLine, by_path: bool) -> Self {
         let path = request.path_and_query.split('?').next().unwrap_or_default().replace('*', "%2A");
         let pattern = PathPattern::parse(&path)
             .ok()
@@ -196,6 +135,8 @@ impl HttpRule {
             paths: pattern.map(|pattern| vec![pattern]),
             token: None,
             private: false,
+            ask: false,
+            flow: Flow::default(),
         }
     }
 
@@ -204,7 +145,7 @@ impl HttpRule {
             return Err(field.wrong_type("a table", "write [[http]], then host = \"api.example.com\""));
         }
         let table =
-            field.table(&["host", "methods", "paths", "token", "private"], &["ask", "label", "accepts"])?;
+            field.table(&["host", "methods", "paths", "token", "private", "ask", "label", "accepts"])?;
         let host = table.required("host", "\"api.example.com\"")?.parse(OriginPattern::parse)?;
         Ok(Self {
             methods: table
@@ -212,7 +153,20 @@ impl HttpRule {
             paths: table.optional("paths", |list| list.filled_list(|path| path.parse(PathPattern::parse)))?,
             token: table.optional("token", |name| read_token_name(&name, &host, tokens))?,
             private: table.or_default("private", |flag| flag.boolean())?,
+            ask: table.or_default("ask", |flag| flag.boolean())?,
+            flow: Flow::read(&table)?,
             host,
+        })
+    }
+}
+
+/// Such as `GET or POST to api.example.com at /repos/**`.
+impl fmt::Display for HttpRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let methods = self.methods.as_ref().map_or("any request".to_owned(), |methods| methods.join(" or "));
+        write!(f, "{methods} to {}", self.host)?;
+        self.paths.iter().try_for_each(|paths| {
+            write!(f, " at {}", paths.iter().map(PathPattern::text).collect::<Vec<_>>().join(", "))
         })
     }
 }

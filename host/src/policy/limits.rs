@@ -93,7 +93,7 @@ impl Limits {
 
     /// These, with the values that the table `field` gives.
     pub(super) fn overridden_by(&self, field: &Field) -> Parsed<Self> {
-        let table = field.table(&TABLE.map(|(_, key, ..)| key), &[])?;
+        let table = field.table(&TABLE.map(|(_, key, ..)| key))?;
         let mut limits = *self;
         for (limit, key, unit, _) in TABLE {
             if let Some(field) = table.get(key) {

@@ -3,13 +3,19 @@
 //! Apart from [`Policy::load`] reading its file, nothing here does I/O or knows of wasmtime.
 
 mod address;
+mod approval;
 mod denial;
+mod describe;
 mod dirs;
 mod env;
+mod file_flow;
 mod file_rules;
+mod flow;
 mod guest_view;
 mod http;
+mod http_verdict;
 mod limits;
+mod lint;
 mod names;
 mod narrow;
 #[cfg(test)]
@@ -18,6 +24,8 @@ mod origin;
 mod parse;
 mod reader;
 mod request;
+#[cfg(feature = "cli")]
+pub(crate) mod suggest;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -27,22 +35,25 @@ mod url_path;
 
 pub use denial::Denial;
 pub use limits::Limit;
+pub use lint::Warning;
 
-pub(crate) use self::http::Permit;
 pub(crate) use address::{ApprovedAddr, Reach};
+pub(crate) use approval::{ApprovalSettings, Asking};
 pub(crate) use denial::Told;
 pub(crate) use dirs::{DirGrant, Intent};
 pub(crate) use env::EnvValue;
 pub(crate) use file_rules::{
     FileRules, Reserved, SCRATCH_ROOT, TEMP_PREFIX, is_within, join, relative, split,
 };
+pub(crate) use flow::{Flow, Mark, parse_label};
+pub(crate) use http_verdict::Permit;
 pub(crate) use limits::Limits;
 pub(crate) use names::{fold, fold_characters};
 pub(crate) use narrow::NotStarted;
 pub(crate) use origin::{Origin, Scheme};
 pub(crate) use request::{RequestLine, as_cgi_reads_it};
 pub(crate) use tokens::{Mint, TokenGrant, TokenSource};
-pub(crate) use tools::{ToolGrant, parse_tool_name};
+pub(crate) use tools::{Conditions, ToolGrant, parse_tool_name};
 
 use self::http::HttpRule;
 use crate::{Error, ErrorKind, Result, files};
@@ -164,6 +175,7 @@ pub(crate) struct Grants {
     pub(crate) tokens: BTreeMap<String, TokenGrant>,
     #[serde(rename = "tool")]
     pub(crate) tools: Vec<ToolGrant>,
+    pub(crate) approval: ApprovalSettings,
     pub(crate) subtasks: SubtaskSettings,
     pub(crate) audit: AuditSettings,
     /// The file that this was read from, which no guest may change.

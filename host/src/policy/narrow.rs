@@ -4,7 +4,7 @@
 //! so that a slip in comparing two rules cannot widen anything.
 
 use super::{
-    CommitMode, Denial, Grants, Limit, Policy, TokenGrant, ToolGrant, dirs, env,
+    CommitMode, Denial, Flow, Grants, Limit, Policy, TokenGrant, ToolGrant, dirs, env,
     http::HttpRule,
     parse::{self, TABLES},
     reader::{Field, Mistake, Table},
@@ -49,8 +49,17 @@ impl Policy {
         let root = parse::parse_toml(text).map_err(|mistake| mistake.show(text, NAME))?;
         match read(self.grants(), &Field::root(&root)) {
             Ok(grants) => Ok(Self::new(Grants { parent: Some(self.clone()), ..grants })),
-            Err(Rejected::Wider(asked, reason)) => Err(NotStarted::wider(&asked, &reason)),
-            Err(Rejected::Mistaken(mistake)) => Err(mistake.show(text, NAME).into()),
+            Err(rejected) => Err(rejected.explain(text)),
+        }
+    }
+}
+
+impl Rejected {
+    /// `text` is the policy that a mistake is in.
+    pub(super) fn explain(self, text: &str) -> NotStarted {
+        match self {
+            Self::Wider(asked, reason) => NotStarted::wider(&asked, &reason),
+            Self::Mistaken(mistake) => mistake.show(text, NAME).into(),
         }
     }
 }
@@ -100,7 +109,7 @@ fn is_modest(value: &serde_json::Value, depth: usize) -> bool {
 
 fn read(parent: &Grants, root: &Field) -> Narrowed<Grants> {
     let version = root.open_table()?.or_default("version", parse::read_version)?;
-    let table = root.table(&TABLES, &["approval"])?;
+    let table = root.table(&TABLES)?;
     check_size(&table)?;
     refuse_host_terms(&table)?;
 
@@ -119,6 +128,7 @@ fn read(parent: &Grants, root: &Field) -> Narrowed<Grants> {
         changes: table.or_default("changes", parse::read_changes)?,
         http: table.or_default("http", |field| field.list(|rule| HttpRule::read(&rule, &tokens)))?,
         tools: table.or_default("tool", |field| field.list(|tool| ToolGrant::read(&tool)))?,
+        approval: parent.approval.for_subtask(),
         subtasks: table.or_default("subtasks", parse::read_subtasks)?,
         audit: table.optional("audit", parse::read_audit)?.unwrap_or(parent.audit),
         tokens,
@@ -147,13 +157,24 @@ fn compare(parent: &Grants, child: &Grants) -> Narrowed<()> {
         )?;
     }
     for rule in &child.http {
-        rule.require_within(&parent.http)?;
+        rule.require_within(&parent.http, parent.parent.is_some())?;
     }
-    for ToolGrant { name, .. } in &child.tools {
+    for ToolGrant { name, flow, .. } in &child.tools {
         require(
-            parent.decide_tool(name, false).is_ok(),
+            parent.decide_tool(name, false, &[]).is_ok(),
             format!("the tool {name}"),
             "its parent has no such grant",
+        )?;
+        flow.require_within(&format!("the tool {name}"), |mark| {
+            parent.decide_tool(name, false, std::slice::from_ref(mark)).is_ok()
+        })?;
+    }
+    // The caller reads a report's labels, so a guest must not be able to write text there.
+    for label in child.flows().flat_map(Flow::labels) {
+        require(
+            parent.knows_label(label),
+            format!("the label {label}"),
+            "no policy above it has that label",
         )?;
     }
     for pin in child.program.sha256.iter().flatten() {
@@ -192,6 +213,11 @@ fn read_tokens(parent: &Grants, table: &Table) -> Narrowed<BTreeMap<String, Toke
 }
 
 fn refuse_host_terms(table: &Table) -> Narrowed<()> {
+    require(
+        table.get("approval").is_none(),
+        "an [approval] table",
+        "the operator decides how a person is asked",
+    )?;
     for path in values_of(table, "dir", "path").iter().filter_map(|path| path.value().as_str()) {
         let is_plain = !Path::new(path).starts_with("~") && path.split('/').all(|name| name != "..");
         require(
@@ -211,11 +237,15 @@ fn refuse_host_terms(table: &Table) -> Narrowed<()> {
 }
 
 fn check_size(table: &Table) -> Narrowed<()> {
-    for (key, lists) in [("dir", &["hide", "protect"][..]), ("http", &["paths", "methods"])] {
+    for (key, lists) in [
+        ("dir", &["hide", "protect", "label", "accepts"][..]),
+        ("http", &["paths", "methods", "label", "accepts"]),
+        ("tool", &["label", "accepts"]),
+    ] {
         let Some(field) = table.get(key) else { continue };
         let patterns: Vec<Field> =
             lists.iter().flat_map(|list| values_of(table, key, list)).flat_map(|list| list.items()).collect();
-        if field.items().len() > MAX_ENTRIES || patterns.len() > MAX_PATTERNS {
+        if (key != "tool" && field.items().len() > MAX_ENTRIES) || patterns.len() > MAX_PATTERNS {
             return Err(field
                 .mistake(
                     "is too long",

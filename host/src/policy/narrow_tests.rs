@@ -197,7 +197,9 @@ fn no_accepted_limit_tool_scope_or_pin_is_beyond_the_parents() {
         prop_assert!(Limit::all().all(|limit| ours.limits.get(limit) <= theirs.limits.get(limit)));
         prop_assert!(ours.subtasks.max() <= theirs.subtasks.max());
         for name in ["a", "b", "c"] {
-            prop_assert!(ours.decide_tool(name, true).is_ok() <= theirs.decide_tool(name, true).is_ok());
+            prop_assert!(
+                ours.decide_tool(name, true, &[]).is_ok() <= theirs.decide_tool(name, true, &[]).is_ok()
+            );
         }
         for digest in ["1", "2", "3"].map(|digit| digit.repeat(64)) {
             prop_assert!(

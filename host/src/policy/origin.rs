@@ -151,6 +151,17 @@ impl OriginPattern {
         }
     }
 
+    /// Whether `origin` is covered, or is the same host under the other scheme, which is most often one server.
+    pub(super) fn resembles(&self, origin: &Origin) -> bool {
+        let both_usual =
+            self.port == Some(self.scheme.default_port()) && origin.port == origin.scheme.default_port();
+        self.covers_host(&origin.host) && (both_usual || self.port.is_none_or(|port| port == origin.port))
+    }
+
+    pub(super) fn is_wildcard(&self) -> bool {
+        self.subdomains
+    }
+
     /// Whether `other` covers every origin that this does.
     pub(super) fn is_within(&self, other: &Self) -> bool {
         let hosts = if self.subdomains {

@@ -1,8 +1,8 @@
 //! From TOML text to [`Grants`].
 
 use super::{
-    AuditSettings, ChangeSettings, CommitMode, Grants, Limits, Payloads, ProgramPins, SubtaskSettings,
-    ToolGrant, Version, dirs, env,
+    ApprovalSettings, AuditSettings, ChangeSettings, CommitMode, Grants, Limits, Payloads, ProgramPins,
+    SubtaskSettings, ToolGrant, Version, dirs, env,
     http::HttpRule,
     reader::{Field, Invalid, Mistake, Parsed},
     tokens,
@@ -16,8 +16,10 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
-pub(super) const TABLES: [&str; 11] =
-    ["version", "program", "limits", "env", "dir", "changes", "http", "token", "tool", "subtasks", "audit"];
+pub(super) const TABLES: [&str; 12] = [
+    "version", "program", "limits", "env", "dir", "changes", "http", "token", "tool", "approval", "subtasks",
+    "audit",
+];
 
 /// `file` names the text in errors, and relative paths start at `base`.
 pub(super) fn parse(text: &str, file: &str, base: &Path) -> Result<Grants> {
@@ -60,7 +62,7 @@ fn drop_null_keys(value: &mut Value) {
 fn read_grants(root: &Field, base: &Path) -> Parsed<Grants> {
     // First, because a newer format explains any unknown key.
     let version = root.open_table()?.or_default("version", read_version)?;
-    let table = root.table(&TABLES, &["approval"])?;
+    let table = root.table(&TABLES)?;
     let tokens = table.or_default("token", |field| tokens::read(&field, base))?;
     Ok(Grants {
         version,
@@ -73,6 +75,7 @@ fn read_grants(root: &Field, base: &Path) -> Parsed<Grants> {
         http: table.or_default("http", |field| field.list(|rule| HttpRule::read(&rule, &tokens)))?,
         audit: table.or_default("audit", read_audit)?,
         tools: table.or_default("tool", |field| field.list(|tool| ToolGrant::read(&tool)))?,
+        approval: table.or_default("approval", |field| ApprovalSettings::read(&field))?,
         subtasks: table.or_default("subtasks", read_subtasks)?,
         tokens,
         file: None,
@@ -91,7 +94,7 @@ pub(super) fn read_version(field: Field) -> Parsed<Version> {
 }
 
 pub(super) fn read_program(field: Field) -> Parsed<ProgramPins> {
-    let table = field.table(&["sha256"], &[])?;
+    let table = field.table(&["sha256"])?;
     let sha256 = table.optional("sha256", |pins| pins.filled_list(|pin| pin.parse(parse_digest)))?;
     Ok(ProgramPins { sha256 })
 }
@@ -111,20 +114,18 @@ fn parse_digest(text: &str) -> Result<String, Invalid> {
 pub(super) fn read_changes(field: Field) -> Parsed<ChangeSettings> {
     use CommitMode::{Always, Never, OnSuccess, Review};
     let modes = [("on-success", OnSuccess), ("always", Always), ("review", Review), ("never", Never)];
-    let commit = field.table(&["commit"], &[])?.or_default("commit", |mode| mode.choice(&modes))?;
+    let commit = field.table(&["commit"])?.or_default("commit", |mode| mode.choice(&modes))?;
     Ok(ChangeSettings { commit })
 }
 
 pub(super) fn read_audit(field: Field) -> Parsed<AuditSettings> {
     let kinds = [("digest", Payloads::Digest), ("full", Payloads::Full)];
-    let payloads = field.table(&["payloads"], &[])?.or_default("payloads", |kind| kind.choice(&kinds))?;
+    let payloads = field.table(&["payloads"])?.or_default("payloads", |kind| kind.choice(&kinds))?;
     Ok(AuditSettings { payloads })
 }
 
 pub(super) fn read_subtasks(field: Field) -> Parsed<SubtaskSettings> {
-    Ok(SubtaskSettings {
-        max: Some(field.table(&["max"], &[])?.or_default("max", |max| max.whole_number())?),
-    })
+    Ok(SubtaskSettings { max: Some(field.table(&["max"])?.or_default("max", |max| max.whole_number())?) })
 }
 
 fn syntax_mistake(error: &toml::de::Error, text: &str) -> Mistake {

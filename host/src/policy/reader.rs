@@ -152,26 +152,18 @@ impl<'a> Field<'a> {
         Ok(items)
     }
 
-    /// A table with only the keys in `known`. Those in `reserved` belong to features yet to come.
-    pub(super) fn table(&self, known: &[&str], reserved: &[&str]) -> Parsed<Table<'a>> {
+    /// A table with only the keys in `known`.
+    pub(super) fn table(&self, known: &[&str]) -> Parsed<Table<'a>> {
         let table = self.open_table()?;
         let Some(key) = table.entries.keys().find(|key| !known.contains(&&**key.get_ref())) else {
             return Ok(table);
         };
         let name: &str = key.get_ref();
-        let (message, help) = if reserved.contains(&name) {
-            (
-                format!("`{name}` is not supported by this version of wasmhost"),
-                "remove it: it cannot be enforced".to_owned(),
-            )
-        } else {
-            let help = match text::closest(name, known.iter().copied()) {
-                Some(likely) => format!("did you mean `{likely}`?"),
-                None => format!("the keys here are {}", text::quoted_list(known.iter().copied())),
-            };
-            (format!("unknown key `{name}`"), help)
+        let help = match text::closest(name, known.iter().copied()) {
+            Some(likely) => format!("did you mean `{likely}`?"),
+            None => format!("the keys here are {}", text::quoted_list(known.iter().copied())),
         };
-        Err(Mistake { span: key.span(), message, help })
+        Err(Mistake { span: key.span(), message: format!("unknown key `{name}`"), help })
     }
 
     /// A table whose keys the author chooses.

@@ -61,6 +61,21 @@ impl RequestLine {
         Ok(Self { method: method.to_owned(), origin, path_and_query, path, methods, overrides_path })
     }
 
+    /// The method and URL, without a query, which may hold anything.
+    pub(crate) fn without_query(&self) -> String {
+        format!(
+            "{} {}{}",
+            self.methods.join(" overridden to "),
+            self.origin,
+            self.path_and_query.split('?').next().unwrap_or_default()
+        )
+    }
+
+    /// The method, with any that overrides it, and the origin.
+    pub(crate) fn without_path(&self) -> String {
+        format!("{} {}", self.methods.join(" overridden to "), self.origin)
+    }
+
     pub(crate) fn url(&self) -> String {
         format!("{}{}", self.origin, self.path_and_query)
     }

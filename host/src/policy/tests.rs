@@ -23,6 +23,8 @@ mount = "/work"
 access = "write"
 hide = [".env", "*.pem"]
 protect = [".github/"]
+label = ["source", "private"]
+accepts = ["issues"]
 [changes]
 commit = "review"
 [[http]]
@@ -31,6 +33,9 @@ methods = ["GET", "POST"]
 paths = ["/repos/*/issues/**"]
 token = "a"
 private = true
+ask = true
+label = "issues"
+accepts = ["source"]
 [token.a]
 env = "A"
 basic = "me:{token}"
@@ -39,8 +44,24 @@ placeholder = "DUMMY"
 mint = { audience = "orders", scopes = ["orders:read"], ttl = "5m" }
 header = "X-Token"
 format = "{token}"
+[token.c]
+command = ["vault", "token", "create"]
+revoke = ["./revoke.sh"]
+directory = "./bin"
+[token.d]
+provider = "sso"
+[token.e]
+file = "./secret"
 [[tool]]
 name = "search"
+ask = true
+label = "web"
+accepts = []
+[approval]
+mode = "always"
+start = true
+on_denied = "ask"
+timeout = "30s"
 [subtasks]
 max = 2
 [audit]
@@ -108,21 +129,6 @@ fn each_mistake_names_its_line_and_a_repair() {
         assert!(
             error.to_string().contains(&format!("[policy:{line}:")) && error.help().unwrap().contains(repair),
             "{text}\n{error}"
-        );
-    }
-}
-
-#[test]
-fn a_key_whose_feature_is_not_built_is_an_error() {
-    for text in [
-        "[approval]",
-        "[[dir]]\npath = 'a'\nlabel = 'x'",
-        "[[http]]\nhost = 'a.test'\nask = true",
-        "[token.a]\ncommand = ['x']",
-    ] {
-        assert!(
-            text.parse::<Policy>().unwrap_err().to_string().contains("not supported by this version"),
-            "{text}"
         );
     }
 }

@@ -5,7 +5,7 @@ use super::{
     limits::read_duration,
     narrow::{Narrowed, require},
     reader::{Field, Invalid, Parsed, Table},
-    units::exact_duration,
+    units::serialize_duration,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderName, HeaderValue, header};
@@ -28,6 +28,11 @@ pub(crate) struct TokenGrant {
     template: Template,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) placeholder: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) revoke: Option<Vec<String>>,
+    /// Where its commands run. Present if it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) directory: Option<PathBuf>,
 }
 
 #[derive(Debug, Serialize)]
@@ -36,6 +41,9 @@ pub(crate) enum TokenSource {
     Env(String),
     File(PathBuf),
     Mint(Mint),
+    Command(Vec<String>),
+    /// The name of a [`TokenProvider`](crate::TokenProvider).
+    Provider(String),
     /// A sub-task's token is the one that its parent has.
     Inherited(bool),
 }
@@ -45,7 +53,7 @@ pub(crate) struct Mint {
     pub(crate) issuer: String,
     pub(crate) audience: String,
     pub(crate) scopes: Vec<String>,
-    #[serde(serialize_with = "duration")]
+    #[serde(serialize_with = "serialize_duration")]
     pub(crate) ttl: Duration,
 }
 
@@ -69,17 +77,20 @@ impl TokenGrant {
             header: self.header.clone(),
             template: self.template.clone(),
             placeholder: self.placeholder.clone(),
+            revoke: None,
+            directory: None,
         };
         let Some(field) = field else { return Ok(narrowed) };
         let table = field.open_table()?;
-        for key in ["env", "file", "command", "revoke", "header", "format", "basic"] {
+        for key in ["env", "file", "command", "provider", "revoke", "directory", "header", "format", "basic"]
+        {
             require(
                 table.get(key).is_none(),
                 format!("token.{name}.{key}"),
                 "a sub-task can only name its parent's tokens, and narrow their scopes",
             )?;
         }
-        field.table(&["mint", "placeholder"], &[])?;
+        field.table(&["mint", "placeholder"])?;
         narrowed.placeholder =
             table.optional("placeholder", |name| name.parse(parse_name))?.or(narrowed.placeholder);
         match (table.get("mint"), &mut narrowed.source) {
@@ -93,11 +104,34 @@ impl TokenGrant {
         Ok(narrowed)
     }
 
+    /// Each command that wasmhost runs for it, and the directory that it runs in.
+    pub(crate) fn commands(&self) -> impl Iterator<Item = (&[String], &Path)> {
+        let issue = if let TokenSource::Command(words) = &self.source { Some(words) } else { None };
+        issue
+            .into_iter()
+            .chain(&self.revoke)
+            .filter_map(|words| Some((&words[..], self.directory.as_deref()?)))
+    }
+
     /// The value of the header that carries `secret`.
     pub(crate) fn header_value(&self, secret: &str) -> String {
         match &self.template {
             Template::Format(format) => format.replace(SLOT, secret),
             Template::Basic(pair) => format!("Basic {}", BASE64_STANDARD.encode(pair.replace(SLOT, secret))),
+        }
+    }
+}
+
+impl TokenSource {
+    /// The policy's key for it.
+    pub(crate) fn key(&self) -> &'static str {
+        match self {
+            Self::Env(_) => "env",
+            Self::File(_) => "file",
+            Self::Mint(_) => "mint",
+            Self::Command(_) => "command",
+            Self::Provider(_) => "provider",
+            Self::Inherited(_) => "parent",
         }
     }
 }
@@ -135,22 +169,69 @@ pub(super) fn read(field: &Field, base: &Path) -> Parsed<BTreeMap<String, TokenG
 }
 
 fn read_token(field: &Field, base: &Path) -> Parsed<TokenGrant> {
-    let table = field.table(
-        &["env", "file", "mint", "header", "format", "basic", "placeholder"],
-        &["command", "revoke"],
-    )?;
-    let source = match (table.get("env"), table.get("file"), table.get("mint")) {
-        (Some(name), None, None) => TokenSource::Env(name.parse(parse_name)?),
-        (None, Some(path), None) => TokenSource::File(path.path(base)?),
-        (None, None, Some(mint)) => TokenSource::Mint(read_mint(&mint, None)?),
-        _ => return Err(field.mistake("needs exactly one source", "give one of `env`, `file` and `mint`")),
+    let table = field.table(&[
+        "env",
+        "file",
+        "command",
+        "mint",
+        "provider",
+        "revoke",
+        "directory",
+        "header",
+        "format",
+        "basic",
+        "placeholder",
+    ])?;
+    let sources = [
+        table.optional("env", |name| name.parse(parse_name).map(TokenSource::Env))?,
+        table.optional("file", |path| path.path(base).map(TokenSource::File))?,
+        table.optional("command", |words| read_command(&words).map(TokenSource::Command))?,
+        table.optional("mint", |mint| read_mint(&mint, None).map(TokenSource::Mint))?,
+        table.optional("provider", |name| name.parse(parse_word).map(TokenSource::Provider))?,
+    ];
+    let Ok([source]) = <[TokenSource; 1]>::try_from(sources.into_iter().flatten().collect::<Vec<_>>()) else {
+        return Err(field.mistake(
+            "needs exactly one source",
+            "give one of `env`, `file`, `command`, `mint` and `provider`",
+        ));
+    };
+    let revoke = table.optional("revoke", |words| match source {
+        TokenSource::Mint(_) => {
+            Err(words.mistake("has nothing to do", "remove it: wasmhost revokes a minted token itself"))
+        }
+        _ => read_command(&words),
+    })?;
+    let runs_something = revoke.is_some() || matches!(source, TokenSource::Command(_));
+    let directory = match table.get("directory") {
+        Some(path) if !runs_something => {
+            return Err(path.mistake("is where `command` and `revoke` run", "remove it, or add one of those"));
+        }
+        Some(path) => Some(path.path(base)?),
+        None => runs_something.then(|| base.components().collect()),
     };
     Ok(TokenGrant {
         source,
+        revoke,
+        directory,
         header: table.optional("header", |name| name.parse(parse_header))?.unwrap_or(header::AUTHORIZATION),
         template: read_template(&table)?,
         placeholder: table.optional("placeholder", |name| name.parse(parse_name))?,
     })
+}
+
+/// A program and its arguments. No shell reads them.
+fn read_command(field: &Field) -> Parsed<Vec<String>> {
+    const FORM: &str = "list the program and each argument, such as [\"gh\", \"auth\", \"token\"]; for a shell, use [\"sh\", \"-c\", \"…\"]";
+    let mut words = field.list(|word| Ok(word.string()?.to_owned()))?;
+    let is_a_line = field.value().as_str().is_some_and(|line| line.contains(char::is_whitespace));
+    if is_a_line || words.first().is_none_or(String::is_empty) || words.iter().any(|word| word.contains('\0'))
+    {
+        return Err(field.mistake("is not a list of words", FORM));
+    }
+    if words[0].starts_with("~/") {
+        words[0] = field.items()[0].path(Path::new("/"))?.display().to_string();
+    }
+    Ok(words)
 }
 
 fn read_template(table: &Table) -> Parsed<Template> {
@@ -188,7 +269,7 @@ fn parse_header(text: &str) -> Result<HeaderName, Invalid> {
 
 /// What the table leaves out is as in `inherited`, if there is one.
 fn read_mint(field: &Field, inherited: Option<&Mint>) -> Parsed<Mint> {
-    let table = field.table(&["audience", "scopes", "ttl", "issuer"], &[])?;
+    let table = field.table(&["audience", "scopes", "ttl", "issuer"])?;
     let ttl = table.optional("ttl", |field| match read_duration(&field)? {
         ttl if ttl < Duration::from_secs(1) => {
             Err(field.mistake("is under a second", "a JWT counts whole seconds: write \"1s\" or more"))
@@ -228,8 +309,4 @@ fn parse_word(text: &str) -> Result<String, Invalid> {
 
 fn header_name<S: Serializer>(name: &HeaderName, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(name.as_str())
-}
-
-fn duration<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&exact_duration(*duration))
 }

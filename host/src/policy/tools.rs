@@ -1,28 +1,51 @@
 //! `[[tool]]`: which functions of the embedding program a guest may call.
 
 use super::{
-    Denial, Grants,
+    Asking, Denial, Flow, Grants, Mark,
     reader::{Field, Invalid, Parsed},
 };
 use serde::Serialize;
+use std::ops::Not;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Default, Clone, Serialize)]
 pub(crate) struct ToolGrant {
     pub(crate) name: String,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(super) ask: bool,
+    #[serde(flatten)]
+    pub(super) flow: Flow,
+}
+
+/// What comes with a request or a tool call that the policy allows.
+#[derive(Debug, Default)]
+pub(crate) struct Conditions {
+    pub(crate) asking: Option<Asking>,
+    /// What its answer marks the session with.
+    pub(crate) labels: Vec<String>,
 }
 
 impl Grants {
     /// `exists` says that the embedder has such a function, so that a grant would help.
-    pub(crate) fn decide_tool(&self, name: &str, exists: bool) -> Result<(), Denial> {
-        if self.tools.iter().all(|grant| grant.name != name) {
-            let denial = Denial::guarded(format!("call the tool {name}"), "no [[tool]] entry grants it");
-            return Err(if exists {
-                denial.with_fix("tool", ToolGrant { name: name.to_owned() })
-            } else {
-                denial
-            });
+    pub(crate) fn decide_tool(&self, name: &str, exists: bool, held: &[Mark]) -> Result<Conditions, Denial> {
+        let target = || format!("call the tool {name}");
+        let (mut is_marked, mut labels) = (false, Vec::new());
+        for grants in self.lineage() {
+            let entries: Vec<&ToolGrant> = grants.tools.iter().filter(|grant| grant.name == name).collect();
+            if entries.is_empty() {
+                let denial = Denial::guarded(target(), "no [[tool]] entry grants it");
+                let fix = ToolGrant { name: name.to_owned(), ..ToolGrant::default() };
+                return Err(if exists { denial.with_fix("tool", fix) } else { denial });
+            }
+            let mut flow = Flow::default();
+            entries.iter().for_each(|entry| flow.add(entry.flow.clone()));
+            if let Some(mark) = flow.closed_by(held, grants.parent().is_some()) {
+                return Err(Denial::flow(target(), "its [[tool]] entry", mark));
+            }
+            is_marked |= entries.iter().any(|entry| entry.ask);
+            labels.extend(flow.labels);
         }
-        self.parent().map_or(Ok(()), |parent| parent.decide_tool(name, false))
+        let marked = Vec::from_iter(is_marked.then(|| format!("the tool {name}")));
+        Ok(Conditions { asking: self.asking(marked), labels })
     }
 }
 
@@ -31,8 +54,12 @@ impl ToolGrant {
         if !field.value().is_table() {
             return Err(field.wrong_type("a table", "write [[tool]], then name = \"search\""));
         }
-        let table = field.table(&["name"], &["ask", "label", "accepts"])?;
-        Ok(Self { name: table.required("name", "\"search\"")?.parse(parse_tool_name)? })
+        let table = field.table(&["name", "ask", "label", "accepts"])?;
+        Ok(Self {
+            name: table.required("name", "\"search\"")?.parse(parse_tool_name)?,
+            ask: table.or_default("ask", |flag| flag.boolean())?,
+            flow: Flow::read(&table)?,
+        })
     }
 }
 

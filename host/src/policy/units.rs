@@ -77,3 +77,10 @@ pub(crate) fn exact_duration(duration: Duration) -> String {
     }
     format!("{:#}", SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX)).replace(' ', "")
 }
+
+pub(super) fn serialize_duration<S: serde::Serializer>(
+    duration: &Duration,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&exact_duration(*duration))
+}

@@ -4,7 +4,7 @@
 //! separator, a third drops `;params`. A path is covered only if it stays in the pattern both as written
 //! and as the loosest server would read it.
 
-use super::reader::Invalid;
+use super::{fold, fold_characters, reader::Invalid};
 use percent_encoding::percent_decode;
 use serde::{Serialize, Serializer};
 use unicode_normalization::UnicodeNormalization;
@@ -21,14 +21,14 @@ pub(super) struct UrlPath {
     loose: Segments,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct PathPattern {
     text: String,
     written: Vec<Step>,
     loose: Vec<Step>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 enum Step {
     /// `**`
     AnySegments,
@@ -79,6 +79,21 @@ impl PathPattern {
     pub(super) fn covers(&self, path: &UrlPath) -> bool {
         let fits = |pieces: &[Vec<u8>], segment: &Vec<u8>| pieces_cover(pieces, segment);
         steps_cover(&self.written, &path.written, fits) && steps_cover(&self.loose, &path.loose, fits)
+    }
+
+    /// Whether some server would read `path` as one that this covers: in either reading, and in any case.
+    pub(super) fn resembles(&self, path: &UrlPath) -> bool {
+        let fits = |pieces: &[Vec<u8>], segment: &Vec<u8>| {
+            let pieces: Vec<Vec<u8>> = pieces
+                .iter()
+                .map(|piece| fold_characters(&String::from_utf8_lossy(piece)).as_bytes().to_vec())
+                .collect();
+            let segment = String::from_utf8_lossy(segment);
+            [fold_characters(&segment), fold(&segment)]
+                .iter()
+                .any(|folded| pieces_cover(&pieces, folded.as_bytes()))
+        };
+        steps_cover(&self.written, &path.written, fits) || steps_cover(&self.loose, &path.loose, fits)
     }
 
     /// Whether `other` covers every path that this does. Each wildcard here must fall inside one there.

@@ -1,7 +1,7 @@
 //! The one engine, and the way from a source to a linked program.
 
 use super::{
-    Program, Source,
+    Names, Program, Source,
     adapt::{self, Unadaptable},
     cache::CodeCache,
     identify::{self, Format, REBUILD},
@@ -50,7 +50,8 @@ impl Compiler {
                 missing_import(cause.split('`').nth(1).unwrap_or(&cause))
             })
         });
-        Ok(Program::new(source.name, source.sha256, linked))
+        let names = Names::of(&source);
+        Ok(Program::new(source.name, source.sha256, linked, names))
     }
 
     /// As [`Self::load`], for a large file that seldom changes: it is read only if it has.
@@ -63,7 +64,7 @@ impl Compiler {
         if let Some((component, sha256)) = known.and_then(|sha256| Some((self.cache.get(&sha256)?, sha256)))
             && let Ok(linked) = Linked::new(&component, false)
         {
-            return Ok(Program::new(name, sha256, Ok(linked)));
+            return Ok(Program::new(name, sha256, Ok(linked), Names::default()));
         }
         let program = self.load(Source { name, ..Source::read(path)? })?;
         stamp.into_iter().for_each(|stamp| _ = self.cache.remember_digest(path, stamp, program.sha256()));

@@ -4,12 +4,14 @@ mod adapt;
 mod cache;
 mod engine;
 mod identify;
+mod outline;
 mod script;
 
 pub use script::Language;
 
 pub(crate) use adapt::to_component;
 pub(crate) use engine::Compiler;
+pub(crate) use outline::{Names, Outline};
 pub(crate) use script::Script;
 
 use crate::{
@@ -40,6 +42,7 @@ struct Compiled {
     sha256: String,
     /// An error is why every session of it is refused.
     linked: Result<Linked, Denial>,
+    names: Names,
 }
 
 struct Interpreted {
@@ -73,8 +76,8 @@ impl Program {
         sha256
     }
 
-    pub(crate) fn new(name: String, sha256: String, linked: Result<Linked, Denial>) -> Self {
-        Self(Arc::new(Kind::Compiled(Compiled { name, sha256, linked })))
+    pub(crate) fn new(name: String, sha256: String, linked: Result<Linked, Denial>, names: Names) -> Self {
+        Self(Arc::new(Kind::Compiled(Compiled { name, sha256, linked, names })))
     }
 
     pub(crate) fn interpreted(mut source: Source, language: Language, interpreter: Self) -> Result<Self> {
@@ -85,6 +88,17 @@ impl Program {
             script,
             interpreter,
         }))))
+    }
+
+    pub(crate) fn outline(&self) -> Outline {
+        let (language, names) = match &*self.0 {
+            Kind::Compiled(compiled) => (None, compiled.names.clone()),
+            Kind::Interpreted(interpreted) => (Some(interpreted.script.language), Names::default()),
+        };
+        Outline {
+            refusal: self.linked().err().cloned(),
+            ..Outline::new(self.name(), self.sha256(), language, names)
+        }
     }
 
     /// What a log says of it.

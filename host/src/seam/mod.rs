@@ -14,7 +14,7 @@ pub(crate) use guest_api::{
 use crate::{
     control::Stopped,
     entry::{Edit, Identity},
-    policy::{Denial, FileRules, Payloads},
+    policy::{Denial, FileRules, Mark, Payloads},
 };
 use bytes::Bytes;
 use cap_std::fs::Dir;
@@ -32,6 +32,12 @@ pub(crate) trait Outside: Send + Sync {
     fn record_call(&self, ns: u64, fields: &[u8]) -> Result<(), Stopped>;
 
     fn record_denial(&self, denial: Denial);
+
+    /// The labels that the session holds now.
+    fn labels(&self) -> Arc<[Mark]>;
+
+    /// Marks the session, because of what `source` names.
+    fn add_label(&self, label: &str, source: &str);
 
     /// The next bytes of stdin, never empty, or `None` at its end.
     fn poll_input(&self, cx: &mut Context<'_>) -> Poll<Option<Bytes>>;

@@ -7,7 +7,7 @@ use crate::{
     control::{Control, Stop, Stopped},
     error::describe_io,
     net::Client,
-    policy::{Limit, units::rounded_size},
+    policy::{Limit, Mark, units::rounded_size},
     seam::{
         Definition, HttpFailure, Layer, Note, Output, Outside, Refusal, Request, Response, TaskFailure,
         TaskOutcome, TaskRequest, ToolFailure,
@@ -38,6 +38,16 @@ pub(super) struct Broker {
     pub(super) env: Vec<(String, String)>,
 }
 
+impl Broker {
+    /// Closes every way out, and revokes the tokens.
+    pub(super) async fn close(&self) {
+        self.family.desk.close();
+        self.client.close();
+        self.toolbox.close();
+        self.family.tokens.end(&self.trail).await;
+    }
+}
+
 impl Outside for Broker {
     fn record_call(&self, ns: u64, fields: &[u8]) -> Result<(), Stopped> {
         self.trail.record_call(ns, fields)
@@ -45,6 +55,14 @@ impl Outside for Broker {
 
     fn record_denial(&self, denial: Denial) {
         self.trail.deny(denial);
+    }
+
+    fn labels(&self) -> Arc<[Mark]> {
+        self.family.labels.held()
+    }
+
+    fn add_label(&self, label: &str, source: &str) {
+        self.family.labels.add(label, source);
     }
 
     fn poll_input(&self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {

@@ -2,9 +2,11 @@
 
 use crate::{
     Denial, Host, Policy, Program, Tool,
+    approval::Desk,
     audit::Trail,
     control::Control,
     entry::{Content, Edit},
+    labels::Labels,
     seam::{self, FileSetup, Layer},
     tokens::Tokens,
 };
@@ -28,6 +30,8 @@ pub(super) struct Family {
     pub(super) tools: Arc<[Tool]>,
     pub(super) control: Arc<Control>,
     pub(super) trail: Arc<Trail>,
+    pub(super) labels: Arc<Labels>,
+    pub(super) desk: Arc<Desk>,
     pub(super) parent: Option<Arc<Family>>,
     pub(super) subtasks: Subtasks,
 }

@@ -1,12 +1,14 @@
-//! From the end of the guest to the report: connections, tokens, changes and the seal. Every ending comes here.
+//! From the end of the guest to the report: its changes and the seal. Every ending comes here.
 
-use super::{broker::Broker, run::Context};
+use super::{broker::Broker, family::Family, run::Context};
 use crate::{
-    Commit, Denial, Outcome, Report, Usage,
+    Change, Commit, Denial, Outcome, QuestionKind, Report, Usage,
+    approval::Matter,
+    audit::PATCH_FILE,
     commit::{Concluded, Conclusion},
     control::Stop,
     entry::Edit,
-    policy::{Limit, units::rounded_size},
+    policy::{Asking, Limit, units::rounded_size},
     seam::{Ending, Finished},
 };
 use serde_json::json;
@@ -20,9 +22,7 @@ impl Context {
     pub(super) async fn finish(mut self, ended: Ended) -> Report {
         let broker = self.broker.clone();
         let Broker { control, trail, family, .. } = &*broker;
-        broker.client.close();
-        broker.toolbox.close();
-        family.tokens.record_ended(trail);
+
         control.release(Limit::Memory);
 
         let (refusal, mut finished) = match ended {
@@ -118,7 +118,7 @@ impl Context {
             denials,
             changes,
             commit: concluded.commit,
-            labels: Vec::new(),
+            labels: broker.family.labels.names(),
             warnings,
             audit: trail.log_path(),
             is_bad_call,
@@ -154,8 +154,31 @@ impl Context {
             trail: &self.broker.trail,
             mode: self.broker.family.policy.grants().changes.commit,
             exited_zero,
+            approve: &|changes| self.approve_commit(changes),
         };
         tracing::info_span!("commit").in_scope(|| conclusion.conclude(edits, staging))
+    }
+
+    /// Blocks while a person is asked.
+    fn approve_commit(&self, changes: &[Change]) -> bool {
+        let Family { policy, desk, trail, .. } = &*self.broker.family;
+        if !policy.grants().approval.asks_always() {
+            return true;
+        }
+        let asked = std::fs::read(trail.dir().join(PATCH_FILE)).ok().map(|diff| {
+            let details = json!({ "changes": changes, "diff": String::from_utf8_lossy(&diff) });
+            let matter = Matter {
+                kind: QuestionKind::Commit,
+                summary: format!("apply {}", crate::text::count(changes.len(), "change")),
+                reason: Asking::Always.reason(),
+                scope: None,
+                details: Box::new(|| details),
+            };
+            tokio::runtime::Handle::current().block_on(desk.ask(matter))
+        });
+        let verdict =
+            asked.unwrap_or_else(|| Err(Denial::guarded("apply the changes", "their diff cannot be read")));
+        verdict.map_err(|denial| trail.deny(denial)).is_ok()
     }
 
     fn seal(&self, mut report: Report, diff_sha256: Option<String>) -> Report {

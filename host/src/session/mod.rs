@@ -1,5 +1,6 @@
 //! One run of one program: its start, its limits, its ending and its report.
 
+mod admit;
 mod broker;
 mod detach;
 mod family;
@@ -17,5 +18,6 @@ mod terminal;
 pub use task::Task;
 
 pub(crate) use detach::run;
+pub(crate) use mounts::open as open_mounts;
 #[cfg(feature = "cli")]
 pub(crate) use {stdout::write_fd, terminal::TerminalFilter};

@@ -1,12 +1,13 @@
 //! Opening a policy's directories, and finding the real paths that no grant may reach.
 
 use crate::{
-    Error, ErrorKind, Policy, Result,
+    Approver, Error, ErrorKind, Policy, Result,
+    command::Command,
     entry::Identity,
     files,
     home::Home,
     nofollow,
-    policy::{DirGrant, FileRules, Intent, Reserved, TEMP_PREFIX, TokenSource, is_within, join},
+    policy::{DirGrant, FileRules, Intent, Reserved, TEMP_PREFIX, TokenGrant, TokenSource, is_within, join},
     seam::FileSetup,
 };
 use cap_std::{ambient_authority, fs::Dir};
@@ -22,7 +23,12 @@ const PROC: &str = "/proc";
 const MAX_LINKS_FOLLOWED: usize = 40;
 
 /// `protected` are further files that the guest must not change.
-pub(super) fn open(policy: &Policy, home: &Home, protected: &[PathBuf]) -> Result<FileSetup> {
+pub(crate) fn open(
+    policy: &Policy,
+    home: &Home,
+    protected: &[PathBuf],
+    approver: Option<&Approver>,
+) -> Result<FileSetup> {
     let grants = policy.grants();
     if grants.dirs.is_empty() {
         return Ok(FileSetup::default());
@@ -65,7 +71,16 @@ pub(super) fn open(policy: &Policy, home: &Home, protected: &[PathBuf]) -> Resul
         .filter_map(std::env::var_os)
         .filter(|path| !path.is_empty())
         .map(PathBuf::from);
-    for path in grants.file.iter().chain(protected).cloned().chain(std::env::current_exe()).chain(settings) {
+    let commands = grants
+        .tokens
+        .values()
+        .flat_map(TokenGrant::commands)
+        .map(|(words, directory)| Command { words, directory });
+    let programs = commands
+        .chain(approver.and_then(Approver::program))
+        .flat_map(|command| command.trusted_files())
+        .chain(std::env::current_exe());
+    for path in grants.file.iter().chain(protected).cloned().chain(programs).chain(settings) {
         let real = trace(&path, &mut reserved.protected);
         reserved.protected.push(real);
     }

@@ -2,7 +2,7 @@
 
 use super::{broker::Broker, family::Link, finish::Ended, stdout::Sink};
 use crate::{
-    Denial, Policy, Program, Report,
+    Report,
     audit::Trail,
     commit::Staging,
     control::{Control, Stop},
@@ -10,6 +10,7 @@ use crate::{
     gate::Guest,
     host::State,
     seam::{Finished, Setup},
+    tokens::Standing,
 };
 use futures::future::BoxFuture;
 use std::{
@@ -28,8 +29,9 @@ const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 
 pub(super) struct Session {
     pub(super) context: Context,
-    pub(super) program: Program,
+
     pub(super) setup: Setup,
+    pub(super) standing: Standing,
     pub(super) sinks: [Sink; 2],
     pub(super) cancel: Option<BoxFuture<'static, ()>>,
 }
@@ -49,18 +51,12 @@ impl Session {
     }
 
     pub(super) fn span(&self) -> tracing::Span {
-        let super::family::Family { id, trigger, .. } = &*self.context.broker.family;
-        tracing::info_span!(
-            "session",
-            id,
-            program = self.program.name(),
-            trigger,
-            outcome = tracing::field::Empty
-        )
+        let super::family::Family { id, trigger, program, .. } = &*self.context.broker.family;
+        tracing::info_span!("session", id, program = program.name(), trigger, outcome = tracing::field::Empty)
     }
 
     pub(super) async fn run(self) -> Report {
-        let Self { context, program, setup, sinks, cancel } = self;
+        let Self { context, setup, standing, sinks, cancel } = self;
         let control = context.broker.control.clone();
         let watching = async {
             if let Some(cancel) = cancel {
@@ -70,12 +66,19 @@ impl Session {
             pending::<Infallible>().await
         };
         let working = async {
-            let ended = match admit(&context.broker.family.policy, &program) {
-                Ok(linked) => Ended::Ran(
-                    supervise(&context.broker, run_guest(&context.broker, linked, setup), sinks).await,
-                ),
-                Err(denial) => Ended::Refused(denial),
+            let broker = context.broker.clone();
+            let running = async {
+                let ended = match broker.family.admit(standing).await {
+                    Ok(Some(linked)) => {
+                        Ended::Ran(supervise(&broker, run_guest(&broker, linked, setup), sinks).await)
+                    }
+                    Ok(None) => Ended::Ran(Finished::default()),
+                    Err(denial) => Ended::Refused(denial),
+                };
+                broker.close().await;
+                ended
             };
+            let (ended, ()) = tokio::join!(running, broker.family.retry_revocations());
             context.finish(ended).await
         };
         tokio::select! {
@@ -84,11 +87,6 @@ impl Session {
             report = working => report,
         }
     }
-}
-
-fn admit<'a>(policy: &Policy, program: &'a Program) -> Result<&'a crate::gate::Linked, Denial> {
-    policy.grants().decide_program(program.name(), program.sha256())?;
-    program.linked().map_err(Denial::clone)
 }
 
 async fn run_guest(broker: &Arc<Broker>, linked: &crate::gate::Linked, setup: Setup) -> Finished {

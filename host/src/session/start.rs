@@ -10,15 +10,19 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Host, Policy, Program, Result,
+    approval::Desk,
     audit::{self, Start, Trail},
     commit::{self, Staging},
     control::Control,
     home,
     host::State,
+    labels::Labels,
     net::Client,
-    policy::{EnvValue, FileRules, Intent, join},
+    oversight::Oversight,
+    policy::{EnvValue, FileRules, Intent, join, parse_label},
     seam::{Call, FileSetup, Script, Setup},
-    tokens::{PLACEHOLDER, Tokens},
+    text,
+    tokens::{Holder, PLACEHOLDER, Tokens},
     tools::{self, Toolbox},
 };
 use parking_lot::Mutex;
@@ -33,7 +37,17 @@ impl Session {
         task.program.check_entry(task.call.as_ref())?;
         check_texts(&task)?;
         tools::check_names(&task.tools)?;
+        let labels = task.labels.iter().map(|label| {
+            parse_label(label).map_err(|invalid| {
+                Error::new(ErrorKind::Input, format!("`{}` {}", text::inert(label), invalid.problem))
+                    .with_help(invalid.help)
+            })
+        });
+        let given_labels = labels.collect::<Result<Vec<_>>>()?;
         let Task {
+            approver,
+            token_providers,
+            labels: _,
             program,
             policy,
             trigger,
@@ -49,12 +63,18 @@ impl Session {
             script_file,
         } = task;
         let (state, env) = (host.state().clone(), environment(&policy)?);
+        let approver = approver.or_else(|| host.approver().cloned());
         let (link, inherited_files) = inheritance.map(|Inheritance { link, files }| (link, files)).unzip();
         let parent = link.as_ref().map(|link| &link.parent);
         let (mut files, recovered) = match inherited_files {
             Some(files) => (files, Vec::new()),
             None => {
-                let files = mounts::open(&policy, &state.home, &[host.protected(), &protected].concat())?;
+                let files = mounts::open(
+                    &policy,
+                    &state.home,
+                    &[host.protected(), &protected].concat(),
+                    approver.as_ref(),
+                )?;
                 let recovered = recover_directories(&state, &files.rules).await?;
                 (files, recovered)
             }
@@ -63,14 +83,16 @@ impl Session {
         let id = audit::new_session_id()?;
         let staging = stage(&state, &id, &mut files, parent.map(|parent| &**parent))?;
         let secrets = parent.map(|parent| parent.trail.secrets()).unwrap_or_default();
-        let tokens = Arc::new(Tokens::fetch(
-            &policy,
-            &id,
-            parent.map(|parent| &*parent.tokens),
-            &state.minter,
-            &secrets,
-        )?);
-
+        let holder = Holder {
+            state: state.clone(),
+            policy: policy.clone(),
+            session: id.clone(),
+            trigger: trigger.clone(),
+            providers: before_the_hosts(token_providers, host.token_providers()),
+            parent: parent.map(|parent| parent.tokens.clone()),
+        };
+        let (tokens, standing) = Tokens::open(holder, &secrets)?;
+        let tokens = Arc::new(tokens);
         let control =
             Arc::new(Control::under(policy.grants().limits, parent.map(|parent| parent.control.clone())));
         let start = Start {
@@ -93,19 +115,32 @@ impl Session {
         if policy.grants().pins_programs() && can_write_beside(&program, &files.rules) {
             trail.warn("the script is pinned, but the guest can write what it imports from beside it; protect that directory".to_owned());
         }
-        tokens.record_issued(&trail);
+        let labels = Arc::new(Labels::new(trail.clone(), parent.map(|parent| parent.labels.clone())));
+        given_labels.iter().for_each(|label| labels.add(label, "its caller"));
+        let desk = Arc::new(Desk::new(
+            (&id, program.name(), trigger.as_deref()),
+            (approver, parent.map(|parent| &*parent.desk)),
+            policy.clone(),
+            control.clone(),
+            trail.clone(),
+            labels.clone(),
+        ));
+        let oversight = Oversight {
+            policy: policy.clone(),
+            control: control.clone(),
+            trail: trail.clone(),
+            labels: labels.clone(),
+            desk: desk.clone(),
+        };
         let payloads = policy.grants().audit.payloads;
         if let Some(Call::Named { name, input }) = &call {
             // If this fails, the session is stopped before its guest starts.
             _ = trail.record_json("input", Some(name), &input.to_string(), payloads);
         }
 
-        let tools = match parent {
-            Some(parent) => parent.tools.clone(),
-            None if tools.is_empty() => host.tools().clone(),
-            None => tools.into_iter().chain(host.tools().iter().cloned()).collect(),
-        };
-        let toolbox = Toolbox::new(tools.clone(), policy.clone(), trail.clone());
+        let tools =
+            parent.map_or_else(|| before_the_hosts(tools, host.tools()), |parent| parent.tools.clone());
+        let toolbox = Toolbox::new(tools.clone(), oversight.clone());
         toolbox.warn_of_missing();
         let family = Arc::new(Family {
             host: host.clone(),
@@ -118,11 +153,13 @@ impl Session {
             tools,
             control: control.clone(),
             trail: trail.clone(),
+            labels,
+            desk,
             parent: parent.cloned(),
             subtasks: Default::default(),
         });
         let sinks = [stdout, stderr];
-        let client = Client::new(host.network().clone(), policy, tokens, control.clone(), trail.clone());
+        let client = Client::new(host.network().clone(), tokens, oversight);
         let broker = Arc::new(Broker {
             control,
             trail,
@@ -136,8 +173,13 @@ impl Session {
         let as_argument = script.iter().filter(|script| script.needs_file).map(|script| script.path.clone());
         let args = std::iter::once(program.name().to_owned()).chain(as_argument).chain(args).collect();
         let setup = Setup { call, script, args, env, terminals, payloads, files };
-        Ok(Self { context: Context { state, staging, link, broker }, program, setup, sinks, cancel })
+        Ok(Self { context: Context { state, staging, link, broker }, setup, standing, sinks, cancel })
     }
+}
+
+/// Of two with one name, the first counts.
+fn before_the_hosts<T: Clone>(tasks: Vec<T>, hosts: &Arc<[T]>) -> Arc<[T]> {
+    if tasks.is_empty() { hosts.clone() } else { tasks.into_iter().chain(hosts.iter().cloned()).collect() }
 }
 
 /// Gives a script its private `/tmp`, and finds where its guest sees it. `file` is its real path, if a parent task read it.

@@ -1,5 +1,6 @@
 //! Where the guest's stdin comes from.
 
+use crate::approval::TERMINAL;
 use bytes::Bytes;
 use rustix::{
     event::{PollFd, PollFlags},
@@ -51,18 +52,27 @@ fn read_on_a_thread() -> io::Result<mpsc::Receiver<io::Result<Bytes>>> {
     let (sender, receiver) = mpsc::channel(1);
     std::thread::Builder::new().name("wasmhost-stdin".to_owned()).spawn(move || {
         let stdin = rustix::stdio::stdin();
-        let mut chunk = vec![0; CHUNK_BYTES];
+        let (mut chunk, is_terminal) = (vec![0; CHUNK_BYTES], rustix::termios::isatty(stdin));
         loop {
             // Waiting first means that nothing is taken for a session that has ended.
             _ = rustix::event::poll(&mut [PollFd::new(&stdin, PollFlags::IN)], None);
+            let no_prompt_is_open = is_terminal.then(|| TERMINAL.blocking_lock());
             if sender.is_closed() {
                 return;
+            }
+            // What woke us may have been the answer to a prompt.
+            if is_terminal
+                && rustix::event::poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&Default::default()))
+                    == Ok(0)
+            {
+                continue;
             }
             let read = match rustix::io::read(stdin, &mut chunk[..]) {
                 Ok(0) | Err(Errno::BADF) => return,
                 Err(Errno::INTR | Errno::AGAIN) => continue,
                 read => read.map(|length| Bytes::copy_from_slice(&chunk[..length])),
             };
+            drop(no_prompt_is_open);
             if sender.blocking_send(read.map_err(Into::into)).is_err() {
                 return;
             }

@@ -2,7 +2,7 @@
 //! reader that stalls makes the guest wait, never the executor.
 
 use super::terminal::TerminalFilter;
-use crate::seam::Output;
+use crate::{approval::TERMINAL, seam::Output};
 use parking_lot::Mutex;
 use rustix::{
     event::{PollFd, PollFlags},
@@ -135,6 +135,7 @@ impl Sink {
                 writer.flush().await
             }
             Self::Process(fd, filter) if !chunk.is_empty() => {
+                let _no_prompt_is_open = if filter.is_some() { Some(TERMINAL.lock().await) } else { None };
                 let (fd, chunk) = (*fd, filter.as_mut().map(|filter| filter.push(&chunk)).unwrap_or(chunk));
                 match write_without_waiting(fd, &chunk) {
                     written if written == chunk.len() => Ok(()),

@@ -2,7 +2,7 @@
 
 use super::{stdin::Source, stdout::Sink};
 use crate::{
-    Policy, Program, Tool,
+    Approver, Policy, Program, TokenProvider, Tool,
     seam::{Call, Terminals},
 };
 use futures::future::BoxFuture;
@@ -19,6 +19,9 @@ pub struct Task {
     pub(super) policy: Policy,
     pub(crate) call: Option<Call>,
     pub(super) tools: Vec<Tool>,
+    pub(super) approver: Option<Approver>,
+    pub(super) token_providers: Vec<TokenProvider>,
+    pub(super) labels: Vec<String>,
     pub(super) args: Vec<String>,
     pub(super) trigger: Option<String>,
     pub(super) stdin: Source,
@@ -40,6 +43,9 @@ impl Task {
             policy: policy.clone(),
             call: None,
             tools: Vec::new(),
+            approver: None,
+            token_providers: Vec::new(),
+            labels: Vec::new(),
             args: Vec::new(),
             trigger: None,
             stdin: Source::Bytes(Default::default()),
@@ -71,6 +77,25 @@ impl Task {
     /// policy still has to grant it.
     pub fn tool(mut self, tool: Tool) -> Self {
         self.tools.push(tool);
+        self
+    }
+
+    /// Puts the questions of this session and its sub-tasks to `approver`, in place of the host's.
+    pub fn approver(mut self, approver: Approver) -> Self {
+        self.approver = Some(approver);
+        self
+    }
+
+    /// Offers `provider` to this session, in place of any of that name that the host has.
+    pub fn token_provider(mut self, provider: TokenProvider) -> Self {
+        self.token_providers.insert(0, provider);
+        self
+    }
+
+    /// Starts the session with these flow labels. Pass on an earlier [`Report::labels`](crate::Report::labels)
+    /// whenever that session's output goes into this one.
+    pub fn labels(mut self, labels: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.labels.extend(labels.into_iter().map(Into::into));
         self
     }
 

@@ -1,91 +1,87 @@
 //! JWTs made for one session.
 
-use crate::{Error, ErrorKind, Result, keyfile, policy::Mint};
-use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
-use jsonwebtoken::{
-    Algorithm, EncodingKey, Header,
-    jwk::{Jwk, ThumbprintHash},
-};
-use serde::Serialize;
-use std::{path::PathBuf, sync::OnceLock};
+use super::Keys;
+use crate::{Error, ErrorKind, Result, policy::Mint};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-/// Signs with a key of its own, which is made when the first token is.
-pub(crate) struct Minter {
-    key_file: PathBuf,
-    key: OnceLock<(EncodingKey, Header)>,
-}
+/// A JWT counts whole seconds, so without this one of `ttl = "1s"` could expire on its way.
+const MIN_LIFE_MS: i64 = 500;
 
-#[derive(Serialize)]
-pub(super) struct Claims {
-    iss: String,
-    pub(super) aud: String,
-    /// The session's id.
-    sub: String,
+/// What a minted token says.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Claims {
+    /// `mint.issuer`.
+    pub iss: String,
+    /// `mint.audience`.
+    pub aud: String,
+    /// The id of its session.
+    pub sub: String,
     /// For a sub-task, the id of the session that started it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    parent: Option<String>,
-    pub(super) jti: String,
-    iat: i64,
-    exp: i64,
-    pub(super) scope: String,
+    pub parent: Option<String>,
+    /// The token's own id, as the audit log has it.
+    pub jti: String,
+    /// When it was minted, in seconds since 1970.
+    pub iat: i64,
+    /// When it expires at the latest, in seconds since 1970.
+    pub exp: i64,
+    /// `mint.scopes`, with spaces between them.
+    pub scope: String,
 }
 
-impl Minter {
-    pub(crate) fn new(keys_dir: &std::path::Path) -> Self {
-        Self { key_file: keys_dir.join("token.json"), key: OnceLock::new() }
-    }
+pub(super) struct Minted {
+    pub(super) claims: Claims,
+    /// By the wall clock, as `exp` is: a machine that has slept must renew.
+    renew_at_ms: i64,
+}
 
-    pub(super) fn mint(
-        &self,
+impl Minted {
+    /// `parent` is a session, and the expiry that this token must not outlast.
+    pub(super) fn sign(
+        keys: &Keys,
         mint: &Mint,
         session: &str,
-        parent: Option<&Claims>,
-    ) -> Result<(String, Claims)> {
+        parent: Option<(&str, Option<i64>)>,
+    ) -> Result<(String, Self)> {
         let failed = |cause: &dyn std::fmt::Display| {
             Error::new(ErrorKind::Host, format!("cannot mint a token: {cause}"))
         };
+        let (key, header) = keys.signing()?;
         let mut id = [0; 16];
         getrandom::fill(&mut id).map_err(|cause| failed(&cause))?;
-        let now = jiff::Timestamp::now().as_second();
+        let now_ms = Timestamp::now().as_millisecond();
+        let iat = now_ms / 1000;
+        let own_end =
+            iat.saturating_add_unsigned(mint.ttl.as_secs()).max((now_ms + MIN_LIFE_MS + 999) / 1000);
         let claims = Claims {
             iss: mint.issuer.clone(),
             aud: mint.audience.clone(),
             sub: session.to_owned(),
-            parent: parent.map(|claims| claims.sub.clone()),
+            parent: parent.map(|(session, _)| session.to_owned()),
             jti: hex::encode(id),
-            iat: now,
-            exp: now
-                .saturating_add_unsigned(mint.ttl.as_secs())
-                .min(parent.map_or(i64::MAX, |claims| claims.exp)),
+            iat,
+            exp: own_end.min(parent.and_then(|(_, end)| end).unwrap_or(i64::MAX)),
             scope: mint.scopes.join(" "),
         };
-        let (key, header) = self.key()?;
-        Ok((jsonwebtoken::encode(header, &claims, key).map_err(|cause| failed(&cause))?, claims))
+        let jwt = jsonwebtoken::encode(&header, &claims, &key).map_err(|cause| failed(&cause))?;
+        Ok((jwt, Self { renew_at_ms: now_ms.midpoint(claims.exp.saturating_mul(1000)), claims }))
     }
 
-    fn key(&self) -> Result<&(EncodingKey, Header)> {
-        if let Some(key) = self.key.get() {
-            return Ok(key);
-        }
-        // jsonwebtoken panics if an embedder's build turns on a second backend and none was chosen.
-        _ = jsonwebtoken::crypto::aws_lc::DEFAULT_PROVIDER.install_default();
-        let generate =
-            || Ok(EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING)?.to_pkcs8v1()?.as_ref().to_vec());
-        let key = keyfile::load_or_create(&self.key_file, "ES256", generate, |pkcs8| {
-            let key = EncodingKey::from_ec_der(pkcs8);
-            let kid = Jwk::from_encoding_key(&key, Algorithm::ES256)
-                .ok()?
-                .thumbprint(ThumbprintHash::SHA256)
-                .ok()?;
-            Some((key, Header { kid: Some(kid), ..Header::new(Algorithm::ES256) }))
-        })?;
-        Ok(self.key.get_or_init(|| key))
+    pub(super) fn is_fresh(&self) -> bool {
+        Timestamp::now().as_millisecond() < self.renew_at_ms
     }
 }
 
 impl Claims {
+    /// Whether `scope` is one of its scopes.
+    pub fn has_scope(&self, scope: &str) -> bool {
+        self.scope.split_whitespace().any(|held| held == scope)
+    }
+
     /// In RFC 3339.
     pub(super) fn expiry(&self) -> String {
-        jiff::Timestamp::from_second(self.exp).unwrap_or(jiff::Timestamp::MAX).to_string()
+        Timestamp::from_second(self.exp).unwrap_or(Timestamp::MAX).to_string()
     }
 }

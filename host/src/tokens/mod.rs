@@ -1,131 +1,117 @@
 //! A session's secrets. They are fetched and attached out here, and the guest never holds one.
 
+mod issue;
+mod keys;
+mod lease;
 mod mint;
+mod provider;
+mod revocation;
+mod revoke;
+mod secret;
+mod verify;
 
-pub(crate) use mint::Minter;
+pub use mint::Claims;
+pub use provider::{TokenProvider, TokenRequest};
+pub use verify::TokenVerifier;
 
-use crate::{
-    Error, ErrorKind, Policy, Result,
-    audit::Trail,
-    files,
-    policy::{TokenGrant, TokenSource},
-    secrets::Secrets,
-};
+pub(crate) use issue::Standing;
+pub(crate) use keys::Keys;
+pub(crate) use lease::sweep as sweep_leases;
+pub(crate) use revoke::Retries;
+
+use crate::{Policy, audit::Trail, host::State, policy::TokenSource};
 use http::{HeaderName, HeaderValue};
+use parking_lot::Mutex;
 use serde_json::json;
-use std::{collections::BTreeMap, env::VarError};
+use std::{collections::BTreeMap, sync::Arc};
 
 /// What a `placeholder` variable holds.
 pub(crate) const PLACEHOLDER: &str = "wasmhost-placeholder";
-const MAX_TOKEN_BYTES: u64 = 16 << 10;
+
+/// The tokens of one session.
+pub(crate) struct Tokens {
+    holder: Holder,
+    held: Mutex<Held>,
+}
+
+/// The session that tokens are for.
+pub(crate) struct Holder {
+    pub(crate) state: Arc<State>,
+    pub(crate) policy: Policy,
+    pub(crate) session: String,
+    pub(crate) trigger: Option<String>,
+    pub(crate) providers: Arc<[TokenProvider]>,
+    pub(crate) parent: Option<Arc<Tokens>>,
+}
 
 #[derive(Default)]
-pub(crate) struct Tokens(BTreeMap<String, Token>);
+struct Held {
+    tokens: BTreeMap<String, Token>,
+    /// Minted tokens are active while this is held.
+    lease: Option<lease::Lease>,
+    is_ended: bool,
+}
 
 struct Token {
-    header: (HeaderName, HeaderValue),
-    source: &'static str,
-    minted: Option<mint::Claims>,
+    value: HeaderValue,
+    /// Each that was minted under this name, the one in use last.
+    minted: Vec<mint::Minted>,
+    ending: Ending,
+}
+
+/// What becomes of a token when its session ends.
+enum Ending {
+    Dropped,
+    LeftToExpire,
+    Revoked(revocation::Revocation),
 }
 
 impl Tokens {
-    /// Gets every token of the policy, so that a missing one is an error before anything runs.
-    ///
-    /// A sub-task has its `parent`'s. Each new secret is added to `secrets`.
-    pub(crate) fn fetch(
-        policy: &Policy,
-        session: &str,
-        parent: Option<&Self>,
-        minter: &Minter,
-        secrets: &Secrets,
-    ) -> Result<Self> {
-        let mut tokens = Self::default();
-        for (name, grant) in &policy.grants().tokens {
-            let (secret, source, minted) = match &grant.source {
-                TokenSource::Env(variable) => (from_env(name, variable)?, "env", None),
-                TokenSource::File(path) => {
-                    let bytes = files::read_bounded(
-                        path,
-                        &format!("file of token `{name}`"),
-                        MAX_TOKEN_BYTES,
-                        ErrorKind::Policy,
-                    )?;
-                    (files::decode_text(&bytes).unwrap_or_default(), "file", None)
-                }
-                TokenSource::Mint(mint) => minter
-                    .mint(mint, session, parent.and_then(|tokens| tokens.0.get(name)?.minted.as_ref()))
-                    .map(|(jwt, claims)| (jwt, "mint", Some(claims)))?,
-                TokenSource::Inherited(_) => {
-                    let header = parent.and_then(|tokens| tokens.header(name));
-                    tokens.0.extend(
-                        header.map(|header| (name.clone(), Token { header, source: "parent", minted: None })),
-                    );
-                    continue;
-                }
+    /// The header that carries the token `name`. A minted one that is past half its life is renewed first.
+    pub(crate) fn header(&self, name: &str, trail: &Trail) -> Option<(HeaderName, HeaderValue)> {
+        let grant = self.holder.policy.grants().tokens.get(name)?;
+        let value = match &grant.source {
+            TokenSource::Inherited(_) => self.holder.parent.as_ref()?.header(name, trail)?.1,
+            TokenSource::Mint(mint) => {
+                self.fresh(name, mint, trail).map_err(|error| trail.warn(error.to_string())).ok()?
+            }
+            _ => self.held.lock().tokens.get(name)?.value.clone(),
+        };
+        Some((grant.header.clone(), value))
+    }
+
+    pub(crate) fn providers(&self) -> &[TokenProvider] {
+        &self.holder.providers
+    }
+
+    /// Revokes all that can be. Every ending of a session comes here.
+    pub(crate) async fn end(&self, trail: &Trail) {
+        let ended = std::mem::replace(&mut *self.held.lock(), Held { is_ended: true, ..Held::default() });
+        drop(ended.lease);
+        let end_one = async |(name, token): (String, Token)| {
+            let record = |claims: Option<&Claims>, how: &str, error: Option<String>| {
+                let (id, expires) = claims.map(|claims| (&claims.jti, claims.expiry())).unzip();
+                let fields =
+                    json!({ "name": name, "id": id, "expires": expires, "how": how, "error": error });
+                _ = trail.record_closing("token_revoked", &fields);
             };
-            let value = header_value(name, source, grant, secret.trim(), secrets)?;
-            tokens.0.insert(name.clone(), Token { header: (grant.header.clone(), value), source, minted });
-        }
-        Ok(tokens)
+            match token.ending {
+                _ if !token.minted.is_empty() => {
+                    token.minted.iter().for_each(|minted| record(Some(&minted.claims), "revoked", None));
+                }
+                Ending::Dropped => record(None, "dropped", None),
+                Ending::LeftToExpire => record(None, "left to expire", None),
+                Ending::Revoked(revocation) => match revocation.carry_out(&self.holder.providers).await {
+                    Ok(()) => record(None, "revoked", None),
+                    Err(why) => {
+                        trail.warn(format!(
+                            "token `{name}` is NOT revoked: {why}. The next start tries again, as does `wasmhost token revoke`"
+                        ));
+                        record(None, "failed", Some(why));
+                    }
+                },
+            }
+        };
+        futures::future::join_all(ended.tokens.into_iter().map(end_one)).await;
     }
-
-    /// The header that carries the token `name`.
-    pub(crate) fn header(&self, name: &str) -> Option<(HeaderName, HeaderValue)> {
-        self.0.get(name).map(|token| token.header.clone())
-    }
-
-    pub(crate) fn record_issued(&self, trail: &Trail) {
-        for (name, token) in &self.0 {
-            let claims = token.minted.as_ref();
-            let fields = json!({
-                "name": name,
-                "source": token.source,
-                "id": claims.map(|claims| &claims.jti),
-                "audience": claims.map(|claims| &claims.aud),
-                "scopes": claims.map(|claims| claims.scope.split_whitespace().collect::<Vec<_>>()),
-                "expires": claims.map(mint::Claims::expiry),
-            });
-            _ = trail.record("token_issued", &fields);
-        }
-    }
-
-    pub(crate) fn record_ended(&self, trail: &Trail) {
-        for (name, token) in &self.0 {
-            let claims = token.minted.as_ref();
-            let how = if claims.is_some() { "left to expire" } else { "dropped" };
-            let fields = json!({ "name": name, "id": claims.map(|claims| &claims.jti), "expires": claims.map(mint::Claims::expiry), "how": how });
-            _ = trail.record_closing("token_revoked", &fields);
-        }
-    }
-}
-
-fn from_env(name: &str, variable: &str) -> Result<String> {
-    match std::env::var(variable) {
-        Ok(secret) => Ok(secret),
-        Err(VarError::NotUnicode(_)) => Ok(String::new()),
-        Err(VarError::NotPresent) => Err(Error::new(
-            ErrorKind::Policy,
-            format!("token `{name}` comes from the variable {variable}, which is not set"),
-        )
-        .with_help(format!("export {variable} before you run wasmhost"))),
-    }
-}
-
-fn header_value(
-    name: &str,
-    source: &str,
-    grant: &TokenGrant,
-    secret: &str,
-    secrets: &Secrets,
-) -> Result<HeaderValue> {
-    let text = grant.header_value(secret);
-    let is_usable =
-        !secret.is_empty() && secret.len() as u64 <= MAX_TOKEN_BYTES && !secret.contains(char::is_control);
-    let mut value = HeaderValue::from_str(&text).ok().filter(|_| is_usable).ok_or_else(|| {
-        Error::new(ErrorKind::Policy, format!("token `{name}` is empty, or is not one line of text"))
-            .with_help(format!("its `{source}` must hold the secret and nothing else, in at most 16KiB"))
-    })?;
-    value.set_sensitive(true);
-    secrets.add(secret, &text);
-    Ok(value)
 }

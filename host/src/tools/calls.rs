@@ -2,8 +2,10 @@
 
 use super::Tool;
 use crate::{
-    Policy,
-    audit::Trail,
+    Denial, QuestionKind,
+    approval::Matter,
+    oversight::Oversight,
+    policy::Conditions,
     seam::{Definition, ToolFailure},
     text::shorten,
 };
@@ -18,11 +20,12 @@ use tracing::Instrument;
 const MAX_OPEN: usize = 256;
 const MAX_ERROR_BYTES: usize = 16 << 10;
 
+type Answering = BoxFuture<'static, Result<String, ToolFailure>>;
+
 pub(crate) struct Toolbox {
     /// Of two with one name, the first counts.
     tools: Arc<[Tool]>,
-    policy: Policy,
-    trail: Arc<Trail>,
+    oversight: Oversight,
     calls: Mutex<Calls>,
 }
 
@@ -38,13 +41,15 @@ struct Calls {
 struct OpenCall(Arc<Toolbox>, u64);
 
 impl Toolbox {
-    pub(crate) fn new(tools: Arc<[Tool]>, policy: Policy, trail: Arc<Trail>) -> Arc<Self> {
-        Arc::new(Self { tools, policy, trail, calls: Mutex::default() })
+    pub(crate) fn new(tools: Arc<[Tool]>, oversight: Oversight) -> Arc<Self> {
+        Arc::new(Self { tools, oversight, calls: Mutex::default() })
     }
 
     pub(crate) fn warn_of_missing(&self) {
-        for grant in self.policy.grants().tools.iter().filter(|grant| self.find(&grant.name).is_none()) {
-            self.trail.warn(format!(
+        for grant in
+            self.oversight.policy.grants().tools.iter().filter(|grant| self.find(&grant.name).is_none())
+        {
+            self.oversight.trail.warn(format!(
                 "the policy grants the tool `{}`, and the program that embeds wasmhost has none of that name",
                 grant.name
             ));
@@ -53,33 +58,27 @@ impl Toolbox {
 
     pub(crate) fn list(&self) -> Vec<Definition> {
         let names: BTreeSet<&str> =
-            self.policy.grants().tools.iter().map(|grant| grant.name.as_str()).collect();
+            self.oversight.policy.grants().tools.iter().map(|grant| grant.name.as_str()).collect();
         names.into_iter().filter_map(|name| self.find(name)).map(Tool::definition).collect()
     }
 
-    pub(crate) fn call(
-        self: &Arc<Self>,
-        name: &str,
-        input: String,
-    ) -> BoxFuture<'static, Result<String, ToolFailure>> {
-        let (tool, open) = match self.clear(name, &input) {
-            Ok(cleared) => cleared,
-            Err(failure) => return Box::pin(std::future::ready(Err(failure))),
-        };
-        let (toolbox, id, span) = (self.clone(), open.1, tracing::info_span!("tool", name));
-        let running = async move {
-            let result = AssertUnwindSafe(async { (tool.function)(&input).await }).catch_unwind().await;
-            let result = result.unwrap_or_else(|_| {
-                toolbox.trail.warn(format!("the tool `{}` panicked", tool.name));
-                Err("it panicked".to_owned())
-            });
-            toolbox.answer(id, result)
-        };
-        let task = AbortOnDropHandle::new(tokio::spawn(running.instrument(span)));
-        Box::pin(async move {
-            let _open = open;
-            task.await.unwrap_or_else(|_| Err(stopped()))
-        })
+    pub(crate) fn call(self: &Arc<Self>, name: &str, input: String) -> Answering {
+        let started = self.judge(name).and_then(|(tool, Conditions { asking, labels })| {
+            let Some(asking) = asking else { return self.start(tool, input, labels) };
+            let (toolbox, shown) = (self.clone(), json!({ "tool": name, "input": input }));
+            let matter = Matter {
+                kind: QuestionKind::Tool,
+                summary: format!("call the tool {name}"),
+                reason: asking.reason(),
+                scope: Some(format!("each call of the tool {name}")),
+                details: Box::new(|| shown),
+            };
+            Ok(on_a_task(async move {
+                toolbox.oversight.desk.ask(matter).await.map_err(|denial| toolbox.deny(denial))?;
+                toolbox.start(tool, input, labels)?.await
+            }))
+        });
+        started.unwrap_or_else(|failure| Box::pin(std::future::ready(Err(failure))))
     }
 
     /// Logs the calls that the guest left running.
@@ -92,42 +91,89 @@ impl Toolbox {
         self.tools.iter().find(|tool| tool.name == name)
     }
 
-    fn clear(self: &Arc<Self>, name: &str, input: &str) -> Result<(Tool, OpenCall), ToolFailure> {
-        let (tool, grants) = (self.find(name), self.policy.grants());
-        if let Err(denial) = grants.decide_tool(name, tool.is_some()) {
-            let told = format!("{}: {}", denial.target, denial.reason);
-            self.trail.deny(denial);
-            return Err(ToolFailure::Denied(told));
-        }
+    fn judge(&self, name: &str) -> Result<(Tool, Conditions), ToolFailure> {
+        let (tool, Oversight { policy, labels, .. }) = (self.find(name), &self.oversight);
+        let conditions = policy
+            .grants()
+            .decide_tool(name, tool.is_some(), &labels.held())
+            .map_err(|denial| self.deny(denial))?;
         let tool = tool.ok_or_else(|| ToolFailure::Failed(format!("the host has no tool `{name}`")))?;
+        Ok((tool.clone(), conditions))
+    }
+
+    fn deny(&self, denial: Denial) -> ToolFailure {
+        let told = format!("{}: {}", denial.target, denial.reason);
+        self.oversight.trail.deny(denial);
+        ToolFailure::Denied(told)
+    }
+
+    /// Its answer sets `labels`.
+    fn start(
+        self: &Arc<Self>,
+        tool: Tool,
+        input: String,
+        labels: Vec<String>,
+    ) -> Result<Answering, ToolFailure> {
+        let open = self.open(&tool.name, &input)?;
+        let (toolbox, id, span) = (self.clone(), open.1, tracing::info_span!("tool", name = tool.name));
+        let running = async move {
+            let result = AssertUnwindSafe(async { (tool.function)(&input).await }).catch_unwind().await;
+            let result = result.unwrap_or_else(|_| {
+                toolbox.oversight.trail.warn(format!("the tool `{}` panicked", tool.name));
+                Err("it panicked".to_owned())
+            });
+            for label in &labels {
+                toolbox.oversight.labels.add(label, &format!("call the tool {}", tool.name));
+            }
+            toolbox.answer(id, result)
+        };
+        let answering = on_a_task(running.instrument(span));
+        Ok(Box::pin(async move {
+            let _open = open;
+            answering.await
+        }))
+    }
+
+    fn open(self: &Arc<Self>, name: &str, input: &str) -> Result<OpenCall, ToolFailure> {
         let mut calls = self.calls.lock();
         if calls.open >= MAX_OPEN {
             return Err(ToolFailure::Failed(format!(
                 "{MAX_OPEN} calls are open already; wait for some first"
             )));
         }
-        let (id, input) =
-            (calls.started + 1, self.trail.payload(input, grants.audit.payloads, "a tool's input"));
-        self.trail
+        let (id, input) = (
+            calls.started + 1,
+            self.oversight.trail.payload(
+                input,
+                self.oversight.policy.grants().audit.payloads,
+                "a tool's input",
+            ),
+        );
+        self.oversight
+            .trail
             .announce("tool_call", &json!({ "id": id, "name": name, "input": input }))
             .map_err(|_| stopped())?;
         (calls.started, calls.open) = (id, calls.open + 1);
         calls.unanswered.insert(id);
-        Ok((tool.clone(), OpenCall(self.clone(), id)))
+        Ok(OpenCall(self.clone(), id))
     }
 
     fn answer(&self, id: u64, result: Result<String, String>) -> Result<String, ToolFailure> {
         let mut result = result.map_err(|error| shorten(&error, MAX_ERROR_BYTES).into_owned());
         let (Ok(text) | Err(text)) = &mut result;
-        self.trail.secrets().scrub_text(text);
-        let output = result
-            .as_ref()
-            .ok()
-            .map(|json| self.trail.payload(json, self.policy.grants().audit.payloads, "a tool's result"));
+        self.oversight.trail.secrets().scrub_text(text);
+        let output = result.as_ref().ok().map(|json| {
+            self.oversight.trail.payload(
+                json,
+                self.oversight.policy.grants().audit.payloads,
+                "a tool's result",
+            )
+        });
         // Under the lock, so that the session cannot seal its log between the two steps.
         let mut calls = self.calls.lock();
         if calls.unanswered.remove(&id) {
-            self.trail
+            self.oversight
+                .trail
                 .record("tool_result", &json!({ "id": id, "output": output, "error": result.as_ref().err() }))
                 .map_err(|_| stopped())?;
         }
@@ -138,6 +184,7 @@ impl Toolbox {
         let mut calls = self.calls.lock();
         if calls.unanswered.remove(&id) {
             _ = self
+                .oversight
                 .trail
                 .record_closing("tool_result", &json!({ "id": id, "output": null, "error": "cancelled" }));
         }
@@ -149,6 +196,12 @@ impl Drop for OpenCall {
         self.0.cancel(self.1);
         self.0.calls.lock().open -= 1;
     }
+}
+
+/// So that `work` goes on while the guest does something else. Dropping the future cancels it.
+fn on_a_task(work: impl Future<Output = Result<String, ToolFailure>> + Send + 'static) -> Answering {
+    let task = AbortOnDropHandle::new(tokio::spawn(work));
+    Box::pin(async { task.await.unwrap_or_else(|_| Err(stopped())) })
 }
 
 fn stopped() -> ToolFailure {

@@ -67,7 +67,22 @@ impl Event {
                 ..Self::new("DENIED", field("target"), format!(": {}", field("reason")))
             },
             "token_issued" => Self::new("token", field("name"), format!(" issued from {}", field("source"))),
+            "token_revoked" if record["how"] == "failed" => Self {
+                is_alarming: true,
+                ..Self::new("token", field("name"), format!(" NOT revoked: {}", field("error")))
+            },
             "token_revoked" => Self::new("token", field("name"), format!(" {}", field("how"))),
+            "label" => Self::new("label", field("label"), format!(" set by {}", field("source"))),
+            "question" => Self::new("question", field("summary"), format!(": {}", field("reason"))),
+            "approval" => {
+                let verb = if record["answer"] == "no" { "REFUSED" } else { "approved" };
+                let how = if record["by"].is_string() {
+                    format!("  {}, by {}", field("answer"), field("by"))
+                } else {
+                    format!(": {}", field("error"))
+                };
+                Self { is_alarming: record["answer"] == "no", ..Self::new(verb, field("summary"), how) }
+            }
             "change" => Self {
                 routine: Some(Routine::Change),
                 ..Self::new(&field("change"), field("path"), String::new())

@@ -14,7 +14,6 @@ use wasmtime::{
     component::{ComponentType, Linker, Lower},
     format_err,
 };
-use wasmtime_wasi::p2::bindings::clocks::monotonic_clock::Host as _;
 
 pub(crate) const INTERFACE: &str = "wasmhost:script/host";
 
@@ -43,7 +42,7 @@ pub(super) fn link(linker: &mut Linker<Gate>) {
             dialect: script.dialect.to_owned(),
         })
     });
-    host.quick("timer(nanoseconds)", |g, (nanoseconds,)| g.clocks().subscribe_duration(nanoseconds));
+    host.quick("timer(nanoseconds)", |g, (nanoseconds,)| g.timer(nanoseconds));
     host.quick("exit(code)", |_, (code,): (i32,)| -> Result<()> { Err(Exit(code).into()) });
     exchange::link(&mut host);
 }

@@ -1,0 +1,134 @@
+//! The prompt on the controlling terminal.
+
+use super::{Answer, Question};
+use crate::{
+    error::describe_io,
+    text::{count, shorten, visible},
+};
+use rustix::{
+    fd::OwnedFd,
+    fs::{Mode, OFlags},
+    io::Errno,
+    termios::{self, QueueSelector},
+};
+use std::{io, time::Duration};
+
+/// Held by a prompt, and for each read and write of a guest's streams where those are a terminal. So no guest
+/// can print over a question, or take its answer.
+pub(crate) static TERMINAL: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+/// More than this would push the question off the screen, so it takes a key to see.
+const ROWS_SHOWN: usize = 30;
+/// macOS cannot poll `/dev/tty`.
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+const NO_TERMINAL: &str = "there is no terminal to ask on; run it from one, or give --approver COMMAND";
+
+struct Tty(OwnedFd);
+
+pub(super) async fn ask(question: Question) -> Result<Answer, String> {
+    let tty = Tty::open().ok_or(NO_TERMINAL)?;
+    let _alone = TERMINAL.lock().await;
+    let _closing = EndLine(&tty);
+    converse(&tty, &question)
+        .await
+        .map_err(|cause| format!("cannot use the terminal: {}", describe_io(&cause)))
+}
+
+async fn converse(tty: &Tty, question: &Question) -> io::Result<Answer> {
+    let width = termios::tcgetwinsize(&tty.0).map_or(0, |size| size.ws_col.into());
+    let width = if width < 20 { 80 } else { width };
+    let rows = |lines: Vec<String>, first: &'static str, rest: &'static str| {
+        lines.iter().flat_map(|line| wrap(line, width, first, rest)).collect::<Vec<_>>()
+    };
+    let (heading, content) =
+        (rows(question.heading(), "  ", "  ┆ "), rows(question.content().collect(), "  │ ", "  ┆ "));
+    let all = [heading, content].concat();
+    let mut shown = all.len().min(ROWS_SHOWN);
+    // The reset undoes any colour that the guest left on.
+    tty.write(&format!("\x1b[0m\nwasmhost: a decision is needed\n{}", all[..shown].concat())).await?;
+    loop {
+        let unseen = all.len() - shown;
+        let lines = [
+            (unseen > 0).then(|| format!("{} NOT SHOWN: v shows everything", count(unseen, "more line"))),
+            question.scope.as_ref().map(|scope| {
+                format!("s allows, for the rest of the session: {}", visible(&shorten(scope, 300)))
+            }),
+        ];
+        let session = if question.scope.is_some() { ", s = session" } else { "" };
+        let notes = rows(lines.into_iter().flatten().collect(), "  ", "  ┆ ").concat();
+        // What was typed before the question appeared is no answer to it.
+        termios::tcflush(&tty.0, QueueSelector::IFlush)?;
+        tty.write(&format!("{notes}Allow it? [y = yes{session}, N = no] ")).await?;
+        match &*tty.read_line().await?.trim().to_lowercase() {
+            "y" | "yes" => return Ok(Answer::Once),
+            "s" | "session" if question.scope.is_some() => return Ok(Answer::Session),
+            "" | "n" | "no" => return Ok(Answer::No),
+            "v" => {
+                tty.write(&all.concat()).await?;
+                shown = all.len();
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Breaks `line` before the terminal would, so that no text of the guest's starts a row as ours does.
+fn wrap(line: &str, width: usize, first: &str, rest: &str) -> Vec<String> {
+    let (mut rows, mut row, mut used) = (Vec::new(), first.to_owned(), first.chars().count());
+    for c in line.chars() {
+        let columns = if c.is_ascii() { 1 } else { 2 };
+        if used + columns > width {
+            rows.push(std::mem::replace(&mut row, rest.to_owned()) + "\n");
+            used = rest.chars().count();
+        }
+        row.push(c);
+        used += columns;
+    }
+    rows.push(row + "\n");
+    rows
+}
+
+impl Tty {
+    /// `None` also in a background job, which a read would suspend.
+    fn open() -> Option<Self> {
+        let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOCTTY;
+        let tty = rustix::fs::open("/dev/tty", flags, Mode::empty()).ok()?;
+        (termios::tcgetpgrp(&tty).ok()? == rustix::process::getpgrp()).then_some(Self(tty))
+    }
+
+    async fn write(&self, text: &str) -> io::Result<()> {
+        let mut bytes = text.as_bytes();
+        while !bytes.is_empty() {
+            match rustix::io::write(&self.0, bytes) {
+                Err(Errno::AGAIN | Errno::INTR) => tokio::time::sleep(LOOK_EVERY).await,
+                written => bytes = &bytes[written?..],
+            }
+        }
+        Ok(())
+    }
+
+    /// The end of input is an empty line, and so a no.
+    async fn read_line(&self) -> io::Result<String> {
+        let (mut line, mut byte) = (Vec::new(), [0]);
+        loop {
+            match rustix::io::read(&self.0, &mut byte) {
+                Err(Errno::AGAIN | Errno::INTR) => tokio::time::sleep(LOOK_EVERY).await,
+                Err(cause) => return Err(cause.into()),
+                Ok(0) => return Ok(String::new()),
+                Ok(_) if matches!(byte[0], b'\n' | b'\r') => {
+                    return Ok(String::from_utf8_lossy(&line).into_owned());
+                }
+                Ok(_) => line.push(byte[0]),
+            }
+        }
+    }
+}
+
+/// Also after a timeout, which leaves the cursor behind the prompt.
+struct EndLine<'a>(&'a Tty);
+
+impl Drop for EndLine<'_> {
+    fn drop(&mut self) {
+        _ = rustix::io::write(&self.0.0, b"\n");
+    }
+}

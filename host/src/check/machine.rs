@@ -1,0 +1,198 @@
+//! What a policy comes to on this machine: what is missing, and what a grant exposes. No secret is read.
+
+use crate::{
+    Policy, Warning,
+    command::Command,
+    home::Home,
+    policy::{EnvValue, FileRules, Grants, TokenSource, join},
+    session::open_mounts,
+    text::count,
+};
+use std::{collections::VecDeque, fs, path::Path};
+
+/// For each grant, shallowest first.
+const MAX_ENTRIES: usize = 200_000;
+const MAX_NAMED: usize = 8;
+/// Other people's packages, whose test certificates would drown the rest.
+const NOT_SEARCHED: [&str; 5] = ["node_modules", "site-packages", ".git", "__pycache__", ".cargo"];
+const CREDENTIAL_NAMES: [&str; 21] = [
+    ".env",
+    ".envrc",
+    ".ssh",
+    ".aws",
+    ".azure",
+    ".gnupg",
+    ".kube",
+    ".docker",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    ".pgpass",
+    ".git-credentials",
+    ".vault-token",
+    "credentials",
+    "credentials.json",
+    "credentials.toml",
+    "id_rsa",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ed25519",
+];
+const CREDENTIAL_ENDINGS: [&str; 8] = [".pem", ".key", ".p12", ".pfx", ".jks", ".kdbx", ".tfstate", ".env"];
+const SAMPLE_ENDINGS: [&str; 4] = [".example", ".sample", ".template", ".dist"];
+
+pub(super) fn inspect(policy: &Policy, home: &Home) -> Vec<Warning> {
+    let mut warnings = missing_sources(policy.grants());
+    match open_mounts(policy, home, &[], None) {
+        Ok(files) => {
+            warnings.extend(
+                (0..files.rules.grants().len()).flat_map(|route| exposed_credentials(&files.rules, route)),
+            );
+            warnings.extend(commands_in_grants(policy.grants(), &files.rules));
+        }
+        Err(error) => {
+            let message = error.to_string();
+            warnings
+                .push(unusable(message.lines().next().unwrap_or_default(), error.help().unwrap_or_default()));
+        }
+    }
+    warnings
+}
+
+fn unusable(message: impl Into<String>, help: impl Into<String>) -> Warning {
+    Warning::new("unusable", message, help)
+}
+
+fn missing_sources(grants: &Grants) -> Vec<Warning> {
+    let unset = |what: String, variable: &str| {
+        std::env::var_os(variable).is_none().then(|| {
+            unusable(
+                format!("{what} comes from the variable {variable}, which is not set"),
+                format!("export {variable} before you run wasmhost"),
+            )
+        })
+    };
+    let mut warnings = Vec::new();
+    for (name, value) in &grants.env {
+        if let EnvValue::Inherited { from } = value {
+            warnings.extend(unset(format!("env.{name}"), from));
+        }
+    }
+    for (name, token) in &grants.tokens {
+        match &token.source {
+            TokenSource::Env(variable) => warnings.extend(unset(format!("token `{name}`"), variable)),
+            TokenSource::File(path) if !path.exists() => {
+                warnings.push(unusable(
+                    format!("token `{name}` comes from {}, which does not exist", path.display()),
+                    "correct `file`",
+                ));
+            }
+            _ => {}
+        }
+        for (words, directory) in token.commands() {
+            if !(Command { words, directory }).program_places().iter().any(|place| place.is_file()) {
+                warnings.push(unusable(
+                    format!("token `{name}` needs the program {}, which cannot be found", words[0]),
+                    "install it, or give its path; a relative one starts at the policy file",
+                ));
+            }
+        }
+    }
+    warnings
+}
+
+fn exposed_credentials(rules: &FileRules, route: usize) -> Vec<Warning> {
+    let (root, grant) = &rules.grants()[route];
+    let is_a_store = root.split('/').any(|name| name.starts_with('.') && is_credential(name));
+    let (mut found, mut seen) = (Vec::from_iter(is_a_store.then(|| grant.mount.clone())), 0);
+    let mut pending = VecDeque::from_iter((!is_a_store).then(|| root.clone()));
+    while let Some(dir) = pending.pop_front().filter(|_| seen < MAX_ENTRIES) {
+        for entry in fs::read_dir(&dir).into_iter().flatten().flatten() {
+            seen += 1;
+            let (Ok(name), Ok(kind)) = (entry.file_name().into_string(), entry.file_type()) else { continue };
+            let path = join(&dir, &name);
+            // An inner grant is looked through in its own turn.
+            if rules.hides_entry(&path, kind.is_dir()) || rules.root_of(&path) != Some(root) {
+                continue;
+            }
+            if is_credential(&name) && (name.starts_with('.') || !kind.is_dir()) {
+                found.push(rules.guest_path(Some(route), &path));
+            } else if kind.is_dir() && !NOT_SEARCHED.contains(&&*name) {
+                pending.push_back(path);
+            }
+        }
+    }
+    found.sort_unstable();
+    let more =
+        found.len().checked_sub(MAX_NAMED).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
+    found.truncate(MAX_NAMED);
+    let mut names: Vec<&str> = found.iter().filter_map(|path| path.rsplit('/').next()).collect();
+    names.sort_unstable();
+    names.dedup();
+    let visible = (!found.is_empty()).then(|| {
+        let help = if is_a_store {
+            "grant another directory".to_owned()
+        } else {
+            format!("add hide = {} to the [[dir]] for {}", serde_json::json!(names), grant.mount)
+        };
+        Warning::new(
+            "credentials",
+            format!(
+                "the guest can read what looks like credentials: {}{}",
+                found.join(", "),
+                more.unwrap_or_default()
+            ),
+            help,
+        )
+    });
+    let unfinished = (seen >= MAX_ENTRIES).then(|| {
+        Warning::new(
+            "credentials",
+            format!(
+                "{} was searched for credentials only as far as its first {}",
+                grant.mount,
+                count(seen, "name")
+            ),
+            "grant a smaller directory",
+        )
+    });
+    visible.into_iter().chain(unfinished).collect()
+}
+
+fn is_credential(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    CREDENTIAL_NAMES.contains(&&*name)
+        || ends_in(&CREDENTIAL_ENDINGS)
+        || (name.starts_with(".env.") && !ends_in(&SAMPLE_ENDINGS))
+}
+
+/// The programs themselves are protected, but what they load from beside them cannot be known.
+fn commands_in_grants(grants: &Grants, rules: &FileRules) -> Vec<Warning> {
+    let is_writable = |dir: &Path| {
+        let real = fs::canonicalize(dir).ok().and_then(|real| real.into_os_string().into_string().ok());
+        real.is_some_and(|real| rules.decide_write(None, &join(&real, "module"), false).is_ok())
+    };
+    let exposed = grants.tokens.iter().filter_map(|(name, token)| {
+        let dirs = token.commands().flat_map(|(words, directory)| {
+            let files =
+                Command { words, directory }.trusted_files().into_iter().filter(|file| file.is_file());
+            files
+                .filter_map(|file| Some(file.parent()?.to_owned()))
+                .chain([directory.to_owned()])
+                .collect::<Vec<_>>()
+        });
+        Some((name, dirs.into_iter().find(|dir| is_writable(dir))?))
+    });
+    let warn = |(name, dir): (&String, std::path::PathBuf)| {
+        Warning::new(
+            "command-in-grant",
+            format!(
+                "the guest can write in {}, where a command of token `{name}` may look for code or settings",
+                dir.components().as_path().display()
+            ),
+            "keep the policy and its programs outside the writable grants, or set the token's `directory`",
+        )
+    };
+    exposed.map(warn).collect()
+}

@@ -1,0 +1,74 @@
+//! The clock of a session and its sub-tasks, which stands still while a person is asked.
+
+use parking_lot::Mutex;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    task::{Context, Poll, Waker},
+    time::{Duration, Instant},
+};
+
+#[derive(Default)]
+pub(crate) struct Clock {
+    /// Most sessions never pause, and read the time on every host call.
+    has_paused: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    pauses: usize,
+    paused_since: Option<Instant>,
+    paused_for: Duration,
+    waiting: Vec<Waker>,
+}
+
+/// No guest of the family runs, and no time is charged, until this is dropped.
+pub(crate) struct Paused(Arc<Clock>);
+
+impl Clock {
+    pub(crate) fn pause(self: &Arc<Self>) -> Paused {
+        let mut state = self.state.lock();
+        self.has_paused.store(true, SeqCst);
+        state.pauses += 1;
+        state.paused_since.get_or_insert_with(Instant::now);
+        Paused(self.clone())
+    }
+
+    /// What the clock reads at `now`, which the caller has just taken.
+    pub(crate) fn reading(&self, now: Instant) -> Instant {
+        if !self.has_paused.load(SeqCst) {
+            return now;
+        }
+        let state = self.state.lock();
+        state.paused_since.unwrap_or_else(Instant::now) - state.paused_for
+    }
+
+    pub(crate) fn poll_running(&self, cx: &mut Context<'_>) -> Poll<()> {
+        if !self.has_paused.load(SeqCst) {
+            return Poll::Ready(());
+        }
+        let mut state = self.state.lock();
+        if state.pauses == 0 {
+            return Poll::Ready(());
+        }
+        if !state.waiting.iter().any(|known| known.will_wake(cx.waker())) {
+            state.waiting.push(cx.waker().clone());
+        }
+        Poll::Pending
+    }
+}
+
+impl Drop for Paused {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.pauses -= 1;
+        if state.pauses == 0 {
+            let length = state.paused_since.take().map(|since| since.elapsed());
+            state.paused_for += length.unwrap_or_default();
+            state.waiting.drain(..).for_each(Waker::wake);
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! What is risky or pointless in a policy, as far as its text shows.
+
+use super::{CommitMode, DirGrant, Flow, Grants, TokenSource, http::HttpRule};
+use crate::text::{closest, inert};
+use serde::Serialize;
+use std::{fmt, path::Path};
+
+/// Something in a policy that its author should look at.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Warning {
+    /// Its kind, for scripts, such as `open-way-out`. The manual lists them.
+    pub code: &'static str,
+    /// What is wrong.
+    pub message: String,
+    /// What to do about it.
+    pub help: String,
+}
+
+impl Warning {
+    pub(crate) fn new(code: &'static str, message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { code, message: message.into(), help: help.into() }
+    }
+
+    pub(crate) fn never_applies(message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self::new("never-applies", message, help)
+    }
+}
+
+/// Safe to print to a terminal.
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "warning[{}]: {}\n  help: {}", self.code, inert(&self.message), inert(&self.help))
+    }
+}
+
+impl Grants {
+    pub(crate) fn lint(&self) -> Vec<Warning> {
+        let mut warnings = Vec::new();
+        self.lint_ways_out(&mut warnings);
+        self.lint_tokens(&mut warnings);
+        self.lint_rules(&mut warnings);
+        self.lint_labels(&mut warnings);
+        self.lint_dirs(&mut warnings);
+        warnings
+    }
+
+    fn lint_ways_out(&self, warnings: &mut Vec<Warning>) {
+        if self.approval.asks_always() {
+            return;
+        }
+        let is_watched = |rule: &HttpRule| self.http.iter().any(|other| other.ask && rule.is_within(other));
+        let rules = || self.http.iter().filter(|rule| !is_watched(rule));
+        let tools = self.tools.iter().filter(|tool| !tool.ask).map(|tool| format!("the tool {}", tool.name));
+        let mut outlets: Vec<String> = rules().map(|rule| rule.host.to_string()).chain(tools).collect();
+        outlets.sort_unstable();
+        outlets.dedup();
+        let is_labelled = |path: &Path| {
+            self.dirs.iter().any(|outer| !outer.flow.labels.is_empty() && path.starts_with(&outer.path))
+        };
+        let unlabelled =
+            self.dirs.iter().filter(|grant| !is_labelled(&grant.path)).map(|grant| grant.mount.clone());
+        let mut sources: Vec<(String, Option<String>)> = unlabelled.map(|mount| (mount, None)).collect();
+        let signed_in = self.http.iter().filter(|rule| rule.token.is_some() && rule.flow.labels.is_empty());
+        sources.extend(
+            signed_in.map(|rule| (format!("{}, with its token,", rule.host), Some(rule.host.to_string()))),
+        );
+        sources.dedup();
+        for (source, own_host) in sources {
+            let others: Vec<&str> = outlets
+                .iter()
+                .filter(|outlet| Some(*outlet) != own_host.as_ref())
+                .map(|outlet| &**outlet)
+                .collect();
+            if !others.is_empty() {
+                warnings.push(Warning::new(
+                    "open-way-out",
+                    format!("whatever it reads from {source} can be sent to {}", others.join(", ")),
+                    "give that source a `label`, and `accepts` to each way out that may have its data; or add ask = true",
+                ));
+            }
+        }
+        for rule in rules().filter(|rule| rule.host.is_wildcard() && !rule.flow.accepted().is_empty()) {
+            warnings.push(Warning::new(
+                "open-way-out",
+                format!(
+                    "data labelled {} can be sent to any host under {}",
+                    rule.flow.accepted().join(" or "),
+                    rule.host
+                ),
+                "name the hosts that may have it",
+            ));
+        }
+    }
+
+    fn lint_tokens(&self, warnings: &mut Vec<Warning>) {
+        for (name, token) in &self.tokens {
+            let rules = || self.http.iter().filter(|rule| rule.token.as_ref() == Some(name));
+            for rule in rules().filter(|rule| rule.host.is_wildcard()) {
+                warnings.push(Warning::new(
+                    "wildcard-token",
+                    format!(
+                        "token `{name}` goes to any host under {}, and the guest chooses which",
+                        rule.host
+                    ),
+                    "name the hosts that need it",
+                ));
+            }
+            if rules().next().is_none() {
+                warnings.push(Warning::never_applies(
+                    format!("no [[http]] rule sends token `{name}`"),
+                    format!("add token = \"{name}\" to a rule, or remove its table"),
+                ));
+            }
+            if matches!(token.source, TokenSource::Command(_)) && token.revoke.is_none() {
+                warnings.push(Warning::new(
+                    "not-revoked",
+                    format!("token `{name}` stays good after its session"),
+                    "add a `revoke` command, which gets it on stdin",
+                ));
+            }
+        }
+    }
+
+    fn lint_rules(&self, warnings: &mut Vec<Warning>) {
+        for (index, rule) in self.http.iter().enumerate() {
+            let Some(earlier) = self.http[..index].iter().find(|earlier| rule.is_within(earlier)) else {
+                continue;
+            };
+            let adds_terms = rule.ask || rule.private || rule.flow != Flow::default();
+            if rule.token != earlier.token && (rule.token.is_some() || !adds_terms) {
+                warnings.push(Warning::never_applies(
+                    format!("the rule for {rule} never decides the token, because the earlier one for {earlier} covers all of it"),
+                    "put the narrower rule first",
+                ));
+            } else if !adds_terms {
+                warnings.push(Warning::never_applies(
+                    format!(
+                        "the rule for {rule} narrows nothing, because the one for {earlier} allows all of it"
+                    ),
+                    "remove one of the two",
+                ));
+            }
+        }
+    }
+
+    fn lint_labels(&self, warnings: &mut Vec<Warning>) {
+        let set = || self.flows().flat_map(Flow::labels).map(String::as_str);
+        let mut unset: Vec<&String> =
+            self.flows().flat_map(Flow::accepted).filter(|name| set().all(|label| label != *name)).collect();
+        unset.sort_unstable();
+        unset.dedup();
+        for name in unset {
+            let likely = closest(name, set()).map(|likely| format!("did you mean `{likely}`?"));
+            warnings.push(Warning::never_applies(
+                format!("the label `{name}` is accepted, but nothing in this policy sets it"),
+                likely.unwrap_or_else(|| format!("that is right only if a caller passes --label {name}")),
+            ));
+        }
+    }
+
+    fn lint_dirs(&self, warnings: &mut Vec<Warning>) {
+        let overlaps_a_writable = |grant: &DirGrant| {
+            self.dirs.iter().any(|other| {
+                other.is_writable() && (other.path.starts_with(&grant.path) || other.path == grant.path)
+            })
+        };
+        for grant in self.dirs.iter().filter(|grant| !grant.is_writable()) {
+            let keys = [
+                ("accepts", !grant.flow.accepted().is_empty()),
+                ("protect", !grant.protect.is_empty() && !overlaps_a_writable(grant)),
+            ];
+            warnings.extend(keys.iter().filter(|(_, is_idle)| *is_idle).map(|(key, _)| {
+                Warning::never_applies(
+                    format!("`{key}` does nothing for {}, which is read-only", grant.mount),
+                    "remove it, or add access = \"write\"",
+                )
+            }));
+        }
+        if self.changes.commit != CommitMode::default() && !self.dirs.iter().any(DirGrant::is_writable) {
+            warnings.push(Warning::never_applies(
+                "changes.commit does nothing, because no directory is writable",
+                "remove it, or add access = \"write\" to a [[dir]]",
+            ));
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Revocations that failed, or that a crash cut off: trying them again.
+
+use super::{TokenProvider, revocation::Revocation};
+use crate::{
+    Result,
+    home::{self, Home},
+};
+use futures::StreamExt;
+use parking_lot::Mutex;
+use std::{
+    collections::HashMap,
+    fmt,
+    time::{Duration, Instant},
+};
+
+/// A host that runs many sessions must not run a broken command for each.
+const RETRY_AT_MOST_EVERY: Duration = Duration::from_secs(60);
+const AT_ONCE: usize = 8;
+
+/// When this process last tried each file.
+#[derive(Default)]
+pub(crate) struct Retries(Mutex<HashMap<String, Instant>>);
+
+/// How one more try went.
+pub(crate) struct Retried {
+    /// Its session and name, unless its file cannot be read.
+    pub(crate) token: Option<(String, String)>,
+    pub(crate) error: Option<String>,
+    #[cfg(feature = "cli")]
+    pub(crate) file: std::path::PathBuf,
+}
+
+impl Retries {
+    pub(crate) async fn run(&self, home: &Home, providers: &[TokenProvider]) -> Result<Vec<Retried>> {
+        let names = home::names_in(&home.revocations)?;
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.0.lock().retain(|_, tried| tried.elapsed() < RETRY_AT_MOST_EVERY);
+        let tries =
+            futures::stream::iter(names).map(|name| self.retry(home, name, providers)).buffered(AT_ONCE);
+        Ok(tries.collect::<Vec<_>>().await.into_iter().flatten().collect())
+    }
+
+    async fn retry(&self, home: &Home, name: String, providers: &[TokenProvider]) -> Option<Retried> {
+        let file = home.revocations.join(&name);
+        let lock = Revocation::claim(&file)?;
+        if self.0.lock().contains_key(&name) {
+            return None;
+        }
+        self.0.lock().insert(name, Instant::now());
+        let (token, error) = match Revocation::load(home, &file, lock) {
+            Ok(due) => (Some((due.session.clone(), due.name.clone())), due.carry_out(providers).await.err()),
+            Err(error) => (None, error.to_string().lines().next().map(str::to_owned)),
+        };
+        Some(Retried {
+            token,
+            error,
+            #[cfg(feature = "cli")]
+            file,
+        })
+    }
+}
+
+impl fmt::Display for Retried {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.token {
+            Some((session, name)) => write!(f, "token `{name}` of session {session}")?,
+            None => f.write_str("a token of an earlier session")?,
+        }
+        match &self.error {
+            Some(why) => write!(f, " is still NOT revoked: {why}"),
+            None => f.write_str(" had outlived it, and is revoked now"),
+        }
+    }
+}
