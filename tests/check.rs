@@ -4,7 +4,7 @@ use crate::support::{
     Run, Sandbox, WRITABLE, assert_has,
     guests::{guest, probe_module, python_tool, repository},
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::path::PathBuf;
 
 fn check(sandbox: &Sandbox, policy: &str, args: &[&str]) -> Run {
