@@ -29,6 +29,7 @@ mod revocation;
 mod runtimes;
 mod script_sandbox;
 mod scripts;
+mod steps;
 mod streams;
 mod subtask_files;
 mod subtasks;

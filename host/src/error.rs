@@ -33,6 +33,8 @@ pub enum ErrorKind {
     Unsealed,
     /// An audit log does not match its signature.
     Tampered,
+    /// A [`Session`](crate::Session) has ended, and takes no more steps.
+    Ended,
     /// A minted token is forged, expired or for another audience, or its session has ended.
     InactiveToken,
     /// A file has changed since the guest touched it. The changes are still held.

@@ -2,7 +2,7 @@
 
 use crate::{
     Approver, AuditKey, AuditLog, Changes, Check, Error, ErrorKind, Function, Language, Policy, Program,
-    Recovery, Report, Result, SessionSummary, Task, TokenProvider, TokenVerifier, Tool,
+    Recovery, Report, Result, Session, SessionSummary, Task, TokenProvider, TokenVerifier, Tool,
     audit::{self, SigningKey},
     blocking, commit,
     home::Home,
@@ -189,6 +189,11 @@ impl Host {
         }
     }
 
+    /// The program for a [`Session`] in `language`.
+    pub async fn interpreter(&self, language: Language) -> Result<Program> {
+        self.load_source(language, "").await?.for_steps()
+    }
+
     /// Builds the interpreter for `language`, unless there is one.
     ///
     /// That takes about a minute, and downloads pinned packages with pip or npm. Its steps go to [`tracing`].
@@ -234,6 +239,13 @@ impl Host {
     /// Its tokens are then revoked and its log sealed in the background, and [`Self::shutdown`] waits for that.
     pub async fn run(&self, task: Task) -> Result<Report> {
         session::run(self, task).await
+    }
+
+    /// Starts a session that takes steps. The program of `task` comes from [`Self::interpreter`].
+    ///
+    /// The session runs on a task of its own, until it is closed, cancelled or dropped.
+    pub async fn open(&self, task: Task) -> Result<Session> {
+        Session::open(self, task).await
     }
 
     /// Waits until every session has revoked its tokens and sealed its log, also those whose futures were dropped.

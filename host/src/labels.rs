@@ -41,6 +41,10 @@ impl Labels {
         }
     }
 
+    pub(crate) fn add_given(&self, labels: &[String]) {
+        labels.iter().for_each(|label| self.add(label, "its caller"));
+    }
+
     fn record(&self, Mark { label, source }: &Mark) {
         // If this fails, the session is stopped; the label holds either way.
         _ = self.trail.record("label", &serde_json::json!({ "label": label, "source": source }));

@@ -77,7 +77,7 @@ pub use host::{Host, HostBuilder};
 pub use policy::{Denial, Limit, Policy, Warning};
 pub use program::{Language, Program};
 pub use report::{Change, ChangeKind, Commit, EntryType, Outcome, Report, Usage};
-pub use session::Task;
+pub use session::{Session, Step, Task};
 pub use tokens::{Claims, TokenProvider, TokenRequest, TokenVerifier};
 pub use tools::Tool;
 

@@ -92,6 +92,8 @@ export const MODULES = [
     {
       "get-script": "i:",
       send: "iiiiiiii:i",
+      "next-step": "i:",
+      "finish-step": "iiiiii:",
       timer: "I:i",
       exit: "i:",
       "[method]exchange.subscribe": "i:i",

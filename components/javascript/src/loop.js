@@ -82,21 +82,24 @@ export function runCallback(callback) {
   } while (ticks.length || runJob());
 }
 
-export const isAlive = () =>
+/** `counts` says which timers keep the loop going. */
+export const isAlive = (counts = () => true) =>
   Boolean(waiters.size || completions.length || idlers.length) ||
-  [immediates, timers].some((entries) => entries.some((entry) => entry.fire && entry.isReferenced));
+  [immediates, timers].some((entries) =>
+    entries.some((entry) => entry.fire && entry.isReferenced && counts(entry)),
+  );
 
-export function runLoop() {
+export function runLoop(goesOn = isAlive) {
   // Node takes that long to get here, so its first timeouts come before its first immediates.
-  while (timers[0]?.order <= idealNow + 1 && now() < timers[0].due && isAlive()) wait(timers[0].due - now());
-  while (isAlive()) {
+  while (timers[0]?.order <= idealNow + 1 && now() < timers[0].due && goesOn()) wait(timers[0].due - now());
+  while (goesOn()) {
     const started = timers.length ? now() : 0;
     while (timers[0]?.due <= started) {
       const timer = timers.shift();
       idealNow = Math.max(idealNow, timer.order);
       runCallback(timer.fire);
     }
-    if (!isAlive()) break;
+    if (!goesOn()) break;
     const isBusy = completions.length > 0 || immediates.length > 0;
     if (!isBusy && idlers.length && !waiters.size) runCallback(idlers.shift());
     else if (!isBusy || waiters.size) wait(isBusy ? 0 : timers.length ? timers[0].due - now() : undefined);

@@ -9,7 +9,8 @@ import { engine, giveCString, readCString, takeValue } from "./native.js";
 import process, { forgetEnvironment } from "./node/process.js";
 import util from "./node/util.js";
 import { writeOutput } from "./output.js";
-import { loadSession } from "./session.js";
+import { loadSession, session } from "./session.js";
+import { serveSteps } from "./steps/serve.js";
 
 /** Node's exit code for a module whose top-level `await` can never end. */
 const UNSETTLED_AWAIT = 13;
@@ -17,6 +18,10 @@ const UNSETTLED_AWAIT = 13;
 const hooks = {
   start() {
     loadSession();
+    if (session.hasSteps) {
+      serveSteps();
+      return process.exit(0);
+    }
     let isSettled = false;
     runCallback(() => runMain(() => (isSettled = true), handlers.exception));
     do {

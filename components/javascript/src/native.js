@@ -79,9 +79,9 @@ export function giveCString(string) {
 }
 
 /** Runs a script. Its stack traces, and its `import()`, start from `filename`. */
-export function evaluate(source, filename) {
+export function evaluate(source, filename, flags = 0) {
   const bytes = encode(`${source}\0`);
-  return engine.JS_Eval(bytes, bytes.length - 1, encode(`${filename}\0`), 0);
+  return engine.JS_Eval(bytes, bytes.length - 1, encode(`${filename}\0`), flags);
 }
 
 export function takeValue(box) {

@@ -12,6 +12,7 @@ export function loadSession() {
     directory: takeString(16),
     mounts: takeList(24, 8, takeString),
     dialect: takeString(32),
+    hasSteps: out[40] === 1,
   });
 }
 

@@ -235,6 +235,11 @@ impl Trail {
         self.state.lock().calls
     }
 
+    /// The report's denials so far.
+    pub(crate) fn denials(&self) -> Vec<Denial> {
+        self.state.lock().denials.clone()
+    }
+
     /// The denials and the warnings.
     pub(crate) fn take_findings(&self) -> (Vec<Denial>, Vec<String>) {
         let state = &mut *self.state.lock();

@@ -80,7 +80,10 @@ impl Conclusion<'_> {
 
         let stop = self.control.reason();
         let (is_sound, applies) = (is_sound(stop), self.mode.applies(self.exited_zero, stop));
-        if !(applies || (self.mode == CommitMode::Review && is_sound)) {
+        // Every step that made them may have gone well, and only the closing is missing.
+        let was_left_open =
+            self.mode == CommitMode::OnSuccess && matches!(stop, Some(Stop::Limit(Limit::Idle, _)));
+        if !(applies || was_left_open || (self.mode == CommitMode::Review && is_sound)) {
             return Ok(());
         }
         self.trail.sync().map_err(io::Error::other)?;

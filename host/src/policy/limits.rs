@@ -32,6 +32,8 @@ pub enum Limit {
     HttpBytes,
     /// The size of the audit log.
     Audit,
+    /// The wait between two steps of a [`Session`](crate::Session).
+    Idle,
 }
 
 #[derive(Clone, Copy)]
@@ -44,7 +46,7 @@ enum Unit {
 const UNLIMITED: u64 = u64::MAX;
 
 /// Each limit with its key, unit and default, in the order of the enum.
-const TABLE: [(Limit, &str, Unit, u64); 10] = [
+const TABLE: [(Limit, &str, Unit, u64); 11] = [
     (Limit::Fuel, "fuel", Unit::Count, UNLIMITED),
     (Limit::Timeout, "timeout", Unit::Nanoseconds, 60_000_000_000),
     (Limit::Memory, "memory", Unit::Bytes, 512 << 20),
@@ -55,6 +57,7 @@ const TABLE: [(Limit, &str, Unit, u64); 10] = [
     (Limit::HttpRequests, "http_requests", Unit::Count, 1000),
     (Limit::HttpBytes, "http_bytes", Unit::Bytes, 256 << 20),
     (Limit::Audit, "audit", Unit::Bytes, 256 << 20),
+    (Limit::Idle, "idle", Unit::Nanoseconds, 900_000_000_000),
 ];
 
 impl Limit {

@@ -12,7 +12,7 @@ pub use script::Language;
 pub(crate) use adapt::to_component;
 pub(crate) use engine::Compiler;
 pub(crate) use outline::{Names, Outline};
-pub(crate) use script::Script;
+pub(crate) use script::{Script, check_script_size};
 
 use crate::{
     Denial, Error, ErrorKind, Result,
@@ -88,6 +88,30 @@ impl Program {
             script,
             interpreter,
         }))))
+    }
+
+    /// The interpreter of this script, as a program that takes steps.
+    pub(crate) fn for_steps(&self) -> Result<Self> {
+        let usable = self.script().filter(|_| self.linked().is_ok_and(Linked::asks_for_script));
+        let (script, interpreter) = usable.ok_or_else(|| {
+            Error::new(
+                ErrorKind::Program,
+                "the supplied interpreter is a plain command, which cannot take steps",
+            )
+            .with_help("use the one that `wasmhost runtime install` builds")
+        })?;
+        let script = Script { source: Default::default(), file: None, has_steps: true, ..*script };
+        let (name, sha256) = (script.language.to_string(), interpreter.sha256().to_owned());
+        Ok(Self(Arc::new(Kind::Interpreted(Interpreted {
+            name,
+            sha256,
+            script,
+            interpreter: interpreter.clone(),
+        }))))
+    }
+
+    pub(crate) fn takes_steps(&self) -> bool {
+        self.script().is_some_and(|(script, _)| script.has_steps)
     }
 
     pub(crate) fn outline(&self) -> Outline {

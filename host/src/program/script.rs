@@ -32,6 +32,7 @@ pub(crate) struct Script {
     pub(crate) source: Bytes,
     /// Its real path, so that a guest whose grant holds it can import what lies beside it.
     pub(crate) file: Option<PathBuf>,
+    pub(crate) has_steps: bool,
 }
 
 impl Language {
@@ -84,9 +85,7 @@ impl fmt::Display for Language {
 
 impl Script {
     pub(super) fn new(language: Language, source: &mut Source) -> Result<Self> {
-        if source.bytes.len() as u64 > MAX_SCRIPT_BYTES {
-            return Err(files::too_large(&source.name, "script", MAX_SCRIPT_BYTES, ErrorKind::Program));
-        }
+        check_script_size(&source.name, source.bytes.len())?;
         let file = source.file.as_ref().and_then(|file| file.canonicalize().ok());
         let dialect =
             match (language, Path::new(&source.name).extension().and_then(|extension| extension.to_str())) {
@@ -104,8 +103,16 @@ impl Script {
             dialect,
             source: files::decode_text(&bytes).map_or(bytes, String::into_bytes).into(),
             file,
+            has_steps: false,
         })
     }
+}
+
+pub(crate) fn check_script_size(name: &str, bytes: usize) -> Result<()> {
+    if bytes as u64 > MAX_SCRIPT_BYTES {
+        return Err(files::too_large(name, "script", MAX_SCRIPT_BYTES, ErrorKind::Program));
+    }
+    Ok(())
 }
 
 /// Whether the nearest `package.json` says `"type": "module"`.

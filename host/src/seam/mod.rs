@@ -66,6 +66,11 @@ pub(crate) trait Outside: Send + Sync {
     /// Judges and starts the call before it returns. Dropping the future cancels the call.
     fn call_tool(&self, name: String, input: String) -> BoxFuture<'static, Result<String, ToolFailure>>;
 
+    /// The source of the next step, or `None` once the session is closed.
+    fn next_step(&self) -> BoxFuture<'_, Option<String>>;
+
+    fn finish_step(&self, result: StepResult) -> BoxFuture<'_, Result<(), Stopped>>;
+
     /// Gives the future of the sub-task's outcome. Dropping that cancels the sub-task.
     fn start_task(
         &self,
@@ -135,6 +140,14 @@ pub(crate) struct Script {
     pub(crate) dialect: &'static str,
     /// The interpreter reads it from `path`, so it has to be put there first.
     pub(crate) needs_file: bool,
+    pub(crate) has_steps: bool,
+}
+
+/// How a step went, in the guest's words. Each is empty if there is none.
+pub(crate) struct StepResult {
+    pub(crate) shown: String,
+    pub(crate) json: String,
+    pub(crate) error: String,
 }
 
 /// What to call in place of the command.

@@ -8,7 +8,10 @@ impl Family {
     /// `None` if the session was stopped meanwhile. A session that is refused has cost no token.
     pub(super) async fn admit(&self, standing: Standing) -> Result<Option<&Linked>, Denial> {
         let (grants, program) = (self.policy.grants(), &self.program);
-        grants.decide_program(program.name(), program.sha256())?;
+        // Each step is judged as it comes.
+        if !program.takes_steps() {
+            grants.decide_program(program.name(), program.sha256())?;
+        }
         let linked = program.linked().map_err(Denial::clone)?;
         if grants.approval.start {
             let approved = self.ask_to_start().await;

@@ -1,6 +1,6 @@
 //! The outside of one session, as the inside sees it.
 
-use super::{family::Family, stdin::Source, stdout::OutputQueue, subtask};
+use super::{family::Family, stdin::Source, stdout::OutputQueue, steps::Steps, subtask};
 use crate::{
     Denial,
     audit::Trail,
@@ -9,8 +9,8 @@ use crate::{
     net::Client,
     policy::{Limit, Mark, units::rounded_size},
     seam::{
-        Definition, HttpFailure, Layer, Note, Output, Outside, Refusal, Request, Response, TaskFailure,
-        TaskOutcome, TaskRequest, ToolFailure,
+        Definition, HttpFailure, Layer, Note, Output, Outside, Refusal, Request, Response, StepResult,
+        TaskFailure, TaskOutcome, TaskRequest, ToolFailure,
     },
     text::shorten,
     tools::Toolbox,
@@ -35,6 +35,8 @@ pub(super) struct Broker {
     pub(super) client: Arc<Client>,
     pub(super) toolbox: Arc<Toolbox>,
     pub(super) family: Arc<Family>,
+    /// `None` unless the session takes steps.
+    pub(super) steps: Option<Steps>,
     pub(super) env: Vec<(String, String)>,
 }
 
@@ -115,7 +117,8 @@ impl Outside for Broker {
     fn budget(&self) -> BoxFuture<'_, Vec<(String, u64)>> {
         // The log also grows with denials that the guest must not learn of, and handles are not spent.
         let is_told = |limit: &Limit| {
-            !matches!(limit, Limit::Audit | Limit::Handles) && self.control.limit(*limit) != u64::MAX
+            !matches!(limit, Limit::Audit | Limit::Handles | Limit::Idle)
+                && self.control.limit(*limit) != u64::MAX
         };
         let left = |limit: Limit| {
             (
@@ -140,6 +143,20 @@ impl Outside for Broker {
 
     fn call_tool(&self, name: String, input: String) -> BoxFuture<'static, Result<String, ToolFailure>> {
         self.toolbox.call(&name, input)
+    }
+
+    fn next_step(&self) -> BoxFuture<'_, Option<String>> {
+        Box::pin(async { self.steps.as_ref()?.next(&self.control).await })
+    }
+
+    fn finish_step(&self, result: StepResult) -> BoxFuture<'_, Result<(), Stopped>> {
+        Box::pin(async {
+            let Some(steps) = &self.steps else { return Ok(()) };
+            self.output.count_as_output(result.shown.len() + result.json.len() + result.error.len());
+            self.write_output(Output::Stdout, b"")?;
+            std::future::poll_fn(|cx| self.output.poll_drained(cx)).await;
+            steps.finish(result, &self.trail, self.family.policy.grants().audit.payloads)
+        })
     }
 
     fn start_task(

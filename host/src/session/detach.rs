@@ -1,8 +1,8 @@
 //! Running a session in the caller's own task, and finishing it elsewhere if the caller walks away.
 
-use super::{Task, run::Session};
+use super::{Task, run::Run};
 use crate::{
-    Host, Report, Result,
+    Error, ErrorKind, Host, Report, Result,
     control::{Control, Stop},
 };
 use futures::future::BoxFuture;
@@ -11,7 +11,11 @@ use tokio::runtime::Handle;
 use tracing::Instrument;
 
 pub(crate) async fn run(host: &Host, task: Task) -> Result<Report> {
-    let session = Session::start(host, task, None).await?;
+    if task.program.takes_steps() {
+        return Err(Error::new(ErrorKind::Input, "an interpreter has nothing to run")
+            .with_help("pass it to `Host::open`, or load source with `Host::load_source`"));
+    }
+    let session = Run::start(host, task, None).await?;
     let (control, span) = (session.control(), session.span());
     let running = Box::pin(host.tracker().track_future(session.run().instrument(span)));
     let mut guard = FinishOnDrop { running: Some(running), control, runtime: Handle::current() };

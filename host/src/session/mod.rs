@@ -7,14 +7,17 @@ mod family;
 mod finish;
 mod hand_over;
 mod mounts;
+mod open;
 mod run;
 mod start;
 mod stdin;
 mod stdout;
+mod steps;
 mod subtask;
 mod task;
 mod terminal;
 
+pub use open::{Session, Step};
 pub use task::Task;
 
 pub(crate) use detach::run;

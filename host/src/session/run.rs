@@ -27,7 +27,7 @@ const FLUSH_EVERY: Duration = Duration::from_millis(100);
 /// How long a stopped session waits for its last output to be read.
 const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 
-pub(super) struct Session {
+pub(super) struct Run {
     pub(super) context: Context,
 
     pub(super) setup: Setup,
@@ -45,7 +45,7 @@ pub(super) struct Context {
     pub(super) broker: Arc<Broker>,
 }
 
-impl Session {
+impl Run {
     pub(super) fn control(&self) -> Arc<Control> {
         self.context.broker.control.clone()
     }
@@ -58,6 +58,13 @@ impl Session {
     pub(super) async fn run(self) -> Report {
         let Self { context, setup, standing, sinks, cancel } = self;
         let control = context.broker.control.clone();
+        let broker = context.broker.clone();
+        let expiring = async {
+            match &broker.steps {
+                Some(steps) => steps.expire(&control).await,
+                None => pending().await,
+            }
+        };
         let watching = async {
             if let Some(cancel) = cancel {
                 cancel.await;
@@ -66,7 +73,6 @@ impl Session {
             pending::<Infallible>().await
         };
         let working = async {
-            let broker = context.broker.clone();
             let running = async {
                 let ended = match broker.family.admit(standing).await {
                     Ok(Some(linked)) => {
@@ -82,10 +88,11 @@ impl Session {
             context.finish(ended).await
         };
         tokio::select! {
-            biased;
-            never = watching => match never {},
-            report = working => report,
-        }
+                    biased;
+                    never = watching => match never {},
+        never = expiring => match never {},
+                    report = working => report,
+                }
     }
 }
 

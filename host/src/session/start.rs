@@ -5,7 +5,7 @@ use super::{
     broker::Broker,
     family::{Family, Inheritance},
     mounts,
-    run::{Context, Session},
+    run::{Context, Run},
     stdout::OutputQueue,
 };
 use crate::{
@@ -31,19 +31,13 @@ use std::sync::Arc;
 /// A trigger is repeated in every change's record.
 const MAX_TRIGGER_BYTES: usize = 4096;
 
-impl Session {
+impl Run {
     /// A sub-task has an `inheritance`. The log is made last, so that a failure leaves nothing.
     pub(super) async fn start(host: &Host, task: Task, inheritance: Option<Inheritance>) -> Result<Self> {
         task.program.check_entry(task.call.as_ref())?;
         check_texts(&task)?;
         tools::check_names(&task.tools)?;
-        let labels = task.labels.iter().map(|label| {
-            parse_label(label).map_err(|invalid| {
-                Error::new(ErrorKind::Input, format!("`{}` {}", text::inert(label), invalid.problem))
-                    .with_help(invalid.help)
-            })
-        });
-        let given_labels = labels.collect::<Result<Vec<_>>>()?;
+        let given_labels = parse_labels(&task.labels)?;
         let Task {
             approver,
             token_providers,
@@ -116,7 +110,7 @@ impl Session {
             trail.warn("the script is pinned, but the guest can write what it imports from beside it; protect that directory".to_owned());
         }
         let labels = Arc::new(Labels::new(trail.clone(), parent.map(|parent| parent.labels.clone())));
-        given_labels.iter().for_each(|label| labels.add(label, "its caller"));
+        labels.add_given(&given_labels);
         let desk = Arc::new(Desk::new(
             (&id, program.name(), trigger.as_deref()),
             (approver, parent.map(|parent| &*parent.desk)),
@@ -165,6 +159,7 @@ impl Session {
             trail,
             family,
             env: env.clone(),
+            steps: program.takes_steps().then(Default::default),
             stdin: Mutex::new(stdin),
             output: OutputQueue::new(&sinks),
             client,
@@ -197,7 +192,13 @@ fn prepare_script(program: &Program, files: &mut FileSetup, file: Option<String>
         None => program.name().to_owned(),
     };
     (files.rules, files.sends_absolute_paths) = (Arc::new(rules), !needs_file);
-    Some(Script { path, source: script.source.clone(), dialect: script.dialect, needs_file })
+    Some(Script {
+        path,
+        source: script.source.clone(),
+        dialect: script.dialect,
+        needs_file,
+        has_steps: script.has_steps,
+    })
 }
 
 fn can_write_beside(program: &Program, rules: &FileRules) -> bool {
@@ -229,6 +230,16 @@ async fn recover_directories(state: &Arc<State>, rules: &FileRules) -> Result<Ve
     }
     let (state, roots) = (state.clone(), rules.outermost_roots().into_iter().map(str::to_owned).collect());
     crate::blocking(move || commit::recover_overlapping(&state, &roots)).await
+}
+
+pub(super) fn parse_labels(labels: &[String]) -> Result<Vec<String>> {
+    let parse = |label: &String| {
+        parse_label(label).map_err(|invalid| {
+            Error::new(ErrorKind::Input, format!("`{}` {}", text::inert(label), invalid.problem))
+                .with_help(invalid.help)
+        })
+    };
+    labels.iter().map(parse).collect()
 }
 
 fn check_texts(task: &Task) -> Result<()> {

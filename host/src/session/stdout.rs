@@ -76,6 +76,20 @@ impl OutputQueue {
         state.total_bytes
     }
 
+    /// Ready once the sinks have all that was written.
+    pub(super) fn poll_drained(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut state = self.0.lock();
+        if state.queued_bytes == 0 {
+            return Poll::Ready(());
+        }
+        state.guest = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    pub(super) fn count_as_output(&self, bytes: usize) {
+        self.0.lock().total_bytes += bytes as u64;
+    }
+
     /// Lets [`Self::pump`] return once the queue is empty.
     pub(super) fn end(&self) {
         self.0.lock().is_ended = true;
@@ -86,7 +100,11 @@ impl OutputQueue {
     }
 
     pub(super) fn take_captured(&self) -> [Vec<u8>; 2] {
-        self.0.lock().captured.each_mut().map(|captured| captured.take().unwrap_or_default())
+        self.0
+            .lock()
+            .captured
+            .each_mut()
+            .map(|captured| captured.as_mut().map(std::mem::take).unwrap_or_default())
     }
 
     /// Moves the queue into `sinks`. `failed` hears of each error but a reader that has gone.

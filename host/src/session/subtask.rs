@@ -3,7 +3,7 @@
 use super::{
     Task,
     family::{Family, Inheritance, Link},
-    run::Session,
+    run::Run,
 };
 use crate::{
     Denial, Error, ErrorKind, Outcome, Program, Report, digest,
@@ -55,6 +55,11 @@ async fn try_start(
     .await?;
     let mut script_file = None;
     let program = match request.program {
+        TaskProgram::Same if family.program.takes_steps() => {
+            return Err(NotStarted::Invalid(
+                "a session of steps has no program to run again; give a file or source".to_owned(),
+            ));
+        }
         TaskProgram::Same => family.program.clone(),
         TaskProgram::Bytes { name, bytes } => {
             let located = family.files.rules.locate(&name).filter(|_| fits(&name) && !name.contains("/.."));
@@ -92,9 +97,8 @@ async fn try_start(
     let files = FileSetup { rules, roots, hidden: family.files.hidden.clone(), lent, ..FileSetup::default() };
     family.admit_subtask(true)?;
     let inheritance = Inheritance { link: Link { parent: family.clone(), layer }, files };
-    let session = Session::start(&family.host, task, Some(inheritance))
-        .await
-        .map_err(|error| for_guest(family, error))?;
+    let session =
+        Run::start(&family.host, task, Some(inheritance)).await.map_err(|error| for_guest(family, error))?;
     let running = spawn(family.clone(), session, &program);
     let cancel_on_drop = cancel.drop_guard();
     Ok(Box::pin(async move {
@@ -103,7 +107,7 @@ async fn try_start(
     }))
 }
 
-fn spawn(family: Arc<Family>, session: Session, program: &Program) -> tokio::task::JoinHandle<TaskOutcome> {
+fn spawn(family: Arc<Family>, session: Run, program: &Program) -> tokio::task::JoinHandle<TaskOutcome> {
     let facts = json!({ "session": session.context.broker.family.id, "program": program.facts() });
     if family.trail.announce("subtask", &facts).is_err() {
         session.control().stop(crate::control::Stop::Cancelled);

@@ -8,14 +8,19 @@ const DECLARERS = ["const", "let", "var", "function", "class", "enum", "namespac
 const ACCESS = ["public", "private", "protected", "readonly", "override"];
 const MODIFIERS = ["async", "abstract", "enum", "*"];
 
-export function stripTypes(source, file) {
+export function stripTypes(source, file, options = {}) {
   const place = decoratorsIn(source);
   if (place) return compileDecorators(source, file, place === "parameter");
   let text = source;
   for (let rewritten; /\bnamespace\s/.test(text) && (rewritten = expandNamespace(text));) text = rewritten;
   if (/\bconstructor\b/.test(text) && ACCESS.some((word) => text.includes(word)))
     text = declareParameters(text);
-  const { code } = transform(text, { transforms: ["typescript"], disableESTransforms: true, filePath: file });
+  const { code } = transform(text, {
+    transforms: ["typescript"],
+    disableESTransforms: true,
+    filePath: file,
+    ...options,
+  });
   return code;
 }
 

@@ -17,7 +17,7 @@ class Timeout {
       if (repeats) this.#start();
       callback.apply(this, args);
     };
-    this.#start = () => schedule((this.#entry = { fire, isReferenced: this.#isReferenced }));
+    this.#start = () => schedule((this.#entry = { fire, repeats, isReferenced: this.#isReferenced }));
     this.#start();
   }
 

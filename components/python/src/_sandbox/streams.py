@@ -85,7 +85,7 @@ def flush() -> None:
             io.BufferedWriter.flush(stream.buffer)  # type: ignore[arg-type]
 
 
-def close() -> None:
+def flush_fully() -> None:
     for stream in (sys.stdout, sys.stderr):
         # The script may have wrapped the buffer in a stream of its own.
         buffer = getattr(stream, "buffer", None)

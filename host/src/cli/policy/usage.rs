@@ -100,6 +100,7 @@ impl Usage {
                 self.held.push(Mark { label: text("label"), source: text("source") });
                 self.used.labels.push(text("label"));
             }
+            "step" => self.used.programs.extend(record["source"]["sha256"].as_str().map(str::to_owned)),
             "tool_call" => _ = self.used.tools.insert(text("name")),
             "subtask" => self.add_subtask(log, &text("session"), true)?,
             "denial" => self.refuse(record.clone()),

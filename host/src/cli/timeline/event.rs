@@ -72,6 +72,17 @@ impl Event {
                 ..Self::new("token", field("name"), format!(" NOT revoked: {}", field("error")))
             },
             "token_revoked" => Self::new("token", field("name"), format!(" {}", field("how"))),
+            "step" => {
+                Self::new("step", format!("#{} {}", field("id"), json_of(&record["source"])), String::new())
+            }
+            "step_end" => Self {
+                is_alarming: record["error"].is_string(),
+                ..Self::new(
+                    "step end",
+                    format!("#{} {}{}", field("id"), json_of(&record["value"]), field("error")),
+                    String::new(),
+                )
+            },
             "label" => Self::new("label", field("label"), format!(" set by {}", field("source"))),
             "question" => Self::new("question", field("summary"), format!(": {}", field("reason"))),
             "approval" => {

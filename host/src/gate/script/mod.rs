@@ -9,6 +9,7 @@ use super::{
     logged::{Logged, Returned, logged, returned},
     record::Record,
 };
+use crate::seam::StepResult;
 use wasmtime::{
     Result,
     component::{ComponentType, Linker, Lower},
@@ -25,6 +26,8 @@ struct Script {
     directory: String,
     mounts: Vec<String>,
     dialect: String,
+    #[component(name = "has-steps")]
+    has_steps: bool,
 }
 
 pub(super) fn link(linker: &mut Linker<Gate>) {
@@ -40,7 +43,12 @@ pub(super) fn link(linker: &mut Linker<Gate>) {
             directory: g.fs.working_directory().unwrap_or_else(|| "/".to_owned()),
             mounts: g.fs.mounts(),
             dialect: script.dialect.to_owned(),
+            has_steps: script.has_steps,
         })
+    });
+    host.metered("next-step", |g, ()| Box::pin(async { Ok(g.outside.next_step().await) }));
+    host.wait("finish-step(shown, json, error)", |g, (shown, json, error): (String, String, String)| {
+        Box::pin(async { Ok(g.outside.finish_step(StepResult { shown, json, error }).await?) })
     });
     host.quick("timer(nanoseconds)", |g, (nanoseconds,)| g.timer(nanoseconds));
     host.quick("exit(code)", |_, (code,): (i32,)| -> Result<()> { Err(Exit(code).into()) });

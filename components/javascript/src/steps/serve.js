@@ -1,0 +1,121 @@
+// Running the steps of a session, as Node's prompt would.
+
+import path from "path-browserify";
+import { sourceTexts } from "../errors.js";
+import { handlers, isAlive, runCallback, runLoop } from "../loop.js";
+import { createRequire } from "../modules/commonjs.js";
+import { stripTypes } from "../modules/typescript.js";
+import { engine, evaluate, host, list, out, takeString } from "../native.js";
+import process from "../node/process.js";
+import util from "../node/util.js";
+import { flushOutput, writeOutput } from "../output.js";
+import { session } from "../session.js";
+import { rewrite } from "./rewrite.js";
+
+/** The engine then allows `await`, and gives a promise of `{ value }`. */
+const ASYNC_SCRIPT = 1 << 7;
+const FULFILLED = 1;
+const MAX_SHOWN = 64 * 1024;
+const MAX_JSON = 1024 * 1024;
+
+export function serveSteps() {
+  const file = path.resolve(session.directory, "steps.js");
+  const module = { exports: {} };
+  const require = Object.assign(createRequire(file), { main: module });
+  Object.assign(globalThis, {
+    module,
+    exports: module.exports,
+    require,
+    __filename: file,
+    __dirname: session.directory,
+  });
+  for (let number = 1; ; number++) {
+    host["next-step"](out);
+    if (!out[0]) return;
+    const result = runStep(takeString(4), path.resolve(session.directory, `step${number}.js`));
+    flushOutput();
+    host["finish-step"](...result.flatMap((text) => list(text)));
+  }
+}
+
+/** Returns the value as shown, the value as JSON, and the error. */
+function runStep(source, file) {
+  let [problem, outcome] = ["", undefined];
+  const fail = (error) => {
+    writeOutput(2, `${error instanceof Error ? "" : "Uncaught "}${util.inspect(error)}\n`);
+    problem ||= cut(
+      error instanceof Error ? `${error.name}: ${error.message}` : `Uncaught ${util.inspect(error)}`,
+    );
+  };
+  handlers.exception = (error, origin = "uncaughtException") => {
+    try {
+      if (!process.emit("uncaughtException", error, origin)) fail(error);
+    } catch (inHandler) {
+      fail(inHandler);
+    }
+  };
+  runCallback(() => {
+    const isTyped = session.dialect === "typescript";
+    const { text, names, hasValue } = prepare(
+      isTyped ? stripTypes(source, file, { keepUnusedImports: true }) : source,
+      file,
+    );
+    names.forEach(makeAssignable);
+    sourceTexts.set(file, text);
+    evaluate(text, file, ASYNC_SCRIPT).then(
+      ({ value }) => void (outcome = { value: hasValue ? value : undefined }),
+      fail,
+    );
+  });
+  // An interval would keep a step from ever ending, so it runs only while something else does.
+  runLoop(() => !problem && (outcome ? isAlive((timer) => !timer.repeats) : isAlive()));
+  if (!problem && !outcome) fail(new Error("an await in this step never settled"));
+  try {
+    if (!problem) return [...describe(outcome.value), ""];
+  } catch (error) {
+    fail(error);
+  }
+  return ["", "", problem];
+}
+
+function prepare(source, file) {
+  try {
+    return rewrite(source);
+  } catch (error) {
+    if (!error.loc) throw error;
+    throw new SyntaxError(
+      `${error.message.replace(/ \(\d+:\d+\)$/, "")}, at ${path.basename(file)}:${error.loc.line}`,
+    );
+  }
+}
+
+/** A global such as `crypto` has no setter, and steps often declare one of that name. */
+function makeAssignable(name) {
+  const known = Object.getOwnPropertyDescriptor(globalThis, name);
+  if (known?.configurable && !known.writable)
+    Object.defineProperty(globalThis, name, { value: globalThis[name], writable: true });
+}
+
+function describe(result) {
+  const isFulfilled = result instanceof Promise && engine.JS_PromiseState(result) === FULFILLED;
+  const value = isFulfilled ? engine.JS_PromiseResult(result) : result;
+  return value === undefined ? ["", ""] : [cut(util.inspect(value)), asJson(value)];
+}
+
+function asJson(value) {
+  const requirePlain = (_, item) => {
+    const prototype = typeof item === "object" && item && Object.getPrototypeOf(item);
+    const isPlain = !prototype || prototype === Object.prototype || Array.isArray(item);
+    if (!isPlain || typeof item === "function" || (typeof item === "number" && !Number.isFinite(item)))
+      throw new TypeError("not data");
+    return item;
+  };
+  try {
+    const text = JSON.stringify(value, requirePlain) ?? "";
+    return text.length <= MAX_JSON ? text : "";
+  } catch {
+    return "";
+  }
+}
+
+const cut = (text) => (text.length <= MAX_SHOWN ? text : `${text.slice(0, MAX_SHOWN)}…`);

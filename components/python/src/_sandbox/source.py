@@ -1,0 +1,63 @@
+"""Compiling a script or a step, and reporting its exceptions."""
+
+import ast
+import contextlib
+import importlib.util
+import linecache
+import sys
+import traceback
+import types
+
+from . import bundle, gaps
+
+
+def compiled(path: str, source: bytes | ast.Module | ast.Expression, flags: int = 0) -> types.CodeType:
+    mode = "eval" if isinstance(source, ast.Expression) else "exec"
+    try:
+        # To show a mistake, the compiler would open a file of the script's name. There is none by this one.
+        code = compile(source, path if "/" in path else f"<{path}>", mode, flags, dont_inherit=True)
+    except SyntaxError as error:
+        error.filename = path
+        raise
+    return code if "/" in path else _renamed(code, path)
+
+
+def remember(path: str, source: bytes) -> None:
+    bundle.scripts[path] = source
+    # `inspect` takes a name that is in the cache for a file that exists.
+    linecache.cache[path] = (lambda: importlib.util.decode_source(source),)
+
+
+def _renamed(code: types.CodeType, path: str) -> types.CodeType:
+    constants = (
+        _renamed(each, path) if isinstance(each, types.CodeType) else each for each in code.co_consts
+    )
+    return code.replace(co_filename=path, co_consts=tuple(constants))
+
+
+def report(error: BaseException) -> None:
+    gaps.explain(error)
+    _hide_own_frames(error, set())
+    with contextlib.suppress(Exception):
+        sys.stdout.flush()
+    if sys.excepthook is sys.__excepthook__:
+        # The hook in C reads source files itself when it cannot import this, and there are none.
+        traceback.print_exception(error)
+    else:
+        sys.excepthook(type(error), error, error.__traceback__)
+
+
+def _hide_own_frames(error: BaseException | None, seen: set[int]) -> None:
+    if error is None or id(error) in seen:
+        return
+    seen.add(id(error))
+    kept, entry = [], error.__traceback__
+    while entry:
+        if not entry.tb_frame.f_globals.get("__name__", "").startswith(("_sandbox.", "wit_world")):
+            kept.append(entry)
+        entry = entry.tb_next
+    error.__traceback__ = None
+    for entry in reversed(kept):
+        entry.tb_next, error.__traceback__ = error.__traceback__, entry
+    _hide_own_frames(error.__cause__, seen)
+    _hide_own_frames(error.__context__, seen)
