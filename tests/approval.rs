@@ -310,3 +310,25 @@ fn the_guest_cannot_change_an_approver_or_a_token_program() {
         .prints(&"error: PermissionDenied\n".repeat(3));
     sandbox.probe(WRITABLE, script).prints("");
 }
+
+#[test]
+fn what_cannot_be_shown_or_foreseen_is_not_approved() {
+    let (sandbox, server) = (Sandbox::new(), Server::ok());
+    let (run, questions) = ask(
+        &sandbox,
+        "true",
+        &format!("{}ask = true", server.rule()),
+        &format!("http PUT {} before=17000000", server.origin),
+    );
+    assert!(questions.is_empty() && server.connections() == 0);
+    run.says("too large to show to a person");
+
+    let policy = format!("approval.on_denied = 'ask'\n{}paths = ['/granted']", server.rule());
+    let script =
+        format!("http GET {0}; http GET {0}; http GET {0} x-original-url:/admin", server.url("/docs"));
+    assert_eq!(ask(&sandbox, "echo session", &policy, &script).1.len(), 2);
+
+    let (_, questions) =
+        ask(&sandbox, "false", &format!("approval.mode = 'always'\n{WRITABLE}"), "fill big 9");
+    assert_has(questions[0]["summary"].as_str().unwrap(), "TOO LARGE TO SHOW");
+}

@@ -38,9 +38,13 @@ fn anything_learnt_from_a_labelled_directory_marks_the_session() {
 
 #[test]
 fn a_script_that_only_starts_in_a_labelled_directory_is_not_marked() {
-    for (extension, source) in
-        [("py", "import json, urllib.request; print(1)"), ("js", "require('fs'); console.log(1)")]
-    {
+    for (extension, source) in [
+        (
+            "py",
+            "import traceback, urllib.request\ntry: x = (1 / 0)\nexcept Exception: traceback.print_exc()\nprint(1)",
+        ),
+        ("js", "require('fs'); console.log(1)"),
+    ] {
         let run = with_secret(sandbox_for(extension)).script(extension, SECRET, source).prints("1\n");
         assert_eq!(run.report["labels"], json!([]), "{extension}");
     }
@@ -223,4 +227,15 @@ fn a_subtask_cannot_accept_more_than_its_parent_or_invent_a_label() {
     let probing = json!([{ "run": { "policy": "[[dir]]\npath = '/secret/absent'", "steps": [] } }]);
     assert_eq!(sandbox.sdk(&policy, probing).report["labels"], json!(["secret"]));
     assert_eq!(sandbox.sdk(&policy, json!([{ "run": { "steps": [] } }])).result()[0]["outcome"], "exited");
+}
+
+#[test]
+fn another_spelling_of_a_labelled_directory_does_not_carry_its_label() {
+    let sandbox = Sandbox::new().with_files(&["secret/key"]);
+    let policy = format!(
+        "{WRITABLE}[[dir]]\npath = './work/secret'\nmount = '/secret'\naccess = 'write'\nlabel = 'secret'"
+    );
+    let run = sandbox
+        .probe(&policy, "read /secret/key; mkdir /work/SECRET; mkdir /work/secret.; write /secret/copy x");
+    assert_eq!(run.report["changes"], json!([{ "path": "/secret/copy", "kind": "added" }]));
 }

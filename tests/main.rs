@@ -21,6 +21,7 @@ mod http;
 mod library;
 mod limits;
 mod link_check;
+mod mcp;
 mod minted_tokens;
 mod policy;
 mod programs;

@@ -106,6 +106,7 @@ fn a_command_that_fails_runs_nothing_and_the_tokens_before_it_are_revoked() {
             "['sh', '-c', 'echo not logged in >&2; exit 2']",
             "token `u` cannot be issued: its command failed (exit status: 2): not logged in",
         ),
+        ("['sh', '-c', 't=$(./issue); echo $t; echo failed with $t >&2; exit 1']", "failed with ****"),
         ("['./absent']", "cannot run ./absent"),
         ("['true']", "token `u` is empty"),
     ] {
@@ -166,4 +167,14 @@ async fn a_provider_in_code_revokes_after_a_dropped_future_and_after_its_own_fai
     );
     assert_eq!(server.headers("authorization"), ["Bearer s3cr3t-dropped", "Bearer s3cr3t-failing"]);
     assert_eq!(sandbox.host().run(task("none", "")).await.unwrap_err().kind(), ErrorKind::Policy);
+}
+
+#[test]
+fn no_guest_can_change_the_program_that_a_waiting_revocation_will_run() {
+    let sandbox = with_provider();
+    sandbox.write_program("work/revoke", "false");
+    sandbox.probe(&TOKEN.replace("./revoke", "./work/revoke"), "").says("NOT revoked");
+    sandbox.probe(crate::support::WRITABLE, "write revoke x").prints("error: PermissionDenied\n");
+    sandbox.wasmhost(&["token", "revoke", "--give-up"]).exits(0);
+    sandbox.probe(crate::support::WRITABLE, "write revoke x").prints("");
 }

@@ -117,3 +117,37 @@ fn an_altered_log_suggests_nothing() {
         .unwrap();
     sandbox.wasmhost(&["policy", "suggest", "last"]).exits(1).prints("").says("fails verification");
 }
+
+#[test]
+fn no_guard_is_lost_with_what_is_dropped() {
+    let (sandbox, lent, careful) = (Sandbox::new(), Server::ok(), Server::ok());
+    sandbox.write("work/token.txt", "t0ken-0123456789");
+    let again = |first: Run, script: &str| {
+        sandbox.probe_with(&["--approver", "false"], &suggest(&sandbox, &first).0, script)
+    };
+
+    let with_a_file = format!("token.t = {{ file = 'work/token.txt', placeholder = 'DUMMY' }}\n{WRITABLE}");
+    again(sandbox.probe(&with_a_file, "ls /work"), "read token.txt; env")
+        .prints("error: NotFound\nDUMMY=wasmhost-placeholder\n");
+
+    let rules = format!(
+        "subtasks.max = 1\n[[http]]\nhost = 'http://localhost:*'\n{}paths = ['/admin/**']\nask = true",
+        careful.rule()
+    );
+    let delegating = sandbox.sdk(&rules, json!([{ "run": { "policy": lent.rule(), "steps": [] } }]));
+    let inexact = sandbox.probe(&rules, &format!("http GET {}", careful.url("/%EF%A3%BF")));
+    for first in [delegating, inexact] {
+        again(first, &format!("http GET {}", careful.url("/admin/a"))).says("the approver said no");
+    }
+    again(sandbox.probe(&format!("program.sha256 = ['{}']", "0".repeat(64)), "").exits(126), "").exits(126);
+}
+
+#[test]
+fn it_covers_a_rename_that_changes_nothing_and_a_grant_that_was_only_looked_at() {
+    let sandbox = Sandbox::new().with_files(&["same", "dot."]);
+    sandbox.write("out/a", "");
+    let (policy, script) =
+        (format!("{WRITABLE}[[dir]]\npath = './out'"), "write new same; mv new same; read dot.; mkdir /out");
+    let (text, _) = suggest(&sandbox, &sandbox.probe(&policy, script).prints("dot.\n"));
+    assert!(sandbox.probe(&text, script).prints("dot.\n").denials().is_empty());
+}

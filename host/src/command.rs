@@ -1,6 +1,6 @@
 //! Running a program of the operator's: one that issues or revokes a token, or an approver.
 
-use crate::{error::describe_io, text};
+use crate::error::describe_io;
 use std::{
     path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
@@ -112,9 +112,9 @@ impl Output {
         if self.status.success() {
             return Ok(self.stdout);
         }
-        let said = String::from_utf8_lossy(&self.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
+        let said = String::from_utf8_lossy(self.stderr.trim_ascii());
         let colon = if said.is_empty() { "" } else { ": " };
-        Err(format!("its command failed ({}){colon}{}", self.status, text::inert(&said)))
+        Err(format!("its command failed ({}){colon}{said}", self.status))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Answer, Approver, Question, QuestionKind};
 use crate::{
     Denial, Policy, audit::Trail, control::Control, labels::Labels, policy::units::exact_duration,
-    text::shorten,
+    secrets::Secrets, text::shorten,
 };
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -14,6 +14,8 @@ use tokio_util::task::AbortOnDropHandle;
 /// The clock stands still during a question, so without these a guest could go on asking for ever.
 const MAX_UNANSWERED_IN_A_ROW: u32 = 3;
 const MAX_REFUSED: u32 = 100;
+/// Nobody reads more, and showing it takes several times its size.
+const MAX_CONTENT_BYTES: usize = 16 << 20;
 
 pub(crate) struct Desk {
     /// Shared with the sub-tasks, and held for the length of a question.
@@ -47,6 +49,7 @@ pub(crate) struct Matter {
     pub(crate) summary: String,
     pub(crate) reason: String,
     pub(crate) scope: Option<String>,
+    pub(crate) content_bytes: usize,
     /// An object. It is made only when the question's turn has come, because it can be large.
     pub(crate) details: Box<dyn FnOnce() -> Value + Send>,
 }
@@ -108,6 +111,9 @@ impl Desk {
         }
         let _paused = self.control.pause();
         let scope = matter.scope.clone();
+        if matter.content_bytes > MAX_CONTENT_BYTES {
+            return Err("it is over 16 MiB, too large to show to a person".to_owned());
+        }
         let question = self.put_on_record(matter)?;
         let _withdrawn = CloseOnDrop(self);
         let answer = self.hear(&mut turn, question).await;
@@ -154,14 +160,13 @@ impl Desk {
 
     fn put_on_record(
         &self,
-        Matter { kind, mut summary, reason, mut scope, details }: Matter,
+        Matter { kind, mut summary, reason, mut scope, details, .. }: Matter,
     ) -> Result<Question, String> {
         // The guest may have come across a copy of a token, and an approver may pass a question on.
-        let (secrets, mut json) = (self.trail.secrets(), details().to_string().into_bytes());
-        secrets.scrub_json(&mut json);
+        let (secrets, mut details) = (self.trail.secrets(), details());
+        scrub(&mut details, &secrets);
         scope.iter_mut().chain([&mut summary]).for_each(|text| secrets.scrub_text(text));
-        let details: serde_json::Map<_, _> =
-            serde_json::from_slice(&json).map_err(|_| "it cannot be shown")?;
+        let Value::Object(details) = details else { return Err("it cannot be shown".to_owned()) };
         let content =
             ["body", "body_base64", "input", "diff"].iter().find_map(|key| details.get(*key)?.as_str());
         let content =
@@ -196,6 +201,15 @@ impl Desk {
             (record["answer"], record["by"], record["error"]) = (json!(answer), json!(by), json!(error));
             self.trail.record_closing("approval", &record).is_ok()
         })
+    }
+}
+
+fn scrub(value: &mut Value, secrets: &Secrets) {
+    match value {
+        Value::String(text) => secrets.scrub_text(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| scrub(item, secrets)),
+        Value::Object(members) => members.values_mut().for_each(|member| scrub(member, secrets)),
+        _ => {}
     }
 }
 

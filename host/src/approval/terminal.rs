@@ -3,7 +3,7 @@
 use super::{Answer, Question};
 use crate::{
     error::describe_io,
-    text::{count, shorten, visible},
+    text::{shorten, visible},
 };
 use rustix::{
     fd::OwnedFd,
@@ -37,25 +37,26 @@ pub(super) async fn ask(question: Question) -> Result<Answer, String> {
 async fn converse(tty: &Tty, question: &Question) -> io::Result<Answer> {
     let width = termios::tcgetwinsize(&tty.0).map_or(0, |size| size.ws_col.into());
     let width = if width < 20 { 80 } else { width };
-    let rows = |lines: Vec<String>, first: &'static str, rest: &'static str| {
-        lines.iter().flat_map(|line| wrap(line, width, first, rest)).collect::<Vec<_>>()
+    let rows = || {
+        let heading = question.heading().into_iter().flat_map(|line| wrap(line, width, "  "));
+        heading.chain(question.content().flat_map(|line| wrap(line, width, "  │ ")))
     };
-    let (heading, content) =
-        (rows(question.heading(), "  ", "  ┆ "), rows(question.content().collect(), "  │ ", "  ┆ "));
-    let all = [heading, content].concat();
-    let mut shown = all.len().min(ROWS_SHOWN);
+    let mut is_cut = rows().nth(ROWS_SHOWN).is_some();
     // The reset undoes any colour that the guest left on.
-    tty.write(&format!("\x1b[0m\nwasmhost: a decision is needed\n{}", all[..shown].concat())).await?;
+    tty.write(&format!(
+        "\x1b[0m\nwasmhost: a decision is needed\n{}",
+        rows().take(ROWS_SHOWN).collect::<String>()
+    ))
+    .await?;
     loop {
-        let unseen = all.len() - shown;
         let lines = [
-            (unseen > 0).then(|| format!("{} NOT SHOWN: v shows everything", count(unseen, "more line"))),
+            is_cut.then(|| "the rest is NOT SHOWN: v shows everything".to_owned()),
             question.scope.as_ref().map(|scope| {
                 format!("s allows, for the rest of the session: {}", visible(&shorten(scope, 300)))
             }),
         ];
         let session = if question.scope.is_some() { ", s = session" } else { "" };
-        let notes = rows(lines.into_iter().flatten().collect(), "  ", "  ┆ ").concat();
+        let notes = lines.into_iter().flatten().flat_map(|line| wrap(line, width, "  ")).collect::<String>();
         // What was typed before the question appeared is no answer to it.
         termios::tcflush(&tty.0, QueueSelector::IFlush)?;
         tty.write(&format!("{notes}Allow it? [y = yes{session}, N = no] ")).await?;
@@ -64,8 +65,10 @@ async fn converse(tty: &Tty, question: &Question) -> io::Result<Answer> {
             "s" | "session" if question.scope.is_some() => return Ok(Answer::Session),
             "" | "n" | "no" => return Ok(Answer::No),
             "v" => {
-                tty.write(&all.concat()).await?;
-                shown = all.len();
+                for row in rows() {
+                    tty.write(&row).await?;
+                }
+                is_cut = false;
             }
             _ => {}
         }
@@ -73,19 +76,18 @@ async fn converse(tty: &Tty, question: &Question) -> io::Result<Answer> {
 }
 
 /// Breaks `line` before the terminal would, so that no text of the guest's starts a row as ours does.
-fn wrap(line: &str, width: usize, first: &str, rest: &str) -> Vec<String> {
-    let (mut rows, mut row, mut used) = (Vec::new(), first.to_owned(), first.chars().count());
-    for c in line.chars() {
-        let columns = if c.is_ascii() { 1 } else { 2 };
-        if used + columns > width {
-            rows.push(std::mem::replace(&mut row, rest.to_owned()) + "\n");
-            used = rest.chars().count();
-        }
-        row.push(c);
-        used += columns;
-    }
-    rows.push(row + "\n");
-    rows
+fn wrap(line: String, width: usize, margin: &'static str) -> impl Iterator<Item = String> {
+    let (mut start, mut margin) = (Some(0), margin);
+    std::iter::from_fn(move || {
+        let (rest, mut used) = (&line[start?..], margin.chars().count());
+        let end = rest.find(|c: char| {
+            used += if c.is_ascii() { 1 } else { 2 };
+            used > width
+        });
+        let row = format!("{margin}{}\n", &rest[..end.unwrap_or(rest.len())]);
+        (start, margin) = (start.zip(end).map(|(start, end)| start + end), "  ┆ ");
+        Some(row)
+    })
 }
 
 impl Tty {

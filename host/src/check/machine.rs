@@ -43,7 +43,7 @@ const SAMPLE_ENDINGS: [&str; 4] = [".example", ".sample", ".template", ".dist"];
 
 pub(super) fn inspect(policy: &Policy, home: &Home) -> Vec<Warning> {
     let mut warnings = missing_sources(policy.grants());
-    match open_mounts(policy, home, &[], None) {
+    match open_mounts(policy, home, &Default::default(), None) {
         Ok(files) => {
             warnings.extend(
                 (0..files.rules.grants().len()).flat_map(|route| exposed_credentials(&files.rules, route)),

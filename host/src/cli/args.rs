@@ -39,6 +39,8 @@ pub(super) enum Command {
     Exec(Exec),
     /// Say what a program imports, what a policy grants, and what is risky; nothing runs
     Check(Check),
+    /// Serve sandboxed Python, JavaScript and components to an MCP client
+    Mcp(Mcp),
     /// Suggest a policy from a session, or print the JSON Schema of policies
     #[command(subcommand)]
     Policy(PolicyCommand),
@@ -116,6 +118,43 @@ pub(super) struct Check {
     /// Fail on any warning
     #[arg(long)]
     pub(super) strict: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Mcp {
+    /// Components whose tools or exports to offer, and commands or scripts to offer as one tool each
+    #[arg(value_name = "COMPONENT")]
+    pub(super) components: Vec<PathBuf>,
+    /// What every call may do [default: nothing]
+    #[arg(long, short, value_name = "FILE")]
+    pub(super) policy: Option<PathBuf>,
+    /// Offer only the components, without run_python and run_javascript
+    #[arg(long, requires = "components")]
+    pub(super) no_scripts: bool,
+    /// Serve streamable HTTP at /mcp, in place of stdio
+    #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = "127.0.0.1:7663", value_parser = parse_address)]
+    pub(super) http: Option<SocketAddr>,
+    /// The bearer token that callers must send [default: $WASMHOST_MCP_SECRET, or on loopback a new one]
+    #[arg(long, value_name = "FILE", requires = "http")]
+    pub(super) secret_file: Option<PathBuf>,
+    /// Let web pages of this origin call, such as https://app.example.com; can be repeated
+    #[arg(long, value_name = "ORIGIN", requires = "http", value_parser = parse_origin)]
+    pub(super) allow_origin: Vec<String>,
+    /// How many calls may run at once
+    #[arg(long, value_name = "COUNT", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..))]
+    pub(super) max_calls: u16,
+    /// How many sessions of several steps may be open
+    #[arg(long, value_name = "COUNT", default_value_t = 16)]
+    pub(super) max_sessions: u16,
+    /// How many bytes of each stream a result shows
+    #[arg(long, value_name = "BYTES", default_value_t = 16_000)]
+    pub(super) max_output: usize,
+    /// Start with this flow label; can be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub(super) label: Vec<String>,
+    /// Put questions to this shell command [default: ask the client's user]
+    #[arg(long, value_name = "COMMAND", value_parser = parse_command)]
+    pub(super) approver: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -270,6 +309,14 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     port.map(|port| (std::net::Ipv4Addr::LOCALHOST, port).into())
         .or_else(|_| text.parse())
         .map_err(|_| "give one such as 127.0.0.1:8080, or just a port")
+}
+
+/// With its port spelt out, so that it matches no other.
+fn parse_origin(text: &str) -> Result<String, &'static str> {
+    let url = url::Url::parse(text).ok();
+    let origin = url
+        .and_then(|url| Some(format!("{}://{}:{}", url.scheme(), url.host()?, url.port_or_known_default()?)));
+    origin.ok_or("give a scheme and a host, such as https://app.example.com")
 }
 
 /// A shell runs an empty line with success, which would be a yes to everything.

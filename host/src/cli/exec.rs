@@ -28,14 +28,7 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
     let host = Host::new()?;
     // A program that is not pinned never reaches the compiler.
     let program = match policy.grants().decide_program(&source.name, &source.sha256) {
-        Ok(()) => {
-            if let Some(language) =
-                source.language.filter(|language| host.runtimes().0.locate((*language).into()).is_none())
-            {
-                super::runtime::install(&host, language)?;
-            }
-            host.compile(source)?
-        }
+        Ok(()) => super::runtime::compile(&host, source)?,
         Err(denial) => Program::new(source.name, source.sha256, Err(denial), Default::default()),
     };
     if args.list {
@@ -44,11 +37,11 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
     }
     let report_file = args.report.as_deref().map(ReportFile::open).transpose()?;
 
-    let signals = Signals::watch()?;
+    let signals = Signals::watch(policy.grants().tokens.values().any(|token| token.revoke.is_some()))?;
     let mut task =
         Task::new(&program, &policy).args(args.args).inherit_stdio().cancel_on(signals.clone().arrival());
     task = task.labels(args.label).approver(args.approver.map_or_else(Approver::terminal, Approver::command));
-    task.protected.extend(args.report);
+    task.kept.protected.extend(args.report);
     if let Some(trigger) = args.trigger {
         task = task.trigger(trigger);
     }

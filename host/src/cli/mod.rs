@@ -6,6 +6,7 @@ mod changes;
 mod check;
 mod console;
 mod exec;
+mod mcp;
 mod new;
 mod policy;
 mod runtime;
@@ -18,6 +19,7 @@ use crate::{Error, ErrorKind, Result};
 use args::{Cli, Command};
 use clap::Parser;
 use std::ffi::OsString;
+use tokio::runtime::Builder;
 
 /// The exit statuses that are wasmhost's own.
 mod status {
@@ -48,11 +50,18 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
 }
 
 fn run(command: Command) -> Result<u8> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    // One session needs one thread, and starts sooner without more.
+    let mut builder = if matches!(command, Command::Mcp(_)) {
+        Builder::new_multi_thread()
+    } else {
+        Builder::new_current_thread()
+    };
+    let runtime = builder.enable_all().build();
     let runtime = runtime.map_err(|cause| Error::new(ErrorKind::Host, format!("cannot start: {cause}")))?;
     let status = runtime.block_on(async {
         match command {
             Command::Exec(args) => exec::run(args).await,
+            Command::Mcp(args) => mcp::run(args).await,
             Command::Check(args) => check::run(args),
             Command::Policy(command) => policy::run(command).map(|()| 0),
             Command::Token(command) => token::run(command).await,

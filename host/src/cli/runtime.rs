@@ -1,7 +1,9 @@
 //! `wasmhost runtime`.
 
 use super::{args, console};
-use crate::{Error, ErrorKind, Host, Language, Result, runtime::Runtime, text::inert};
+use crate::{
+    Error, ErrorKind, Host, Language, Program, Result, program::Source, runtime::Runtime, text::inert,
+};
 
 pub(super) fn run(command: args::Runtime) -> Result<()> {
     let host = Host::new()?;
@@ -37,4 +39,14 @@ pub(super) fn install(host: &Host, language: Language) -> Result<()> {
     host.install_with(language, &|step| {
         console::say(format_args!("installing {}: {step}", Runtime::from(language).name()))
     })
+}
+
+/// Installs a script's interpreter on first use. It blocks.
+pub(super) fn compile(host: &Host, source: Source) -> Result<Program> {
+    if let Some(language) =
+        source.language.filter(|language| host.runtimes().0.locate((*language).into()).is_none())
+    {
+        install(host, language)?;
+    }
+    host.compile(source)
 }

@@ -30,12 +30,16 @@ pub(super) struct Gate {
 }
 
 impl Gate {
-    /// The secret is in `file`, or else in `variable`. Any address but loopback needs one.
-    pub(super) fn new(listen: SocketAddr, file: Option<&Path>, variable: &str) -> Result<Self> {
+    /// The secret is in `file`, or else in `variable`.
+    pub(super) fn read_secret(file: Option<&Path>, variable: &str) -> Result<Option<String>> {
         let stored =
             file.map(|file| files::read_bounded(file, "secret", 16 << 10, ErrorKind::Input)).transpose()?;
         let secret = stored.map(|bytes| files::decode_text(&bytes).unwrap_or_default());
-        let secret = secret.or_else(|| Some(std::env::var_os(variable)?.to_string_lossy().into_owned()));
+        Ok(secret.or_else(|| Some(std::env::var_os(variable)?.to_string_lossy().into_owned())))
+    }
+
+    /// Any address but loopback needs a secret, which `variable` could give.
+    pub(super) fn new(listen: SocketAddr, secret: Option<String>, variable: &str) -> Result<Self> {
         let problem = match secret.as_deref().map(str::trim) {
             Some(secret) if secret.len() < MIN_SECRET_BYTES => {
                 format!("the secret is shorter than {MIN_SECRET_BYTES} bytes")
@@ -103,7 +107,7 @@ pub(super) async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAd
     let bound = TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
     bound.map(|(address, listener)| (listener, address)).map_err(|cause| {
         Error::new(ErrorKind::Input, format!("cannot listen on {address}: {}", describe_io(&cause)))
-            .with_help("give another address with --listen")
+            .with_help("give another address or port")
     })
 }
 

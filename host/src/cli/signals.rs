@@ -16,11 +16,13 @@ pub(super) struct Signals(watch::Receiver<u8>);
 
 impl Signals {
     /// Listens on a thread of its own, so that a second signal works even if the main one is stuck.
-    pub(super) fn watch() -> Result<Self> {
+    /// A hang-up is worth the look only if something `must_be_undone`.
+    pub(super) fn watch(must_be_undone: bool) -> Result<Self> {
         let (sender, receiver) = watch::channel(0);
         let start = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+            let hangup = (must_be_undone && !ignores_hangup()).then(SignalKind::hangup);
+            for kind in [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup) {
                 let _context = runtime.enter();
                 runtime.spawn(relay(signal(kind)?, 128 + kind.as_raw_value() as u8, sender.clone()));
             }
@@ -39,6 +41,14 @@ impl Signals {
     pub(super) fn exit_status(&self) -> u8 {
         *self.0.borrow()
     }
+}
+
+/// As under `nohup`, which a handler would undo. Where that cannot be told, it is assumed.
+fn ignores_hangup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_none_or(|mask| mask & 1 == 1)
 }
 
 async fn relay(mut signals: Signal, status: u8, sender: watch::Sender<u8>) {

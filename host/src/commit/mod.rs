@@ -30,6 +30,7 @@ pub use recover::Recovery;
 
 pub(crate) use conclude::{Concluded, Conclusion};
 pub(crate) use judge::judge;
+pub(crate) use patch::NOT_SHOWN;
 pub(crate) use plan::list_changes;
 pub(crate) use recover::{recover_all, recover_overlapping};
 pub(crate) use staging::{Staging, sweep};

@@ -24,6 +24,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+/// What a diff says in place of a change that it leaves out.
+pub(crate) const NOT_SHOWN: &str = "NOT SHOWN";
+
 /// A larger file gets a note in place of a diff, so that recording it takes little memory.
 const MAX_DIFFED_BYTES: u64 = 8 << 20;
 /// A longer diff is only in the patch, and its record says where.
@@ -176,7 +179,7 @@ impl Differ<'_> {
             .as_ref()
             .map(|old| format!(" in place of {}", quote("", old)))
             .unwrap_or_default();
-        format!("# {name} is {}{from}, and NOT SHOWN: {why}\n", change.kind).into_bytes()
+        format!("# {name} is {}{from}, and {NOT_SHOWN}: {why}\n", change.kind).into_bytes()
     }
 
     fn side(&self, item: &Item, bytes: Option<Bytes>, mode: Mode) -> io::Result<Option<Side>> {

@@ -100,6 +100,10 @@ impl View {
                 continue;
             }
             let is_last = steps.is_empty();
+            // To print a traceback, Python looks for `<unknown>` and the like.
+            if intent == Intent::Read && name.starts_with('<') && name.ends_with('>') && self.is_veiled(dir) {
+                return Err(ErrorCode::NoEntry.into());
+            }
             self.observe(&dir_path, || asked(self));
             let node = match self.lookup(dir, &dir_path, &name, !is_last || ends_in_slash)? {
                 Lookup::Found(node) => Some(node),

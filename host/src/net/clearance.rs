@@ -58,7 +58,9 @@ impl Client {
     /// Whether a person has to be asked before `judged` is cleared.
     pub(super) fn must_ask(&self, Judged { line, permit, .. }: &Judged) -> bool {
         let is_settled = |asking| {
-            self.oversight.desk.recalls(QuestionKind::Request, &line.to_string(), &scope(line, asking))
+            scope(line, asking).is_some_and(|scope| {
+                self.oversight.desk.recalls(QuestionKind::Request, &line.to_string(), &scope)
+            })
         };
         permit.conditions.asking.as_ref().is_some_and(|asking| !is_settled(asking))
     }
@@ -83,7 +85,8 @@ impl Client {
             kind: QuestionKind::Request,
             summary: line.to_string(),
             reason: asking.reason(),
-            scope: Some(scope(line, asking)),
+            scope: scope(line, asking),
+            content_bytes: body.len(),
             details: Box::new(move || with_body(head, &body)),
         };
         self.oversight.desk.ask(matter).await.map_err(|unapproved| {
@@ -168,20 +171,25 @@ impl Cleared {
 }
 
 /// What a yes for the rest of the session covers.
-fn scope(line: &RequestLine, asking: &Asking) -> String {
-    match asking {
+fn scope(line: &RequestLine, asking: &Asking) -> Option<String> {
+    Some(match asking {
+        Asking::Ungranted if line.overrides_path => return None,
         Asking::Always => format!("each {} that is not marked with `ask`", line.without_path()),
         Asking::Marked(rules) => {
             format!("each {} under the rule for {}", line.without_path(), rules.join(", and for "))
         }
         Asking::Ungranted => format!("each {}, with any query and body", line.without_query()),
-    }
+    })
 }
 
 fn with_body(mut details: Value, body: &Bytes) -> Value {
-    match str::from_utf8(body) {
-        Ok(text) => details["body"] = text.into(),
-        Err(_) => details["body_base64"] = BASE64_STANDARD.encode(body).into(),
+    // JSON spends six bytes on a control character.
+    let is_text = |text: &&str| {
+        text.bytes().filter(|byte| *byte < b' ' && !byte.is_ascii_whitespace()).count() <= 64 + text.len() / 8
+    };
+    match str::from_utf8(body).ok().filter(is_text) {
+        Some(text) => details["body"] = text.into(),
+        None => details["body_base64"] = BASE64_STANDARD.encode(body).into(),
     }
     details
 }

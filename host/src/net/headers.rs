@@ -1,6 +1,6 @@
 //! Headers on their way out, on their way in, and in the log.
 
-use crate::{policy::as_cgi_reads_it, secrets::Secrets};
+use crate::{policy::as_cgi_reads_it, secrets::Secrets, text::lossless};
 use http::{HeaderMap, HeaderValue, header};
 use serde_json::Value;
 
@@ -61,11 +61,8 @@ pub(super) fn pairs(headers: &HeaderMap) -> Value {
 
 fn as_pairs(headers: &HeaderMap, is_secret: impl Fn(&str, &HeaderValue) -> bool) -> Value {
     let pair = |(name, value): (&header::HeaderName, &HeaderValue)| {
-        let shown = if is_secret(name.as_str(), value) {
-            "[removed]".into()
-        } else {
-            String::from_utf8_lossy(value.as_bytes())
-        };
+        let shown =
+            if is_secret(name.as_str(), value) { "[removed]".into() } else { lossless(value.as_bytes()) };
         Value::from(vec![name.as_str(), &shown])
     };
     headers.iter().map(pair).collect()

@@ -8,6 +8,20 @@ use super::{
 impl Grants {
     /// One line for each thing that is granted.
     pub(crate) fn describe_grants(&self) -> Vec<String> {
+        self.describe_with(describe_dir)
+    }
+
+    /// The same for whoever writes the guest: with no path of the host, and nothing about what is hidden.
+    #[cfg(feature = "cli")]
+    pub(crate) fn describe_to_author(&self) -> Vec<String> {
+        self.describe_with(|grant| {
+            let protected = (!grant.protect.is_empty())
+                .then(|| format!("but not change {}", grant.protect.lines().join(" ")));
+            with_terms(format!("{} {}", verb_of(grant), grant.mount), protected, false, &grant.flow)
+        })
+    }
+
+    fn describe_with(&self, describe_dir: impl Fn(&DirGrant) -> String) -> Vec<String> {
         let dirs = self.dirs.iter().map(describe_dir);
         let requests = self.http.iter().map(|rule| {
             let token = rule.token.as_ref().map(|name| format!("with token `{name}`"));
@@ -30,21 +44,20 @@ impl Grants {
         dirs.chain(requests).chain(tools).chain(variables).chain(subtasks).collect()
     }
 
+    pub(crate) fn describe_commit(&self) -> Option<&'static str> {
+        self.dirs.iter().any(DirGrant::is_writable).then_some(match self.changes.commit {
+            CommitMode::OnSuccess => "file changes are applied if it exits with 0",
+            CommitMode::Always => "file changes are applied even if it fails",
+            CommitMode::Review => "file changes are held for review",
+            CommitMode::Never => "file changes are discarded",
+        })
+    }
+
     /// One line for each thing that wasmhost does about them.
     pub(crate) fn describe_terms(&self) -> Vec<String> {
         let mut lines: Vec<String> =
             self.tokens.iter().map(|(name, token)| describe_token(name, token)).collect();
-        if self.dirs.iter().any(DirGrant::is_writable) {
-            lines.push(
-                match self.changes.commit {
-                    CommitMode::OnSuccess => "file changes are applied if it exits with 0",
-                    CommitMode::Always => "file changes are applied even if it fails",
-                    CommitMode::Review => "file changes are held for review",
-                    CommitMode::Never => "file changes are discarded",
-                }
-                .to_owned(),
-            );
-        }
+        lines.extend(self.describe_commit().map(str::to_owned));
         let approval = [
             (self.approval.start, "before it starts"),
             (self.approval.asks_always(), "before each request, tool call and commit"),
@@ -72,8 +85,12 @@ impl Grants {
     }
 }
 
+fn verb_of(grant: &DirGrant) -> &'static str {
+    if grant.is_writable() { "read and write" } else { "read" }
+}
+
 fn describe_dir(grant: &DirGrant) -> String {
-    let verb = if grant.is_writable() { "read and write" } else { "read" };
+    let verb = verb_of(grant);
     let guards = [("hiding", grant.hide.lines()), ("protecting", grant.protect.lines())];
     let guards = guards.into_iter().filter(|(_, lines)| !lines.is_empty());
     let guards = guards.map(|(verb, lines)| format!("{verb} {}", lines.join(" ")));

@@ -5,10 +5,7 @@ use super::{Denial, FileRules, Intent, Mark, SCRATCH_ROOT, fold, is_within};
 impl FileRules {
     /// The labels that learning anything inside the directory `path` sets.
     pub(crate) fn labels_at(&self, path: &str) -> Vec<&str> {
-        let labelled = self.grants().iter().filter(|(_, grant)| !grant.flow.labels.is_empty());
-        let own = labelled.filter(|(root, _)| is_within(&fold(path), &fold(root)));
-        let inherited = self.parent().map(|parent| parent.labels_at(path)).unwrap_or_default();
-        own.flat_map(|(_, grant)| grant.flow.labels.iter().map(String::as_str)).chain(inherited).collect()
+        self.labels_where(&|root| is_within(&fold(path), &fold(root)))
     }
 
     /// Decides whether a session that holds `held` may change what is at `path`. The innermost grant does.
@@ -20,12 +17,19 @@ impl FileRules {
         })
     }
 
+    fn labels_where(&self, holds: &dyn Fn(&str) -> bool) -> Vec<&str> {
+        let own = self.grants().iter().filter(|(root, grant)| !grant.flow.labels.is_empty() && holds(root));
+        let inherited = self.parent().map(|parent| parent.labels_where(holds)).unwrap_or_default();
+        own.flat_map(|(_, grant)| grant.flow.labels.iter().map(String::as_str)).chain(inherited).collect()
+    }
+
     pub(super) fn closed_by<'a>(&self, path: &str, held: &'a [Mark]) -> Option<&'a Mark> {
         // A script's `/tmp` is never committed, so it is no way out.
         if held.is_empty() || is_within(path, SCRATCH_ROOT) {
             return None;
         }
-        let (innermost, carried) = (self.root_of(path), self.labels_at(path));
+        // Not folded: another spelling may well be another directory.
+        let (innermost, carried) = (self.root_of(path), self.labels_where(&|root| is_within(path, root)));
         let admits = |label: &str| {
             carried.contains(&label)
                 || self.grants().iter().any(|(root, grant)| {

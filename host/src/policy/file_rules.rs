@@ -124,6 +124,12 @@ impl FileRules {
         &self.grants
     }
 
+    /// The folded paths that these rules hide, or else protect, beside their patterns.
+    #[cfg(feature = "cli")]
+    pub(super) fn reserved(&self) -> [&[String]; 2] {
+        [&self.hidden, &self.protected]
+    }
+
     pub(super) fn parent(&self) -> Option<&Self> {
         self.parent.as_ref().map(|(parent, _)| &**parent)
     }

@@ -80,12 +80,25 @@ impl Grants {
                 ));
             }
         }
-        for rule in rules().filter(|rule| rule.host.is_wildcard() && !rule.flow.accepted().is_empty()) {
+        for rule in rules().filter(|rule| rule.host.is_wildcard()) {
+            let is_set_elsewhere = |label: &&String| {
+                self.flows().any(|flow| !std::ptr::eq(flow, &rule.flow) && flow.labels.contains(label))
+            };
+            let admitted: Vec<&str> = rule
+                .flow
+                .accepted()
+                .iter()
+                .chain(rule.flow.labels.iter().filter(is_set_elsewhere))
+                .map(|label| &**label)
+                .collect();
+            if admitted.is_empty() {
+                continue;
+            }
             warnings.push(Warning::new(
                 "open-way-out",
                 format!(
                     "data labelled {} can be sent to any host under {}",
-                    rule.flow.accepted().join(" or "),
+                    admitted.join(" or "),
                     rule.host
                 ),
                 "name the hosts that may have it",

@@ -158,6 +158,15 @@ impl OriginPattern {
         self.covers_host(&origin.host) && (both_usual || self.port.is_none_or(|port| port == origin.port))
     }
 
+    /// Whether some request could resemble both.
+    #[cfg(feature = "cli")]
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        let is_usual = |pattern: &Self| pattern.port == Some(pattern.scheme.default_port());
+        let ports = self.port.zip(other.port).is_none_or(|(ours, theirs)| ours == theirs)
+            || (is_usual(self) && is_usual(other));
+        ports && (self.host == other.host || self.covers_host(&other.host) || other.covers_host(&self.host))
+    }
+
     pub(super) fn is_wildcard(&self) -> bool {
         self.subdomains
     }

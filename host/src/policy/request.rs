@@ -18,7 +18,7 @@ pub(crate) struct RequestLine {
     /// The method, and any that a header or the query asks the server to use in its place. Upper case.
     pub(super) methods: Vec<String>,
     /// A header asks the server to use another path.
-    pub(super) overrides_path: bool,
+    pub(crate) overrides_path: bool,
 }
 
 impl RequestLine {

@@ -1,8 +1,8 @@
 //! The narrowest policy that covers what a session used. It never allows what the session's own did not.
 
 use super::{
-    DirGrant, Flow, Grants, Intent, Mark, Origin, RequestLine, ToolGrant, flow::add_missing, http::HttpRule,
-    is_within, join, relative,
+    DirGrant, FileRules, Flow, Grants, Intent, Mark, Origin, RequestLine, ToolGrant, flow::add_missing, fold,
+    fold_characters, http::HttpRule, is_within, join, origin::OriginPattern, relative,
 };
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,7 +32,7 @@ pub(crate) struct PathUse {
 
 impl Grants {
     /// In the shape of a policy file. `roots` are the real paths of the `[[dir]]` grants.
-    pub(crate) fn narrowed_to(&self, used: &Used, roots: &[String]) -> Value {
+    pub(crate) fn narrowed_to(&self, used: &Used, roots: &[String], placeholder: &str) -> Value {
         let (all, defaults) = (json!(self), json!(Self::default()));
         let mut policy = json!({ "version": 1 });
         for table in ["limits", "env", "changes", "approval", "audit"] {
@@ -43,7 +43,10 @@ impl Grants {
         let rules = self.rules_for(used);
         let named = rules.iter().filter_map(|rule| rule.token.as_ref());
         let named = named.chain(used.delegated.iter().flat_map(|policy| policy.grants().tokens.keys()));
-        let tokens: BTreeMap<_, _> = named.map(|name| (name, &all["token"][name])).collect();
+        let tokens: BTreeMap<_, _> = named
+            .filter(|name| self.tokens.contains_key(*name))
+            .map(|name| (name, &all["token"][name]))
+            .collect();
         let is_called = |tool: &&ToolGrant| {
             let is_delegated = used
                 .delegated
@@ -52,7 +55,19 @@ impl Grants {
                 .any(|theirs| theirs.name == tool.name);
             is_delegated || used.tools.contains(&tool.name)
         };
-        policy["program"] = json!(self.pins_programs().then(|| json!({ "sha256": used.programs })));
+        let ran: Vec<_> =
+            used.programs.iter().filter(|digest| self.decide_program("", digest).is_ok()).collect();
+        policy["program"] = if self.pins_programs() && !ran.is_empty() {
+            json!({ "sha256": ran })
+        } else {
+            all["program"].clone()
+        };
+        let dropped = self.tokens.iter().filter(|(name, _)| !tokens.contains_key(name));
+        for variable in dropped.filter_map(|(_, token)| token.placeholder.as_ref()) {
+            if tokens.keys().all(|name| self.tokens[*name].placeholder.as_ref() != Some(variable)) {
+                policy["env"][variable] = placeholder.into();
+            }
+        }
         policy["dir"] = self.dirs_for(used, roots).into();
         (policy["http"], policy["token"]) = (json!(rules), json!(tokens));
         policy["tool"] = json!(self.tools.iter().filter(is_called).collect::<Vec<_>>());
@@ -88,40 +103,42 @@ impl Grants {
 
     fn rules_for(&self, used: &Used) -> Vec<HttpRule> {
         let mut exact: Vec<(Origin, HttpRule)> = Vec::new();
+        let delegated = used.delegated.iter().flat_map(|policy| &policy.grants().http);
+        let mut hosts: Vec<OriginPattern> = delegated.map(|rule| rule.host.clone()).collect();
         for (line, held) in &used.requests {
-            let Some(rule) = self.exact_rule(line, held) else { continue };
+            let Some(rule) = self.exact_rule(line, held) else {
+                hosts.push(OriginPattern::exactly(&line.origin));
+                continue;
+            };
             let is_alike = |(origin, known): &&mut (Origin, HttpRule)| {
                 (origin, &known.methods, &known.token, known.private, known.ask, &known.flow)
                     == (&line.origin, &rule.methods, &rule.token, rule.private, rule.ask, &rule.flow)
             };
             match exact.iter_mut().find(is_alike) {
                 Some((_, known)) if known.judge(line).is_ok() => {}
-                Some((_, HttpRule { paths: Some(paths), .. })) if rule.paths.is_some() => {
+                Some((_, HttpRule { paths: Some(paths), .. })) => {
                     paths.extend(rule.paths.into_iter().flatten())
                 }
                 _ => exact.push((line.origin.clone(), rule)),
             }
         }
-        let delegated: Vec<&HttpRule> =
-            used.delegated.iter().flat_map(|policy| &policy.grants().http).collect();
-        // Each rule for such a host stays, in its order, because any of them may ask, label or supply the token.
-        let is_lent = |rule: &&HttpRule| {
-            delegated
-                .iter()
-                .any(|theirs| theirs.host.is_within(&rule.host) || rule.host.is_within(&theirs.host))
-        };
-        let lent: Vec<HttpRule> = self.http.iter().filter(is_lent).cloned().collect();
-        let whole = exact
-            .into_iter()
-            .map(|(_, rule)| rule)
-            .filter(|rule| !lent.iter().any(|kept| rule.is_within(kept)));
-        whole.chain(lent.iter().cloned()).collect()
+        // Each rule near such a host stays, in its order, because any of them may ask, label or supply the token.
+        let is_near =
+            |rule: &HttpRule, hosts: &[OriginPattern]| hosts.iter().any(|host| rule.host.overlaps(host));
+        let mut kept: Vec<HttpRule> = Vec::new();
+        while kept.len() < self.http.iter().filter(|rule| is_near(rule, &hosts)).count() {
+            kept = self.http.iter().filter(|rule| is_near(rule, &hosts)).cloned().collect();
+            hosts.extend(kept.iter().map(|rule| rule.host.clone()));
+        }
+        let exact = exact.into_iter().map(|(_, rule)| rule).filter(|rule| !is_near(rule, &hosts));
+        exact.chain(kept).collect()
     }
 
-    /// A rule for `line` alone, with all the conditions that it was sent on.
+    /// A rule for `line` alone, with all the conditions that it was sent on. `None` if no rule can be that exact.
     fn exact_rule(&self, line: &RequestLine, held: &[Mark]) -> Option<HttpRule> {
         let permit = self.decide_http(line).ok()?;
-        let first = &self.http[permit.rule?];
+        let rule = Some(HttpRule::allowing(line, true))
+            .filter(|rule| rule.paths.is_some() && line.methods.len() == 1)?;
         let mut flow = Flow::default();
         add_missing(&mut flow.labels, &permit.conditions.labels);
         let covering = self.http.iter().filter(|rule| rule.judge(line).is_ok());
@@ -134,9 +151,7 @@ impl Grants {
         let mut accepted = covering.map(admitted).max_by_key(Vec::len).unwrap_or_default();
         accepted.retain(|label| !flow.labels.contains(label));
         flow.accepts = Some(accepted).filter(|accepted| !accepted.is_empty());
-        let rule = HttpRule::allowing(line, true);
         Some(HttpRule {
-            paths: rule.paths.clone().or_else(|| first.paths.clone()),
             token: permit.token,
             private: permit.reach == super::Reach::Private,
             ask: matches!(permit.conditions.asking, Some(super::Asking::Marked(_))),
@@ -186,17 +201,45 @@ fn narrow_dir(grant: &DirGrant, root: &str, kept_roots: &[&str], used: &Used) ->
 
 /// Patterns for every entry at the top but `spared`. The policy's own come last, so that they still win.
 fn all_but(spared: Option<&BTreeSet<String>>, own: &[String]) -> Vec<String> {
-    // The guest chose the names, and the lines have to stay patterns that match just those.
-    let escaped = |name: &String| {
-        let escape = |c: char| match c {
-            _ if c.is_control() => "?".to_owned(),
-            _ if c.is_whitespace() || "*?[]{}\\".contains(c) => format!("\\{c}"),
-            _ => c.to_string(),
-        };
-        format!("!{}", join("/", &name.chars().map(escape).collect::<String>()))
+    let Some(spared) = spared else { return own.to_vec() };
+    // A name is also matched without its final dots and spaces.
+    let trimmed =
+        spared.iter().filter(|name| fold(name) != fold_characters(name)).map(|name| fold(name).into_owned());
+    let exceptions = spared.iter().cloned().chain(trimmed).map(|name| format!("!{}", pattern_for(&name)));
+    std::iter::once("/*".to_owned()).chain(exceptions).chain(own.iter().cloned()).collect()
+}
+
+/// The guest chose the name, and the line has to stay a pattern that matches just that.
+fn pattern_for(path: &str) -> String {
+    let escape = |c: char| match c {
+        _ if c.is_control() || c.is_whitespace() && c != ' ' => "?".to_owned(),
+        ' ' => "[ ]".to_owned(),
+        _ if "*?[]{}\\".contains(c) => format!("\\{c}"),
+        _ => c.to_string(),
     };
-    let ours = spared
-        .into_iter()
-        .flat_map(|names| std::iter::once("/*".to_owned()).chain(names.iter().map(escaped)));
-    ours.chain(own.iter().cloned()).collect()
+    join("/", &path.chars().map(escape).collect::<String>())
+}
+
+impl FileRules {
+    /// Adds to the `[[dir]]` entries of `policy`, whose rules these are, what `original` guarded through a token or a
+    /// grant that is gone.
+    pub(crate) fn restore_guards(&self, original: &Self, policy: &mut Value) {
+        for ((key, before), now) in
+            ["hide", "protect"].into_iter().zip(original.reserved()).zip(self.reserved())
+        {
+            for (index, (root, grant)) in self.grants().iter().enumerate() {
+                let (root, entry) = (fold(root), &mut policy["dir"][index]);
+                let lost = before
+                    .iter()
+                    .filter(|path| !now.contains(path) && (key == "hide" || grant.is_writable()));
+                for inside in
+                    lost.filter_map(|path| relative(path, &root)).filter(|inside| !inside.is_empty())
+                {
+                    let mut lines = entry[key].as_array().cloned().unwrap_or_default();
+                    lines.push(pattern_for(inside).into());
+                    entry[key] = lines.into();
+                }
+            }
+        }
+    }
 }

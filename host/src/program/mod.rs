@@ -220,6 +220,12 @@ impl Source {
         })
     }
 
+    /// Fails for a file that is neither a script nor WebAssembly, without compiling it.
+    #[cfg(feature = "cli")]
+    pub(crate) fn identify(&self) -> Result<()> {
+        if self.language.is_some() { Ok(()) } else { identify::identify(self).map(drop) }
+    }
+
     #[cfg(feature = "cli")]
     pub(crate) fn is_wasm(&self) -> bool {
         self.bytes.starts_with(b"\0asm")

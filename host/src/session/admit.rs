@@ -23,7 +23,7 @@ impl Family {
         if !grants.tokens.is_empty() {
             // An identity provider has a time limit of its own. A sub-task asks none, and must not stop its parent.
             let _paused = self.parent.is_none().then(|| self.control.pause());
-            if let Err(error) = self.tokens.issue(standing, &self.trail).await {
+            if let Err(error) = self.tokens.issue(standing, &self.trail, &self.control).await {
                 self.control.stop(Stop::Failed(error.to_string()));
                 return Ok(None);
             }
@@ -37,7 +37,7 @@ impl Family {
             return;
         }
         let state = self.host.state();
-        let tries = state.retries.run(&state.home, self.tokens.providers()).await;
+        let tries = state.retries.run(&state.home, self.tokens.providers(), false).await;
         for retried in tries.map_err(|error| self.trail.warn(error.to_string())).unwrap_or_default() {
             let (session, name) = retried.token.clone().unzip();
             let (how, advice) = match retried.error {
@@ -58,6 +58,7 @@ impl Family {
             summary: format!("run {}", self.program.name()),
             reason: "the policy says approval.start = true".to_owned(),
             scope: None,
+            content_bytes: 0,
             details: Box::new(move || json!({ "body": check.to_string(), "check": check })),
         };
         self.desk.ask(matter).await

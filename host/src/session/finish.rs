@@ -5,7 +5,7 @@ use crate::{
     Change, Commit, Denial, Outcome, QuestionKind, Report, Usage,
     approval::Matter,
     audit::PATCH_FILE,
-    commit::{Concluded, Conclusion},
+    commit::{Concluded, Conclusion, NOT_SHOWN},
     control::Stop,
     entry::Edit,
     policy::{Asking, Limit, units::rounded_size},
@@ -166,13 +166,18 @@ impl Context {
             return true;
         }
         let asked = std::fs::read(trail.dir().join(PATCH_FILE)).ok().map(|diff| {
-            let details = json!({ "changes": changes, "diff": String::from_utf8_lossy(&diff) });
+            let (changes, is_partial) =
+                (changes.to_vec(), memchr::memmem::find(&diff, NOT_SHOWN.as_bytes()).is_some());
+            let caveat = if is_partial { ", of which some are TOO LARGE TO SHOW here" } else { "" };
             let matter = Matter {
                 kind: QuestionKind::Commit,
-                summary: format!("apply {}", crate::text::count(changes.len(), "change")),
+                summary: format!("apply {}{caveat}", crate::text::count(changes.len(), "change")),
                 reason: Asking::Always.reason(),
                 scope: None,
-                details: Box::new(|| details),
+                content_bytes: diff.len(),
+                details: Box::new(
+                    move || json!({ "changes": changes, "diff": crate::text::lossless(&diff) }),
+                ),
             };
             tokio::runtime::Handle::current().block_on(desk.ask(matter))
         });

@@ -21,6 +21,6 @@ pub use open::{Session, Step};
 pub use task::Task;
 
 pub(crate) use detach::run;
-pub(crate) use mounts::open as open_mounts;
+pub(crate) use mounts::{Kept, open as open_mounts};
 #[cfg(feature = "cli")]
-pub(crate) use {stdout::write_fd, terminal::TerminalFilter};
+pub(crate) use {start::parse_labels, stdout::write_fd, terminal::TerminalFilter};

@@ -9,6 +9,7 @@ use crate::{
     nofollow,
     policy::{DirGrant, FileRules, Intent, Reserved, TEMP_PREFIX, TokenGrant, TokenSource, is_within, join},
     seam::FileSetup,
+    tokens::revoking_programs,
 };
 use cap_std::{ambient_authority, fs::Dir};
 use std::{
@@ -22,11 +23,17 @@ use std::{
 const PROC: &str = "/proc";
 const MAX_LINKS_FOLLOWED: usize = 40;
 
-/// `protected` are further files that the guest must not change.
+/// What a host or a task keeps from its guests, beside what the policy names.
+#[derive(Default, Clone)]
+pub(crate) struct Kept {
+    pub(crate) protected: Vec<PathBuf>,
+    pub(crate) hidden: Vec<PathBuf>,
+}
+
 pub(crate) fn open(
     policy: &Policy,
     home: &Home,
-    protected: &[PathBuf],
+    kept: &Kept,
     approver: Option<&Approver>,
 ) -> Result<FileSetup> {
     let grants = policy.grants();
@@ -45,7 +52,7 @@ pub(crate) fn open(
         real_grants.push((real, grant.clone()));
     }
 
-    let mut hidden: Vec<PathBuf> = vec![PROC.into()];
+    let mut hidden: Vec<PathBuf> = kept.hidden.iter().cloned().chain([PROC.into()]).collect();
     for home in Home::platform().iter().chain([home]) {
         // Someone may keep their work inside $WASMHOST_HOME, and then only our own parts of it are hidden.
         let holds_a_grant = |top: &Path| {
@@ -80,7 +87,9 @@ pub(crate) fn open(
         .chain(approver.and_then(Approver::program))
         .flat_map(|command| command.trusted_files())
         .chain(std::env::current_exe());
-    for path in grants.file.iter().chain(protected).cloned().chain(programs).chain(settings) {
+    let can_write = grants.dirs.iter().any(DirGrant::is_writable);
+    let programs = programs.chain(if can_write { revoking_programs(home)? } else { Vec::new() });
+    for path in grants.file.iter().chain(&kept.protected).cloned().chain(programs).chain(settings) {
         let real = trace(&path, &mut reserved.protected);
         reserved.protected.push(real);
     }

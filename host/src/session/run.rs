@@ -84,7 +84,10 @@ impl Run {
                 broker.close().await;
                 ended
             };
-            let (ended, ()) = tokio::join!(running, broker.family.retry_revocations());
+            let retrying = async {
+                tokio::select! { biased; () = broker.family.retry_revocations() => {}, () = control.cancelled() => {} }
+            };
+            let (ended, ()) = tokio::join!(running, retrying);
             context.finish(ended).await
         };
         tokio::select! {

@@ -53,7 +53,7 @@ impl Run {
             terminals,
             cancel,
             tools,
-            protected,
+            mut kept,
             script_file,
         } = task;
         let (state, env) = (host.state().clone(), environment(&policy)?);
@@ -63,12 +63,8 @@ impl Run {
         let (mut files, recovered) = match inherited_files {
             Some(files) => (files, Vec::new()),
             None => {
-                let files = mounts::open(
-                    &policy,
-                    &state.home,
-                    &[host.protected(), &protected].concat(),
-                    approver.as_ref(),
-                )?;
+                kept.protected.extend_from_slice(host.protected());
+                let files = mounts::open(&policy, &state.home, &kept, approver.as_ref())?;
                 let recovered = recover_directories(&state, &files.rules).await?;
                 (files, recovered)
             }
@@ -232,7 +228,7 @@ async fn recover_directories(state: &Arc<State>, rules: &FileRules) -> Result<Ve
     crate::blocking(move || commit::recover_overlapping(&state, &roots)).await
 }
 
-pub(super) fn parse_labels(labels: &[String]) -> Result<Vec<String>> {
+pub(crate) fn parse_labels(labels: &[String]) -> Result<Vec<String>> {
     let parse = |label: &String| {
         parse_label(label).map_err(|invalid| {
             Error::new(ErrorKind::Input, format!("`{}` {}", text::inert(label), invalid.problem))

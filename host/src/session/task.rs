@@ -1,12 +1,12 @@
 //! What to run, and how to talk to it.
 
-use super::{stdin::Source, stdout::Sink};
+use super::{Kept, stdin::Source, stdout::Sink};
 use crate::{
     Approver, Policy, Program, TokenProvider, Tool,
     seam::{Call, Terminals},
 };
 use futures::future::BoxFuture;
-use std::{fmt, io::IsTerminal, path::PathBuf};
+use std::{fmt, io::IsTerminal};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// One program under one policy, for [`Host::run`](crate::Host::run).
@@ -29,8 +29,7 @@ pub struct Task {
     pub(super) stderr: Sink,
     pub(super) terminals: Terminals,
     pub(super) cancel: Option<BoxFuture<'static, ()>>,
-    /// Further files that no grant lets the guest change.
-    pub(crate) protected: Vec<PathBuf>,
+    pub(crate) kept: Kept,
     /// The real path at which a parent task found its script.
     pub(super) script_file: Option<String>,
 }
@@ -53,7 +52,7 @@ impl Task {
             stderr: Sink::Capture,
             terminals: Terminals::default(),
             cancel: None,
-            protected: Vec::new(),
+            kept: Kept::default(),
             script_file: None,
         }
     }

@@ -12,6 +12,7 @@ use crate::{
     Error, ErrorKind, Result,
     audit::Trail,
     command::Command,
+    control::Control,
     files,
     policy::{Mint, TokenGrant, TokenSource},
     secrets::Secrets,
@@ -44,8 +45,12 @@ impl Tokens {
     }
 
     /// Issues the rest. Whatever this returns, [`Self::end`] revokes all that it has issued.
-    pub(crate) async fn issue(&self, mut standing: Standing, trail: &Trail) -> Result<()> {
-        for (name, grant) in &self.holder.policy.grants().tokens {
+    pub(crate) async fn issue(&self, standing: Standing, trail: &Trail, control: &Control) -> Result<()> {
+        let grants = &self.holder.policy.grants().tokens;
+        for (name, secret) in standing.0 {
+            self.adopt(&name, &grants[&name], secret.trim(), trail)?;
+        }
+        for (name, grant) in grants.iter().take_while(|_| control.reason().is_none()) {
             let issued = match &grant.source {
                 TokenSource::Mint(mint) => {
                     self.fresh(name, mint, trail)?;
@@ -55,9 +60,9 @@ impl Tokens {
                     self.keep(name, grant, HeaderValue::from_static(""), Ending::Dropped, trail);
                     continue;
                 }
-                TokenSource::Command(words) => self.run_command(name, grant, words).await,
+                TokenSource::Command(words) => self.run_command(name, grant, words, trail).await,
                 TokenSource::Provider(provider) => self.ask_provider(name, provider).await,
-                TokenSource::Env(_) | TokenSource::File(_) => Ok(standing.0.remove(name).unwrap_or_default()),
+                TokenSource::Env(_) | TokenSource::File(_) => continue,
             };
             let secret = issued.map_err(|mut why| {
                 trail.secrets().scrub_text(&mut why);
@@ -102,11 +107,26 @@ impl Tokens {
         Some(held.tokens.get(name)?.minted.last().filter(|minted| minted.is_fresh())?.claims.exp)
     }
 
-    async fn run_command(&self, name: &str, grant: &TokenGrant, words: &[String]) -> Result<String, String> {
+    async fn run_command(
+        &self,
+        name: &str,
+        grant: &TokenGrant,
+        words: &[String],
+        trail: &Trail,
+    ) -> Result<String, String> {
         let command = Command { words, directory: grant.directory.as_deref().unwrap_or("/".as_ref()) };
         let variables = [("WASMHOST_SESSION", &*self.holder.session), ("WASMHOST_TOKEN_NAME", name)];
-        let stdout = in_time(command.run(&variables, b"", Stdio::piped())).await?.success()?;
-        Ok(files::decode_text(&stdout).unwrap_or_default())
+        let output = in_time(command.run(&variables, b"", Stdio::piped())).await?;
+        let printed = files::decode_text(&output.stdout).unwrap_or_default();
+        let failure = output.success().err();
+        // It may have printed a live token before it failed. Nothing says so, so there is one try and no record.
+        if let (Some(_), [word]) = (&failure, &printed.split_whitespace().collect::<Vec<_>>()[..]) {
+            trail.secrets().add(word, word);
+            if let Some(revoker) = Revoker::of(grant, &[]) {
+                _ = Revocation::new(&self.holder.session, name, revoker, word).carry_out(&[]).await;
+            }
+        }
+        failure.map_or(Ok(printed), Err)
     }
 
     async fn ask_provider(&self, name: &str, provider: &str) -> Result<String, String> {

@@ -17,6 +17,7 @@ pub use verify::TokenVerifier;
 pub(crate) use issue::Standing;
 pub(crate) use keys::Keys;
 pub(crate) use lease::sweep as sweep_leases;
+pub(crate) use revocation::revoking_programs;
 pub(crate) use revoke::Retries;
 
 use crate::{Policy, audit::Trail, host::State, policy::TokenSource};

@@ -140,11 +140,27 @@ impl Revocation {
             let secrets = Secrets::default();
             self.secret.lines().for_each(|line| secrets.add(line, line));
             secrets.scrub_text(&mut why);
-            shorten(&why, 1024).into_owned()
+            crate::text::inert(&shorten(&why, 1024)).into_owned()
         })?;
         self.file.iter().for_each(|(path, _)| _ = fs::remove_file(path));
         Ok(())
     }
+}
+
+/// The programs that waiting revocations will run, under whichever policy comes next.
+pub(crate) fn revoking_programs(home: &Home) -> Result<Vec<PathBuf>> {
+    let stored = home::names_in(&home.revocations)?
+        .into_iter()
+        .filter_map(|name| home::read_stored::<Stored>(&home.revocations.join(name), FORMAT).ok());
+    let mut commands: Vec<_> = stored
+        .filter_map(|stored| match stored.revoker {
+            Revoker::Command { words, directory } => Some((words, directory)),
+            Revoker::Provider(_) => None,
+        })
+        .collect();
+    commands.sort_unstable();
+    commands.dedup();
+    Ok(commands.iter().flat_map(|(words, directory)| Command { words, directory }.trusted_files()).collect())
 }
 
 fn key(home: &Home) -> Result<RandomizedNonceKey> {

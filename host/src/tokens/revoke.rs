@@ -10,11 +10,14 @@ use parking_lot::Mutex;
 use std::{
     collections::HashMap,
     fmt,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 /// A host that runs many sessions must not run a broken command for each.
 const RETRY_AT_MOST_EVERY: Duration = Duration::from_secs(60);
+/// Nor must every short command wait for one that hangs. The file's time says when it is due again.
+const REST_AFTER_A_HANG: Duration = Duration::from_secs(600);
+const SLOW: Duration = Duration::from_secs(5);
 const AT_ONCE: usize = 8;
 
 /// When this process last tried each file.
@@ -31,28 +34,51 @@ pub(crate) struct Retried {
 }
 
 impl Retries {
-    pub(crate) async fn run(&self, home: &Home, providers: &[TokenProvider]) -> Result<Vec<Retried>> {
+    /// `insists` also tries those that have hung lately.
+    pub(crate) async fn run(
+        &self,
+        home: &Home,
+        providers: &[TokenProvider],
+        insists: bool,
+    ) -> Result<Vec<Retried>> {
         let names = home::names_in(&home.revocations)?;
         if names.is_empty() {
             return Ok(Vec::new());
         }
         self.0.lock().retain(|_, tried| tried.elapsed() < RETRY_AT_MOST_EVERY);
-        let tries =
-            futures::stream::iter(names).map(|name| self.retry(home, name, providers)).buffered(AT_ONCE);
+        let tries = futures::stream::iter(names)
+            .map(|name| self.retry(home, name, providers, insists))
+            .buffered(AT_ONCE);
         Ok(tries.collect::<Vec<_>>().await.into_iter().flatten().collect())
     }
 
-    async fn retry(&self, home: &Home, name: String, providers: &[TokenProvider]) -> Option<Retried> {
+    async fn retry(
+        &self,
+        home: &Home,
+        name: String,
+        providers: &[TokenProvider],
+        insists: bool,
+    ) -> Option<Retried> {
         let file = home.revocations.join(&name);
         let lock = Revocation::claim(&file)?;
-        if self.0.lock().contains_key(&name) {
+        let is_resting = lock
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .is_ok_and(|until| until > SystemTime::now());
+        if self.0.lock().contains_key(&name) || (is_resting && !insists) {
             return None;
         }
         self.0.lock().insert(name, Instant::now());
+        // Set first, because a try that hangs is cut off without a word.
+        let (started, same_file) = (Instant::now(), lock.try_clone().ok()?);
+        _ = same_file.set_modified(SystemTime::now() + REST_AFTER_A_HANG);
         let (token, error) = match Revocation::load(home, &file, lock) {
             Ok(due) => (Some((due.session.clone(), due.name.clone())), due.carry_out(providers).await.err()),
             Err(error) => (None, error.to_string().lines().next().map(str::to_owned)),
         };
+        if started.elapsed() < SLOW {
+            _ = same_file.set_modified(SystemTime::now() - SLOW);
+        }
         Some(Retried {
             token,
             error,

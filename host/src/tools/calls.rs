@@ -71,6 +71,7 @@ impl Toolbox {
                 summary: format!("call the tool {name}"),
                 reason: asking.reason(),
                 scope: Some(format!("each call of the tool {name}")),
+                content_bytes: input.len(),
                 details: Box::new(|| shown),
             };
             Ok(on_a_task(async move {

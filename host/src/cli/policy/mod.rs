@@ -4,9 +4,12 @@ mod usage;
 
 use super::{args::PolicyCommand, audit, console};
 use crate::{
-    AuditKey, Error, ErrorKind, Result, assets,
+    AuditKey, Error, ErrorKind, Policy, Result, assets,
+    home::Home,
     policy::units::rounded_size,
+    session::open_mounts,
     text::{inert_json, shorten, visible},
+    tokens::PLACEHOLDER,
 };
 use serde_json::Value;
 use std::io::{self, Write};
@@ -27,7 +30,19 @@ pub(super) fn run(command: PolicyCommand) -> Result<()> {
                 verified => _ = verified?,
             }
             let usage = Usage::read(&log)?;
-            let policy = usage.policy.grants().narrowed_to(&usage.used, &usage.roots);
+            let mut policy = usage.policy.grants().narrowed_to(&usage.used, &usage.roots, PLACEHOLDER);
+            let home = Home::open(None)?;
+            let rules = |policy: &Policy| {
+                open_mounts(policy, &home, &Default::default(), None).map(|files| files.rules)
+            };
+            match rules(&usage.policy)
+                .and_then(|original| Ok((original, rules(&Policy::from_value(&policy)?)?)))
+            {
+                Ok((original, narrowed)) => narrowed.restore_guards(&original, &mut policy),
+                Err(error) => console::say(format!(
+                    "warning: check by hand that it exposes no token's file or program, because: {error}"
+                )),
+            }
             let toml = toml::to_string(&policy)
                 .map_err(|cause| Error::new(ErrorKind::Host, format!("cannot write the policy: {cause}")))?;
             console::print(|out| write_suggestion(out, &usage, &toml))

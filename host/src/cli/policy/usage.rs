@@ -136,6 +136,26 @@ impl Usage {
             || has_flag("open-flags", &["create", "truncate"]);
         if let Some(path) = file {
             self.add_path(path, function == "read-directory", writes && record["result"]["err"].is_null());
+            // The log does not say which directory a new name is in, unless it is the same one.
+            if let Some(new) = args["new-path"]
+                .as_str()
+                .filter(|_| function != "symlink-at" && record["result"]["err"].is_null())
+            {
+                let same = args["old-path"]
+                    .as_str()
+                    .and_then(|old| path.strip_suffix(old))
+                    .filter(|_| args["self"] == args["new-descriptor"]);
+                let existing = self
+                    .policy
+                    .grants()
+                    .dirs
+                    .iter()
+                    .filter(|grant| grant.path.join(new).exists())
+                    .map(|grant| grant.mount.clone());
+                for dir in same.map_or_else(|| existing.collect(), |dir| vec![dir.to_owned()]) {
+                    self.add_path(&join(&dir, new), false, true);
+                }
+            }
         }
     }
 
@@ -150,9 +170,7 @@ impl Usage {
             .zip(&self.roots)
             .filter_map(|(grant, root)| Some((grant, root, relative(&path, &grant.mount)?)));
         let Some((grant, root, inside)) = holding.min_by_key(|(.., inside)| inside.len()) else { return };
-        if inside.is_empty() && !is_whole && !is_written {
-            return;
-        }
+
         self.used.mounts.insert(grant.mount.clone());
         // Each step, as written and as its links lead, since either could be hidden.
         let mut place = PathBuf::from(root);

@@ -44,7 +44,7 @@ pub(super) async fn run(command: Token) -> Result<u8> {
 }
 
 async fn revoke(home: &Home, give_up: bool) -> Result<u8> {
-    let tries = Retries::default().run(home, &[]).await?;
+    let tries = Retries::default().run(home, &[], true).await?;
     console::print(|out| {
         tries.iter().try_for_each(|retried| writeln!(out, "{}", text::inert(&retried.to_string())))?;
         if tries.is_empty() { writeln!(out, "no token is waiting to be revoked") } else { Ok(()) }

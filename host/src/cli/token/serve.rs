@@ -13,6 +13,7 @@ use hyper::body::Incoming;
 use serde_json::{Value, json};
 use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
+const SECRET_VARIABLE: &str = "WASMHOST_SERVE_SECRET";
 const JWKS: &str = "/.well-known/jwks.json";
 const INTROSPECT: &str = "/introspect";
 const MAX_BODY_BYTES: usize = 64 << 10;
@@ -23,7 +24,8 @@ pub(super) async fn run(
     listen: SocketAddr,
     secret_file: Option<&Path>,
 ) -> Result<()> {
-    let gate = Arc::new(Gate::new(listen, secret_file, "WASMHOST_SERVE_SECRET")?);
+    let gate =
+        Arc::new(Gate::new(listen, Gate::read_secret(secret_file, SECRET_VARIABLE)?, SECRET_VARIABLE)?);
     verifier.jwks()?;
     let (listener, address) = server::listen(listen).await?;
     console::say(format!(

@@ -1,0 +1,168 @@
+//! One call of one tool, on a task of its own so that it can outlast a request.
+
+use super::{
+    Server,
+    catalog::{CLOSE, JAVASCRIPT, PYTHON},
+    elicit::{Asked, Route},
+    result,
+};
+use crate::{Error, ErrorKind, Language, Program, Result, Task, text};
+use rmcp::{ErrorData, model::CallToolResult};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
+use std::sync::Arc;
+use tokio::{sync::mpsc, task::JoinHandle};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+/// Dropping it stops the guest.
+pub(super) struct Call {
+    pub(super) finished: JoinHandle<CallToolResult>,
+    pub(super) questions: mpsc::UnboundedReceiver<Asked>,
+    _cancel: DropGuard,
+}
+
+/// What a call's session takes from its request.
+pub(super) struct Caller {
+    pub(super) route: Route,
+    pub(super) cancel: CancellationToken,
+    trigger: String,
+}
+
+enum Target {
+    Script(Language),
+    Close,
+    Program(Program, Option<String>),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ScriptArguments {
+    code: String,
+    stdin: Option<String>,
+    session: Option<String>,
+    typescript: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CloseArguments {
+    session: String,
+    discard: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CommandArguments {
+    args: Option<Vec<String>>,
+    stdin: Option<String>,
+}
+
+impl Server {
+    pub(super) async fn start(
+        self: &Arc<Self>,
+        name: &str,
+        arguments: Map<String, Value>,
+        trigger: String,
+    ) -> Result<Call, ErrorData> {
+        let target = self.find(name).await?;
+        let ((sender, questions), cancel) = (mpsc::unbounded_channel(), self.stopping.child_token());
+        let (server, caller) =
+            (self.clone(), Caller { route: Route::new(sender), cancel: cancel.clone(), trigger });
+        let finished = tokio::spawn(async move {
+            let Ok(_place) = server.places.clone().try_acquire_owned() else {
+                let running = text::count(server.max_calls, "call");
+                return result::refusal(format!(
+                    "The server is busy: it runs {running} at a time. Nothing ran; try again when one has finished."
+                ));
+            };
+            server
+                .perform(target, arguments.into(), caller)
+                .await
+                .unwrap_or_else(|error| result::refusal(error.to_string()))
+        });
+        Ok(Call { finished, questions, _cancel: cancel.drop_guard() })
+    }
+
+    pub(super) fn task(&self, program: &Program, caller: &Caller) -> Task {
+        let approver = self.approver.clone().unwrap_or_else(|| caller.route.approver());
+        let mut task = Task::new(program, &self.policy)
+            .trigger(&caller.trigger)
+            .approver(approver)
+            .labels(self.labels.lock().clone());
+        task.kept = self.kept.clone();
+        task
+    }
+
+    /// The command line installs an interpreter on first use.
+    pub(super) async fn install(&self, language: Language) -> Result<()> {
+        let host = self.host.clone();
+        if host.runtimes().0.loaded(language.into()).is_none() {
+            crate::blocking(move || crate::cli::runtime::install(&host, language)).await?;
+        }
+        Ok(())
+    }
+
+    async fn find(&self, name: &str) -> Result<Target, ErrorData> {
+        match name {
+            PYTHON if self.offers_scripts => return Ok(Target::Script(Language::Python)),
+            JAVASCRIPT if self.offers_scripts => return Ok(Target::Script(Language::JavaScript)),
+            CLOSE if self.offers_scripts => return Ok(Target::Close),
+            _ => {}
+        }
+        let components = self.components.clone().await;
+        let found = components.iter().find(|entry| entry.tool.name == name);
+        found.map(|entry| Target::Program(entry.program.clone(), entry.function.clone())).ok_or_else(|| {
+            ErrorData::invalid_params(
+                format!("there is no tool `{}`; tools/list shows them", text::shorten(name, 128)),
+                None,
+            )
+        })
+    }
+
+    async fn perform(&self, target: Target, arguments: Value, caller: Caller) -> Result<CallToolResult> {
+        let task = match target {
+            Target::Close => {
+                let CloseArguments { session, discard } = parse(arguments)?;
+                return self.close_session(&session, discard == Some(true), &caller).await;
+            }
+            Target::Script(language) => {
+                let ScriptArguments { code, stdin, session, typescript } = parse(arguments)?;
+                let language = if typescript == Some(true) && language == Language::JavaScript {
+                    Language::TypeScript
+                } else {
+                    language
+                };
+                // Models fill in optional arguments with nothing.
+                let [stdin, session] = [stdin, session].map(|text| text.filter(|text| !text.is_empty()));
+                self.install(language).await?;
+                match session {
+                    Some(_) if stdin.is_some() => {
+                        return Err(wrong("a step has no stdin; put the data in its code"));
+                    }
+                    Some(session) => return self.run_step(&session, language, code, &caller).await,
+                    None => self
+                        .task(&self.host.load_source(language, code).await?, &caller)
+                        .stdin(stdin.unwrap_or_default()),
+                }
+            }
+            Target::Program(program, Some(function)) => {
+                self.task(&program, &caller).call(function, arguments)
+            }
+            Target::Program(program, None) => {
+                let CommandArguments { args, stdin } = parse(arguments)?;
+                self.task(&program, &caller).args(args.unwrap_or_default()).stdin(stdin.unwrap_or_default())
+            }
+        };
+        let report = self.host.run(task.cancel_on(caller.cancel.cancelled_owned())).await?;
+        Ok(self.answer(&report))
+    }
+}
+
+fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
+    serde_path_to_error::deserialize(arguments)
+        .map_err(|cause| wrong(&text::shorten(&cause.to_string(), 500)))
+}
+
+fn wrong(why: &str) -> Error {
+    Error::new(ErrorKind::Input, format!("the arguments are wrong: {why}"))
+}

@@ -1,0 +1,183 @@
+//! The tools that the server offers, and what it tells a model about them.
+
+use crate::{Function, Host, Limit, Policy, Program, Result, cli::console, program::Source, text};
+use rmcp::model::Tool;
+use serde_json::{Map, Value, json};
+use std::{collections::HashMap, sync::Arc};
+
+pub(super) const PYTHON: &str = "run_python";
+pub(super) const JAVASCRIPT: &str = "run_javascript";
+pub(super) const CLOSE: &str = "close_session";
+/// What the providers of models accept.
+const MAX_NAME_BYTES: usize = 64;
+
+pub(super) struct Entry {
+    pub(super) tool: Tool,
+    pub(super) program: Program,
+    /// `None` runs the program as a command.
+    pub(super) function: Option<String>,
+}
+
+pub(super) fn describe_policy(policy: &Policy) -> String {
+    let grants = policy.grants();
+    let lines: String = grants.describe_to_author().iter().map(|line| format!("\n- {line}")).collect();
+    let may = if lines.is_empty() {
+        "It has no files, network or variables.".to_owned()
+    } else {
+        format!("It may do only this:{lines}")
+    };
+    let notes = [
+        grants.dirs.first().map(|first| format!("The working directory is {}.", first.mount)),
+        grants.describe_commit().map(|terms| format!("Its {terms}.")),
+        (!grants.tokens.is_empty()).then(|| "Tokens are attached outside the sandbox, so send no credentials.".to_owned()),
+        grants.flows().any(|flow| !flow.labels().is_empty()).then(|| {
+            "Once a label is set, it stays for all later calls, and closes each way out that does not have it.".to_owned()
+        }),
+        grants.approval.asks_when_denied().then(|| "For any other request, a person is asked.".to_owned()),
+        Some(format!("Limits: time {}, memory {}.", grants.limits.show(Limit::Timeout), grants.limits.show(Limit::Memory))),
+    ];
+    format!("{may}\n{}", notes.into_iter().flatten().collect::<Vec<_>>().join(" "))
+}
+
+pub(super) fn script_tools(policy: &Policy) -> [Tool; 3] {
+    let describe = |language: &str| {
+        format!(
+            "{language} Print what you want to see. There are no subprocesses or sockets, and /tmp is scratch space. {}",
+            describe_policy(policy)
+        )
+    };
+    let mut arguments = json!({
+        "code": { "type": "string", "description": "The source to run." },
+        "stdin": { "type": "string", "description": "Its standard input. Not with `session`." },
+        "session": {
+            "type": "string",
+            "description": format!("Leave this out to run in a fresh sandbox. Give \"new\" to keep variables and files for later calls, and then the id that it returns. Each such call also returns its last expression's value, and {CLOSE} ends the session."),
+        },
+    });
+    let python = describe(
+        "Runs Python 3.14 in a sandbox, with the standard library, requests and httpx, but no NumPy or other native package.",
+    );
+    let python = tool(PYTHON, python, object(arguments.clone(), &["code"]), None);
+    arguments["typescript"] = json!({ "type": "boolean", "description": "The code has TypeScript's types." });
+    let javascript = describe(
+        "Runs JavaScript or TypeScript in a sandbox, much as Node 20 would, with fetch and Node's main modules.",
+    );
+    let closing = json!({
+        "session": { "type": "string", "description": "The session's id." },
+        "discard": { "type": "boolean", "description": "Drop its file changes." },
+    });
+    let close = "Ends a session of several steps. Its file changes reach the real files only now, as far as the policy lets them.";
+    [
+        python,
+        tool(JAVASCRIPT, javascript, object(arguments, &["code"]), None),
+        tool(CLOSE, close.to_owned(), object(closing, &["session"]), None),
+    ]
+}
+
+/// A component that cannot be loaded is reported and left out.
+pub(super) async fn load(host: Host, policy: Policy, sources: Vec<Source>) -> Vec<Entry> {
+    let mut found: Vec<(Program, Option<Function>)> = Vec::new();
+    for source in sources {
+        let name = source.name.clone();
+        match offers(&host, &policy, source).await {
+            Ok(offers) => found.extend(offers),
+            Err(error) => console::say(format!("{name} is not offered: {error}")),
+        }
+    }
+    let choices: Vec<[String; 3]> =
+        found.iter().map(|(program, function)| names_for(program, function.as_ref())).collect();
+    let mut uses: HashMap<&str, usize> = [(PYTHON, 1), (JAVASCRIPT, 1), (CLOSE, 1)].into();
+    for names in &choices {
+        let distinct = names.iter().enumerate().filter(|(index, name)| !names[..*index].contains(name));
+        distinct.for_each(|(_, name)| *uses.entry(name).or_default() += 1);
+    }
+    let entry =
+        |(index, ((program, function), names)): (usize, ((Program, Option<Function>), &[String; 3]))| {
+            let unique = names.iter().find(|name| uses[name.as_str()] == 1).cloned();
+            let name = unique.unwrap_or_else(|| plain_name(&format!("{}_{}", index + 1, names[1])));
+            Entry {
+                tool: describe(&name, &program, function.as_ref(), &policy),
+                function: function.map(|function| function.name),
+                program,
+            }
+        };
+    found.into_iter().zip(&choices).enumerate().map(entry).collect()
+}
+
+async fn offers(host: &Host, policy: &Policy, source: Source) -> Result<Vec<(Program, Option<Function>)>> {
+    let refused = |denial: &crate::Denial| crate::Error::new(crate::ErrorKind::Program, denial.to_string());
+    // A program that is not pinned never reaches the compiler.
+    policy.grants().decide_program(&source.name, &source.sha256).map_err(|denial| refused(&denial))?;
+    let loader = host.clone();
+    let program = crate::blocking(move || crate::cli::runtime::compile(&loader, source)).await?;
+    let command = program.linked().map_err(refused)?.is_command().then_some(None);
+    let functions = host.functions(&program).await?.into_iter().map(Some);
+    Ok(functions.chain(command).map(|function| (program.clone(), function)).collect())
+}
+
+/// From the shortest to the most exact.
+fn names_for(program: &Program, function: Option<&Function>) -> [String; 3] {
+    let stem = program.name().rsplit_once('.').map_or(program.name(), |(stem, _)| stem);
+    let Some(Function { name, .. }) = function else {
+        return [stem, &format!("{stem}_main"), program.name()].map(plain_name);
+    };
+    let (interface, short) = name.rsplit_once('#').unwrap_or(("", name));
+    let interface = interface.rsplit('/').next().and_then(|last| last.split('@').next()).unwrap_or_default();
+    [short, &format!("{stem}_{short}"), &format!("{stem}_{interface}_{short}")].map(plain_name)
+}
+
+fn plain_name(text: &str) -> String {
+    let plain = text.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
+    Some(plain.take(MAX_NAME_BYTES).collect::<String>())
+        .filter(|name| !name.is_empty())
+        .unwrap_or("_".to_owned())
+}
+
+fn describe(name: &str, program: &Program, function: Option<&Function>, policy: &Policy) -> Tool {
+    let sandbox = format!("It runs in a sandbox. {}", describe_policy(policy));
+    let Some(function) = function else {
+        let arguments = json!({
+            "args": { "type": "array", "items": { "type": "string" }, "description": "Its command-line arguments." },
+            "stdin": { "type": "string", "description": "Its standard input." },
+        });
+        return tool(
+            name,
+            format!("Runs the program {}. {sandbox}", program.name()),
+            object(arguments, &[]),
+            None,
+        );
+    };
+    let own = match function.description.lines().map(text::visible).collect::<Vec<_>>().join("\n") {
+        none if none.is_empty() => format!("Calls {} in {}.", text::visible(&function.name), program.name()),
+        words => text::shorten(&words, 4096).into_owned(),
+    };
+    tool(name, format!("{own}\n\n{sandbox}"), function.input_schema.clone(), function.output_schema.clone())
+}
+
+fn object(properties: Value, required: &[&str]) -> Value {
+    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+}
+
+/// Its structured content is the report, with what the function returned as `result`.
+fn tool(name: &str, description: String, input: Value, result: Option<Value>) -> Tool {
+    let members = |schema: Value| if let Value::Object(members) = schema { members } else { Map::new() };
+    let (mut input, text) = (members(input), json!({ "type": "string" }));
+    input.insert("type".to_owned(), "object".into());
+    let mut output = json!({
+        "type": "object",
+        "properties": {
+            "session": text, "outcome": { "type": ["string", "null"] }, "exit_code": { "type": ["integer", "null"] },
+            "stdout": text, "stderr": text, "denials": { "type": "array" }, "labels": { "type": "array", "items": text },
+        },
+        "required": ["session", "outcome", "stdout", "stderr", "denials", "labels"],
+    });
+    // A reference to its own root would now mean the report.
+    if let Some(mut result) = result.filter(|schema| !schema.to_string().contains("\"#\"")).map(members) {
+        result.remove("$schema");
+        for key in ["$defs", "definitions"] {
+            result.remove(key).into_iter().for_each(|definitions| output[key] = definitions);
+        }
+        output["properties"]["result"] = json!({ "anyOf": [result, { "type": "null" }] });
+    }
+    Tool::new(name.to_owned(), description, input).with_raw_output_schema(Arc::new(members(output)))
+}

@@ -1,0 +1,149 @@
+//! A report as a call's result: text that a model can use, and the whole of it as structured content.
+
+use super::{Server, catalog::CLOSE};
+use crate::{Commit, Denial, Outcome, Report, Step, cli::console, text};
+use rmcp::model::{CallToolResult, ContentBlock};
+use serde_json::{Value, json};
+
+const MAX_LISTED: usize = 10;
+
+/// For a call that started no session.
+pub(super) fn refusal(why: impl Into<String>) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(why)])
+}
+
+impl Server {
+    pub(super) fn answer(&self, report: &Report) -> CallToolResult {
+        let mut facts = json!(report);
+        facts["result"] = report.result.clone().unwrap_or_default();
+        let value = report.result.as_ref().filter(|value| !value.is_null());
+        let value = value.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+        let notes = [denied(&report.denials), ending(report)].concat();
+        self.compose(
+            facts,
+            [&report.stdout, &report.stderr],
+            value,
+            notes,
+            (&report.labels, report.succeeded()),
+        )
+    }
+
+    pub(super) fn answer_step(&self, session: &str, step: &Step) -> CallToolResult {
+        let (mut facts, last) = match &step.report {
+            Some(report) => {
+                (json!(report), [ending(report), vec![format!("session {session} has ended")]].concat())
+            }
+            None => (
+                json!({ "session": session, "outcome": null, "labels": step.labels }),
+                vec![format!("session {session} is open; {CLOSE} ends it")],
+            ),
+        };
+        (facts["denials"], facts["result"], facts["error"]) = (
+            json!(step.denials),
+            json!(step.value),
+            json!(step.error.as_deref().map(|error| self.cut(error))),
+        );
+        let unprinted = step.error.clone().filter(|_| step.stderr.is_empty()).map(|error| self.cut(&error));
+        let notes = [Vec::from_iter(unprinted), denied(&step.denials), last].concat();
+        self.compose(
+            facts,
+            [&step.stdout, &step.stderr],
+            step.text.clone(),
+            notes,
+            (&step.labels, step.succeeded()),
+        )
+    }
+
+    fn compose(
+        &self,
+        mut facts: Value,
+        streams: [&[u8]; 2],
+        value: Option<String>,
+        mut notes: Vec<String>,
+        (labels, succeeded): (&[String], bool),
+    ) -> CallToolResult {
+        // Before the client can see the result, and so put it into another call.
+        self.labels.lock().extend(labels.iter().cloned());
+        for warning in facts["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+            console::say(format!("warning: {warning}"));
+        }
+        notes.extend((!labels.is_empty()).then(|| format!("labels: {}", labels.join(", "))));
+        let [stdout, stderr] = streams.map(|bytes| self.cut(&String::from_utf8_lossy(bytes)));
+        let parts = [
+            stdout.clone(),
+            value.map(|value| self.cut(&value)).unwrap_or_default(),
+            if stderr.is_empty() { String::new() } else { format!("[stderr]\n{stderr}") },
+        ];
+        let parts = parts
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .chain(notes.iter().map(|note| format!("[{note}]")));
+        let text = parts.fold(String::new(), |text, part| {
+            if text.is_empty() || text.ends_with('\n') { text + &part } else { text + "\n" + &part }
+        });
+        (facts["stdout"], facts["stderr"]) = (stdout.into(), stderr.into());
+
+        let mut result = CallToolResult::success(vec![ContentBlock::text(if text.is_empty() {
+            "[it succeeded, and printed nothing]".to_owned()
+        } else {
+            text
+        })]);
+        (result.structured_content, result.is_error) = (Some(facts), Some(!succeeded));
+        result
+    }
+
+    /// Keeps the start and the end, where a traceback is.
+    fn cut(&self, text: &str) -> String {
+        if text.len() <= self.max_output {
+            return text.to_owned();
+        }
+        let (start, end) = (
+            text.floor_char_boundary(self.max_output / 2),
+            text.ceil_char_boundary(text.len() - self.max_output / 2),
+        );
+        format!(
+            "{}\n[… {} bytes left out; print less, or in parts …]\n{}",
+            &text[..start],
+            end - start,
+            &text[end..]
+        )
+    }
+}
+
+fn denied(denials: &[Denial]) -> Vec<String> {
+    let told = denials.iter().filter_map(|denial| {
+        Some(format!(
+            "denied by the policy: {}: {}",
+            text::shorten(&denial.target, 200),
+            text::shorten(denial.guest_reason()?, 400)
+        ))
+    });
+    told.take(MAX_LISTED).collect()
+}
+
+fn ending(report: &Report) -> Vec<String> {
+    let message = report.message.as_deref().map(|message| text::shorten(message, 2000));
+    let how = match (report.outcome, report.exit_code, message) {
+        (Outcome::Exited, _, Some(message)) => Some(format!("failed: {message}")),
+        (Outcome::Exited, code, None) => {
+            code.filter(|code| *code != 0).map(|code| format!("exit code {code}"))
+        }
+        (outcome, _, message) => Some(format!("{outcome}: {}", message.unwrap_or_default())),
+    };
+    let changes = report.commit.map(|commit| {
+        let fate = match commit {
+            Commit::Applied => "applied",
+            Commit::Discarded => "discarded",
+            Commit::Held | Commit::Conflict => "held for a person to review, and not applied",
+        };
+        let paths: Vec<_> = report
+            .changes
+            .iter()
+            .take(MAX_LISTED)
+            .map(|change| format!("{} {}", change.kind, text::shorten(&change.path, 200)))
+            .collect();
+        let more = if report.changes.len() > MAX_LISTED { ", …" } else { "" };
+        format!("{} {fate}: {}{more}", text::count(report.changes.len(), "file change"), paths.join(", "))
+    });
+    how.into_iter().chain(changes).collect()
+}
