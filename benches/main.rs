@@ -5,6 +5,7 @@ mod files;
 #[path = "../tests/support/guests.rs"]
 mod guests;
 mod measure;
+mod python;
 mod scripts;
 mod session;
 #[path = "../tests/support/stock.rs"]
@@ -14,10 +15,11 @@ use measure::Bench;
 
 type Case = (&'static str, fn(&Bench));
 
-const CASES: [Case; 6] = [
+const CASES: [Case; 7] = [
     ("fresh-session", session::fresh),
     ("exec-python", scripts::python),
     ("exec-javascript", scripts::javascript),
+    ("python-threads", python::threads),
     ("grant-size", files::grant_size),
     ("commit-time", files::commit_time),
     ("big-file", files::big_file),

@@ -27,6 +27,14 @@ impl Bench {
         self.dir.path().join(name)
     }
 
+    /// A state directory whose cache is shared with the tests, so that each interpreter is built once.
+    pub fn home(&self) -> PathBuf {
+        let cache = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled");
+        std::fs::create_dir_all(&cache).and_then(|()| std::fs::create_dir(self.path("home"))).unwrap();
+        std::os::unix::fs::symlink(cache, self.path("home/cache")).unwrap();
+        self.path("home")
+    }
+
     pub fn load(&self, name: &str) -> Program {
         self.runtime.block_on(self.host.load(guest(name))).unwrap()
     }

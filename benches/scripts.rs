@@ -25,12 +25,8 @@ pub fn javascript(bench: &Bench) {
 fn one_line(bench: &Bench, name: &str, source: &str, peer: &str) {
     let script = bench.path(name);
     std::fs::write(&script, source).unwrap();
-    // Shared with the tests, so that the interpreter is built once.
-    let cache = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled");
-    std::fs::create_dir_all(&cache).and_then(|()| std::fs::create_dir(bench.path("home"))).unwrap();
-    std::os::unix::fs::symlink(cache, bench.path("home/cache")).unwrap();
     let mut ours = Command::new(env!("CARGO_BIN_EXE_wasmhost"));
-    ours.arg("exec").arg(&script).env("WASMHOST_HOME", bench.path("home"));
+    ours.arg("exec").arg(&script).env("WASMHOST_HOME", bench.home());
     let mut theirs = Command::new(peer);
     // Variables such as NODE_EXTRA_CA_CERTS would slow the peer, and so would the `.pth` files that -S skips.
     theirs.env_clear().args(name.ends_with(".py").then_some("-S")).arg(&script);

@@ -1,9 +1,42 @@
 //! A policy in plain words.
 
 use super::{
-    CommitMode, DirGrant, EnvValue, Flow, Grants, Limit, Limits, TokenGrant, TokenSource,
+    CommitMode, DirGrant, EnvValue, Flow, Grants, Limit, Limits, Policy, TokenGrant, TokenSource,
     units::exact_duration,
 };
+
+impl Policy {
+    /// What it grants, in words for the model that writes the guest: put it in a tool's description. It has no path of
+    /// the host, and nothing about what is hidden.
+    pub fn describe(&self) -> String {
+        let grants = self.grants();
+        let lines: String = grants.describe_to_author().iter().map(|line| format!("\n- {line}")).collect();
+        let may = if lines.is_empty() {
+            "It has no files, network or variables.".to_owned()
+        } else {
+            format!("It may do only this:{lines}")
+        };
+        let notes = [
+            grants.dirs.first().map(|first| format!("The working directory is {}.", first.mount)),
+            grants.describe_commit().map(|terms| format!("Its {terms}.")),
+            (!grants.tokens.is_empty())
+                .then(|| "Tokens are attached outside the sandbox, so send no credentials.".to_owned()),
+            grants.flows().any(|flow| !flow.labels().is_empty()).then(|| {
+                "Once a label is set it stays, and closes each way out that does not have it.".to_owned()
+            }),
+            grants
+                .approval
+                .asks_when_denied()
+                .then(|| "For any other request, a person is asked.".to_owned()),
+            Some(format!(
+                "Limits: time {}, memory {}.",
+                grants.limits.show(Limit::Timeout),
+                grants.limits.show(Limit::Memory)
+            )),
+        ];
+        format!("{may}\n{}", notes.into_iter().flatten().collect::<Vec<_>>().join(" "))
+    }
+}
 
 impl Grants {
     /// One line for each thing that is granted.
@@ -11,9 +44,7 @@ impl Grants {
         self.describe_with(describe_dir)
     }
 
-    /// The same for whoever writes the guest: with no path of the host, and nothing about what is hidden.
-    #[cfg(feature = "cli")]
-    pub(crate) fn describe_to_author(&self) -> Vec<String> {
+    fn describe_to_author(&self) -> Vec<String> {
         self.describe_with(|grant| {
             let protected = (!grant.protect.is_empty())
                 .then(|| format!("but not change {}", grant.protect.lines().join(" ")));
@@ -44,7 +75,7 @@ impl Grants {
         dirs.chain(requests).chain(tools).chain(variables).chain(subtasks).collect()
     }
 
-    pub(crate) fn describe_commit(&self) -> Option<&'static str> {
+    fn describe_commit(&self) -> Option<&'static str> {
         self.dirs.iter().any(DirGrant::is_writable).then_some(match self.changes.commit {
             CommitMode::OnSuccess => "file changes are applied if it exits with 0",
             CommitMode::Always => "file changes are applied even if it fails",

@@ -1,6 +1,6 @@
 //! The tools that the server offers, and what it tells a model about them.
 
-use crate::{Function, Host, Limit, Policy, Program, Result, cli::console, program::Source, text};
+use crate::{Function, Host, Policy, Program, Result, cli::console, program::Source, text};
 use rmcp::model::Tool;
 use serde_json::{Map, Value, json};
 use std::{collections::HashMap, sync::Arc};
@@ -18,32 +18,11 @@ pub(super) struct Entry {
     pub(super) function: Option<String>,
 }
 
-pub(super) fn describe_policy(policy: &Policy) -> String {
-    let grants = policy.grants();
-    let lines: String = grants.describe_to_author().iter().map(|line| format!("\n- {line}")).collect();
-    let may = if lines.is_empty() {
-        "It has no files, network or variables.".to_owned()
-    } else {
-        format!("It may do only this:{lines}")
-    };
-    let notes = [
-        grants.dirs.first().map(|first| format!("The working directory is {}.", first.mount)),
-        grants.describe_commit().map(|terms| format!("Its {terms}.")),
-        (!grants.tokens.is_empty()).then(|| "Tokens are attached outside the sandbox, so send no credentials.".to_owned()),
-        grants.flows().any(|flow| !flow.labels().is_empty()).then(|| {
-            "Once a label is set, it stays for all later calls, and closes each way out that does not have it.".to_owned()
-        }),
-        grants.approval.asks_when_denied().then(|| "For any other request, a person is asked.".to_owned()),
-        Some(format!("Limits: time {}, memory {}.", grants.limits.show(Limit::Timeout), grants.limits.show(Limit::Memory))),
-    ];
-    format!("{may}\n{}", notes.into_iter().flatten().collect::<Vec<_>>().join(" "))
-}
-
 pub(super) fn script_tools(policy: &Policy) -> [Tool; 3] {
     let describe = |language: &str| {
         format!(
             "{language} Print what you want to see. There are no subprocesses or sockets, and /tmp is scratch space. {}",
-            describe_policy(policy)
+            policy.describe()
         )
     };
     let mut arguments = json!({
@@ -134,7 +113,7 @@ fn plain_name(text: &str) -> String {
 }
 
 fn describe(name: &str, program: &Program, function: Option<&Function>, policy: &Policy) -> Tool {
-    let sandbox = format!("It runs in a sandbox. {}", describe_policy(policy));
+    let sandbox = format!("It runs in a sandbox. {}", policy.describe());
     let Some(function) = function else {
         let arguments = json!({
             "args": { "type": "array", "items": { "type": "string" }, "description": "Its command-line arguments." },

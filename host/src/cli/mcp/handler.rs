@@ -17,10 +17,7 @@ impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("wasmhost", env!("CARGO_PKG_VERSION")))
-            .with_instructions(format!(
-                "Runs code in a WebAssembly sandbox. {}",
-                catalog::describe_policy(&self.0.policy)
-            ))
+            .with_instructions(format!("Runs code in a WebAssembly sandbox. {}", self.0.policy.describe()))
     }
 
     async fn list_tools(

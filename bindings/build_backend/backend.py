@@ -1,0 +1,55 @@
+"""maturin, and then the interpreters: the library that it has just built builds those, and they join its wheel."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import maturin
+from maturin import (  # noqa: F401
+    build_editable,
+    get_requires_for_build_editable,
+    get_requires_for_build_wheel,
+    prepare_metadata_for_build_editable,
+    prepare_metadata_for_build_wheel,
+)
+
+LANGUAGES = ("python", "javascript")
+
+
+def build_wheel(
+    wheel_directory: str,
+    config_settings: Mapping[str, Any] | None = None,
+    metadata_directory: str | None = None,
+) -> str:
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        bare = scratch / maturin.build_wheel(name, config_settings, metadata_directory)
+        _run("wheel", "unpack", "--dest", scratch / "unpacked", bare)
+        (tree,) = (scratch / "unpacked").iterdir()
+        _add_interpreters(tree, scratch / "home")
+        _run("wheel", "pack", "--dest-dir", scratch, tree)
+        return Path(shutil.copy(bare, wheel_directory)).name
+
+
+def _add_interpreters(tree: Path, home: Path) -> None:
+    """Those in `$WASMHOST_RUNTIMES` are taken as they are, for a build with no network."""
+    # `-S` leaves out pip's isolation, which would hide pip itself from the interpreters' own build.
+    inherited = {
+        name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONNOUSERSITE")
+    }
+    command = [sys.executable, "-S", "-B", "-m", "wasmhost", "runtime"]
+    options: dict[str, Any] = {"cwd": tree, "env": {**inherited, "WASMHOST_HOME": str(home)}, "check": True}
+    subprocess.run([*command, "install", *LANGUAGES], **options)
+    listing = subprocess.run([*command, "list"], stdout=subprocess.PIPE, text=True, **options).stdout
+    (tree / "wasmhost/runtimes").mkdir()
+    for language, _, path in (line.split(maxsplit=2) for line in listing.splitlines()):
+        shutil.copyfile(path, tree / f"wasmhost/runtimes/{language}.wasm")
+
+
+def _run(module: str, *arguments: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", module, *arguments], check=True)

@@ -1,0 +1,51 @@
+"""Run untrusted Python, JavaScript and WebAssembly with only what one policy grants.
+
+```python
+import wasmhost
+
+report = wasmhost.run("print(6 * 7)", policy="task.toml")
+print(report.stdout)
+```
+"""
+
+from ._callbacks import Answer, Question, TokenProvider, TokenRequest
+from ._errors import Error, ErrorKind, ToolError
+from ._host import Host, arun, asession, default_host, run, session, verify_log
+from ._native import VERSION as __version__
+from ._native import Policy, Program
+from ._options import Language
+from ._reports import Change, Check, Denial, Function, PolicyWarning, Report, Step, Usage
+from ._session import AsyncSession, Session
+from ._tools import Tool
+
+__all__ = [
+    "Answer",
+    "AsyncSession",
+    "Change",
+    "Check",
+    "Denial",
+    "Error",
+    "ErrorKind",
+    "Function",
+    "Host",
+    "Language",
+    "Policy",
+    "PolicyWarning",
+    "Program",
+    "Question",
+    "Report",
+    "Session",
+    "Step",
+    "TokenProvider",
+    "TokenRequest",
+    "Tool",
+    "ToolError",
+    "Usage",
+    "__version__",
+    "arun",
+    "asession",
+    "default_host",
+    "run",
+    "session",
+    "verify_log",
+]

@@ -1,0 +1,179 @@
+"""Waiting for the native library, and answering it.
+
+One thread takes its events. It calls no function of the user's: each gets a thread, or a task on the event loop of
+whoever started the session.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import logging
+import os
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from . import _native
+from ._errors import ToolError
+
+log = logging.getLogger("wasmhost")
+
+# How soon Ctrl-C is noticed.
+_SIGNAL_SECONDS = 0.05
+_IDLE_THREAD_SECONDS = 30
+
+_starting = threading.Lock()
+_is_dispatching = False
+
+
+def wait(job: _native.Job) -> Any:
+    """After Ctrl-C, waits until the session has revoked its tokens and sealed its log. A second one does not."""
+    try:
+        while not job.wait(_SIGNAL_SECONDS):
+            pass
+    except BaseException:
+        job.cancel()
+        while not job.wait(_SIGNAL_SECONDS):
+            pass
+        raise
+    return job.take()
+
+
+async def settle(job: _native.Job) -> Any:
+    """As `wait`, where cancelling the task is the interruption."""
+    _start_dispatching()
+    loop, done = asyncio.get_running_loop(), asyncio.Event()
+    job.on_done(lambda: loop.call_soon_threadsafe(done.set))
+    try:
+        await done.wait()
+    except asyncio.CancelledError:
+        job.cancel()
+        await done.wait()
+        raise
+    return job.take()
+
+
+class Caller:
+    """Where a session's callbacks run: in the context that started it, and on its event loop if it awaits."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        self._loop = loop
+        self._context = contextvars.copy_context()
+
+    def answering(
+        self,
+        what: str,
+        function: Callable[..., Any],
+        call: Callable[[bytes], Any],
+        encode: Callable[[Any], str],
+        is_quick: bool = False,
+    ) -> Callable[[_native.Request], None]:
+        """`call` passes a request's payload to `function`. One that `is_quick` runs on the loop even if it is not async."""
+        _start_dispatching()
+        is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+            type(function).__call__
+        )
+
+        def fail(request: _native.Request, error: BaseException) -> None:
+            if isinstance(error, ToolError):
+                request.fail(str(error).encode(errors="replace").decode())
+                return
+            if not isinstance(error, asyncio.CancelledError):
+                log.error("%s raised an exception", what, exc_info=error)
+            request.fail(f"{what} raised {type(error).__name__}")
+
+        async def finish(request: _native.Request, start: Callable[[], Any]) -> None:
+            task, loop = asyncio.current_task(), asyncio.get_running_loop()
+            if task:
+                request.on_withdrawal(lambda: loop.call_soon_threadsafe(task.cancel))
+            try:
+                result = start()
+                request.succeed(encode(await result if inspect.isawaitable(result) else result))
+            except BaseException as error:
+                fail(request, error)
+
+        def on_a_thread(request: _native.Request) -> None:
+            try:
+                result = call(request.payload)
+                if not inspect.isawaitable(result):
+                    request.succeed(encode(result))
+                elif self._has_loop():
+                    self._schedule(finish(request, lambda: result))
+                else:
+                    asyncio.run(finish(request, lambda: result))
+            except BaseException as error:
+                fail(request, error)
+
+        def answer(request: _native.Request) -> None:
+            if (is_async or is_quick) and self._has_loop():
+                self._context.copy().run(self._schedule, finish(request, lambda: call(request.payload)))
+            else:
+                _threads.submit(lambda: self._context.copy().run(on_a_thread, request))
+
+        return answer
+
+    def _has_loop(self) -> bool:
+        """A token may have to be revoked after its loop has ended."""
+        return self._loop is not None and self._loop.is_running()
+
+    def _schedule(self, coroutine: Any) -> None:
+        assert self._loop
+        asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+
+
+class _Threads:
+    """Daemons, unlike an executor's, so that a function that never returns cannot keep the process alive."""
+
+    def __init__(self) -> None:
+        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def submit(self, work: Callable[[], None]) -> None:
+        if self._idle.acquire(blocking=False):
+            self._work.put(work)
+            return
+        try:
+            threading.Thread(target=self._serve, args=(work,), name="wasmhost-callback", daemon=True).start()
+        except RuntimeError:
+            # The interpreter is shutting down, and this may be a revocation.
+            work()
+
+    def _serve(self, work: Callable[[], None]) -> None:
+        while True:
+            work()
+            self._idle.release()
+            try:
+                work = self._work.get(timeout=_IDLE_THREAD_SECONDS)
+            except queue.Empty:
+                if self._idle.acquire(blocking=False):
+                    return
+                work = self._work.get()
+
+
+_threads = _Threads()
+
+
+def _start_dispatching() -> None:
+    global _is_dispatching
+    with _starting:
+        if not _is_dispatching:
+            threading.Thread(
+                target=_dispatch, args=(_native.event_pipe(),), name="wasmhost-events", daemon=True
+            ).start()
+            _is_dispatching = True
+
+
+def _dispatch(pipe: int) -> None:
+    while os.read(pipe, 4096):
+        _deliver()
+
+
+def _deliver() -> None:
+    for function, request in _native.take_events():
+        # An event loop may have closed meanwhile. A request that is dropped counts as failed.
+        with contextlib.suppress(RuntimeError):
+            function(request) if request else function()

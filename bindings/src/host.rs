@@ -1,0 +1,190 @@
+//! The host, its programs and its policies.
+
+use crate::{
+    from_json,
+    job::{Job, Output},
+    raise,
+    session::Session,
+    task::{Options, Source},
+    to_json,
+};
+use pyo3::prelude::*;
+use std::path::PathBuf;
+use tokio_util::sync::CancellationToken;
+use wasmhost::{AuditKey, AuditLog, HostBuilder, Result};
+
+#[pyclass(frozen)]
+pub(crate) struct Host {
+    host: wasmhost::Host,
+    /// Stops every session.
+    closing: CancellationToken,
+}
+
+/// A compiled program or a script, ready for any number of sessions.
+#[pyclass(frozen, module = "wasmhost")]
+pub(crate) struct Program(pub(crate) wasmhost::Program);
+
+/// Everything that a guest may do, parsed once.
+#[pyclass(frozen, module = "wasmhost")]
+pub(crate) struct Policy(pub(crate) wasmhost::Policy);
+
+#[pymethods]
+impl Host {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        home: Option<PathBuf>,
+        runtimes: Option<PathBuf>,
+        proxy: Option<String>,
+        roots: Vec<PathBuf>,
+    ) -> PyResult<Self> {
+        let mut builder = home.into_iter().fold(wasmhost::Host::builder(), HostBuilder::home);
+        builder = runtimes.into_iter().fold(builder, HostBuilder::runtimes);
+        builder = roots.into_iter().fold(builder, HostBuilder::root_certificates);
+        builder = proxy.into_iter().fold(builder, |builder, url| {
+            if url.is_empty() { builder.no_proxy() } else { builder.proxy(url) }
+        });
+        Ok(Self { host: py.detach(|| builder.build()).map_err(raise)?, closing: CancellationToken::new() })
+    }
+
+    fn load(&self, source: Source<'_>) -> PyResult<Job> {
+        let loader = source.loader()?;
+        self.job(|host| async move { Ok(Output::Program(Program(loader.load(&host).await?))) })
+    }
+
+    fn run(&self, source: Source<'_>, options: Options<'_>) -> PyResult<Job> {
+        let (loader, task, host, closing) =
+            (source.loader()?, options.prepare()?, self.host.clone(), self.closing.clone());
+        Job::start(|cancel| async move {
+            let Some(program) = cancel.run_until_cancelled(loader.load(&host)).await else {
+                return Ok(nothing());
+            };
+            let stop = async move { closing.run_until_cancelled(cancel.cancelled()).await };
+            Ok(host.run(task(&program?).cancel_on(stop)).await?.into())
+        })
+    }
+
+    fn open(&self, source: Source<'_>, options: Options<'_>) -> PyResult<Job> {
+        let (loader, task, closing) = (source.loader()?, options.prepare()?, self.closing.clone());
+        self.job(|host| async move {
+            let cancel = closing.child_token();
+            let task = task(&loader.load(&host).await?).cancel_on(cancel.clone().cancelled_owned());
+            Ok(Output::Session(Session::new(host.open(task).await?, cancel)))
+        })
+    }
+
+    fn functions(&self, source: Source<'_>) -> PyResult<Job> {
+        let loader = source.loader()?;
+        self.job(|host| async move {
+            Ok(Output::Json(to_json(&host.functions(&loader.load(&host).await?).await?)))
+        })
+    }
+
+    fn check(&self, source: Option<Source<'_>>, policy: &Policy) -> PyResult<Job> {
+        let (loader, policy) = (source.map(Source::loader).transpose()?, policy.0.clone());
+        self.job(|host| async move {
+            let program = match loader {
+                Some(loader) => Some(loader.load(&host).await?),
+                None => None,
+            };
+            let check = host.check(program.as_ref(), &policy).await;
+            Ok(Output::Json(to_json(&(&check, check.to_string()))))
+        })
+    }
+
+    fn diff(&self, session: String) -> PyResult<Job> {
+        self.job(|host| async move { Ok(Output::Bytes(host.changes(&session)?.diff()?)) })
+    }
+
+    fn settle(&self, session: String, applies: bool) -> PyResult<Job> {
+        self.job(|host| async move {
+            let changes = host.changes(&session)?;
+            if applies { changes.apply().await } else { changes.discard().await }.map(|()| nothing())
+        })
+    }
+
+    fn verify_token(&self, jwt: &str, audience: &str) -> PyResult<String> {
+        Ok(to_json(&self.host.token_verifier().verify(jwt, audience).map_err(raise)?))
+    }
+
+    fn audit_key(&self) -> String {
+        self.host.audit_key().to_string()
+    }
+
+    #[staticmethod]
+    fn verify_log(py: Python<'_>, path: PathBuf, key: &str) -> PyResult<u64> {
+        py.detach(|| AuditLog::open(path)?.verify(&key.parse::<AuditKey>()?)).map_err(raise)
+    }
+
+    fn close(&self) -> PyResult<Job> {
+        self.closing.cancel();
+        self.job(|host| async move {
+            host.shutdown().await;
+            Ok(nothing())
+        })
+    }
+}
+
+impl Host {
+    /// For work that can simply be dropped.
+    fn job<F: Future<Output = Result<Output>> + Send + 'static>(
+        &self,
+        work: impl FnOnce(wasmhost::Host) -> F,
+    ) -> PyResult<Job> {
+        let working = work(self.host.clone());
+        Job::start(|cancel| async move {
+            cancel.run_until_cancelled(working).await.unwrap_or_else(|| Ok(nothing()))
+        })
+    }
+}
+
+#[pymethods]
+impl Program {
+    #[getter]
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    #[getter]
+    fn sha256(&self) -> &str {
+        self.0.sha256()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.0)
+    }
+}
+
+#[pymethods]
+impl Policy {
+    #[staticmethod]
+    fn load(path: PathBuf) -> PyResult<Self> {
+        wasmhost::Policy::load(path).map(Self).map_err(raise)
+    }
+
+    #[staticmethod]
+    fn parse(toml: &str) -> PyResult<Self> {
+        toml.parse().map(Self).map_err(raise)
+    }
+
+    #[staticmethod]
+    fn from_json(json: &str) -> PyResult<Self> {
+        wasmhost::Policy::from_value(&from_json(json)?).map(Self).map_err(raise)
+    }
+
+    fn to_json(&self) -> String {
+        to_json(&self.0)
+    }
+
+    fn describe(&self) -> String {
+        self.0.describe()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.0)
+    }
+}
+
+fn nothing() -> Output {
+    Output::Bytes(Vec::new())
+}

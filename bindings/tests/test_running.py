@@ -1,0 +1,111 @@
+"""Running, reports and errors."""
+
+import hashlib
+import pickle
+
+import pytest
+
+import wasmhost
+
+
+def test_a_policy_is_a_path_a_dict_or_parsed(tmp_path, writable):
+    (tmp_path / "a.txt").write_text("one")
+    (tmp_path / "task.toml").write_text("[[dir]]\npath = '.'")
+    read = "print(open('/work/a.txt').read())"
+    for policy in (
+        writable,
+        tmp_path / "task.toml",
+        str(tmp_path / "task.toml"),
+        wasmhost.Policy.load(tmp_path / "task.toml"),
+    ):
+        assert wasmhost.run(read, policy).stdout == "one\n"
+    refused = wasmhost.run(read)
+    assert (refused.succeeded, refused.exit_code, refused.denials[0].target) == (False, 1, "read /work/a.txt")
+    assert "[denied by the policy: read /work/a.txt" in refused.summary()
+
+
+def test_a_report_is_typed_and_held_changes_can_be_reviewed(tmp_path, writable):
+    host = wasmhost.default_host()
+    report = host.run(
+        "open('b', 'w').write('new')",
+        {**writable, "changes": {"commit": "review"}},
+        trigger="test",
+        labels=[],
+    )
+    assert (report.changes, report.commit) == ((wasmhost.Change("/work/b", "added"),), "held")
+    assert (
+        report.usage.fuel > 0
+        and wasmhost.verify_log(report.audit) > 2
+        and pickle.loads(pickle.dumps(report)) == report
+    )
+    assert b"+new" in host.diff(report.session) and not (tmp_path / "b").exists()
+    host.apply(report.session)
+    assert (tmp_path / "b").read_text() == "new"
+
+    stopped = wasmhost.run("while True: pass", {"limits": {"fuel": 10**8}})
+    assert (stopped.outcome, stopped.limit) == ("limit", "fuel")
+
+
+def test_large_and_odd_data_arrives_byte_for_byte():
+    data = "\\ \" ' \N{CRAB} \0\n" * 400_000
+    source = f"import hashlib, sys; print(hashlib.sha256({data!r}.encode()).hexdigest(), sys.argv[1]); sys.stdout.buffer.write(sys.stdin.buffer.read())"
+    report = wasmhost.run(source, stdin=b"\xff" + data.encode(), args=["é"])
+    assert (
+        report.stdout_bytes
+        == f"{hashlib.sha256(data.encode()).hexdigest()} é\n".encode() + b"\xff" + data.encode()
+    )
+    assert len(report.summary(1000)) < 1100
+
+
+def test_a_component_is_loaded_once_and_called(guest):
+    host = wasmhost.default_host()
+    program = host.load(guest("echo_values").read_bytes())
+    assert "repeat" in [function.name for function in host.functions(program)]
+    assert host.run(program, call="repeat", input={"text": "ab", "times": 2}).result == "abab"
+    check = host.check({"http": [{"host": "a.test"}]}, program)
+    assert [warning.code for warning in check.warnings] == ["never-applies"] and "a.test" in str(check)
+
+
+def test_a_str_is_source_even_if_it_names_a_file(tmp_path):
+    (tmp_path / "secret.py").write_text("print('secret')")
+    assert wasmhost.run(str(tmp_path / "secret.py")).stdout == ""
+    assert wasmhost.run(tmp_path / "secret.py").stdout == "secret\n"
+
+
+def test_bad_input_names_its_cause_and_fix():
+    for arguments, options, kind, why in [
+        (("1", {"limits": {"timout": "1s"}}), {}, "policy", "did you mean `timeout`"),
+        (("1", "[limits]\ntimeout = '1s'"), {}, "policy", "Policy.parse"),
+        (("1",), {"language": "ruby"}, "input", "give python, javascript or typescript"),
+        ((b"junk",), {}, "program", "not a WebAssembly binary"),
+    ]:
+        with pytest.raises(wasmhost.Error, match=why) as caught:
+            wasmhost.run(*arguments, **options)
+        assert pickle.loads(pickle.dumps(caught.value)).kind == kind
+    for options in ({"polcy": {}}, {"args": "abc"}, {"labels": "secret"}, {"input": {}}):
+        with pytest.raises(TypeError):
+            wasmhost.run("1", **options)
+
+
+def test_a_session_commits_unless_its_block_raises(tmp_path, writable):
+    with wasmhost.session(writable) as session:
+        session.run("xs = [1, 2]; open('kept', 'w').close()")
+        assert session.run("1 / 0").error == "ZeroDivisionError: division by zero"
+        step = session.run("print('hi'); {'n': len(xs)}")
+        assert (step.value, step.summary()) == ({"n": 2}, "hi\n{'n': 2}")
+    assert session.report.commit == "applied" and session.close() == session.report
+    with pytest.raises(wasmhost.Error, match="is closed"):
+        session.run("1")
+
+    with pytest.raises(KeyError), wasmhost.session(writable) as session:
+        session.run("open('dropped', 'w').close()")
+        raise KeyError
+    assert session.report.outcome == "cancelled" and [file.name for file in tmp_path.iterdir()] == ["kept"]
+
+
+@pytest.mark.anyio
+async def test_an_async_session_keeps_its_variables():
+    async with wasmhost.asession(language="typescript") as session:
+        await session.run("const n: number = 20")
+        assert (await session.run("n + 22")).value == 42
+    assert session.report.succeeded

@@ -1,0 +1,40 @@
+"""The wheel, alone in a new environment."""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+
+def test_it_runs_scripts_and_a_component_with_no_other_tool_on_the_machine(tmp_path, guest):
+    (wheel,) = Path(os.environ["WHEELS"]).glob("*.whl")
+    assert wheel.name.startswith("wasmhost_sandbox-") and "-abi3-" in wheel.name
+    venv.create(tmp_path / "env")
+    python = tmp_path / "env/bin/python"
+    subprocess.run(
+        [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-index", wheel],
+        check=True,
+    )
+
+    # Only compiled code is shared, so the interpreters have to come from the wheel.
+    (tmp_path / "home/cache").mkdir(parents=True, mode=0o700)
+    (tmp_path / "home/cache/code").symlink_to(Path(os.environ["CACHE"], "code"))
+
+    def run(*command, **options):
+        env = {"PATH": str(python.parent), "WASMHOST_HOME": str(tmp_path / "home")}
+        return subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, **options)
+
+    program = f"""
+import pathlib, wasmhost
+print(wasmhost.run("print(6 * 7)", policy={{"limits": {{"timeout": "60s"}}}}).stdout, end="")
+print(wasmhost.run("console.log(2 ** 5)", language="javascript").stdout, end="")
+print(wasmhost.run(pathlib.Path({str(guest("hello"))!r})).stdout, end="")
+print(pathlib.Path(wasmhost.__file__).with_name("py.typed").exists())
+"""
+    assert run("python", "-c", program).stdout == "42\n32\nhello\nTrue\n"
+    done = run("wasmhost", "exec", "-", "--language", "python", input="print('hi'); raise SystemExit(3)")
+    assert (done.stdout, done.returncode) == ("hi\n", 3)
+    assert run("wasmhost", "exec", guest("hello")).stdout == "hello\n"
+    assert run("wasmhost", "audit", "verify", "last").returncode == 0
+    assert "needs the extra `ray`" in run("python", "-c", "import wasmhost.ray").stderr
