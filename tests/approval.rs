@@ -61,7 +61,7 @@ fn a_marked_request_is_shown_whole_and_sent_only_after_a_yes() {
         .records("")
         .into_iter()
         .map(|record| record["kind"].clone())
-        .filter(|kind| kind != "call")
+        .filter(|kind| kind != "call" && kind != "isolation")
         .collect();
     assert_eq!(kinds[2..5], ["question", "approval", "request"]);
     assert_has(sandbox.wasmhost(&["audit", "show", "last"]).stdout, "once, by command");

@@ -10,6 +10,8 @@ mod check;
 mod commit;
 mod confused_deputy;
 mod example_tools;
+#[cfg(target_os = "linux")]
+mod faults;
 mod files;
 mod flow;
 mod formats;
@@ -18,6 +20,8 @@ mod guarded_files;
 mod guest_api;
 mod host_tools;
 mod http;
+#[cfg(target_os = "linux")]
+mod isolation;
 mod library;
 mod limits;
 mod link_check;
@@ -30,6 +34,8 @@ mod revocation;
 mod runtimes;
 mod script_sandbox;
 mod scripts;
+#[cfg(target_os = "linux")]
+mod soak;
 mod steps;
 mod streams;
 mod subtask_files;

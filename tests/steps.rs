@@ -198,3 +198,30 @@ async fn a_pin_holds_for_each_step_and_only_an_interpreter_takes_steps() {
     assert_eq!(host.open(Task::new(&script, &policy)).await.unwrap_err().kind(), ErrorKind::Input);
     assert_eq!(host.run(Task::new(&python, &policy)).await.unwrap_err().kind(), ErrorKind::Input);
 }
+
+#[tokio::test]
+async fn a_javascript_step_can_take_a_builtin_name_and_leaves_no_timer_when_it_throws() {
+    let server = Server::ok();
+    let (_sandbox, mut session) = open(Language::JavaScript, &server.rule()).await;
+    let fetching = format!("const URL = '{}'; await (await fetch(URL)).text()", server.origin);
+    expect(&mut session, &[
+        (&fetching, "", "'ok'", json!("ok")),
+        ("class Promise {}; const Error = 1; function atob() {}; [new Promise().constructor.name, atob.name, { Error }]", "", "[ 'Promise', 'atob', { Error: 1 } ]", json!(["Promise", "atob", { "Error": 1 }])),
+        ("import { Buffer } from 'buffer'; const { Event = 2 } = {}; [Buffer.from('a').length, Event, { URL: 1 }.URL]", "", "[ 1, 2, 1 ]", json!([1, 2, 1])),
+        ("setTimeout(() => { throw 'stale' }, 1); setTimeout(() => {}, 1e6); throw 1", "", "Uncaught 1", json!(null)),
+        ("(async () => { await new globalThis.Promise(done => { const i = setInterval(() => done(clearInterval(i)), 20) }); return 3 })()", "", "3", json!(3)),
+        ("{ a: 1, b: typeof import.meta.url }", "", "{ a: 1, b: 'string' }", json!({ "a": 1, "b": "string" })),
+        ("import { nope } from 'fs'", "", "SyntaxError: The requested module 'fs' does not provide an export named 'nope'", json!(null)),
+    ]).await;
+}
+
+#[tokio::test]
+async fn a_value_that_json_would_change_is_only_text() {
+    let (_sandbox, mut session) = open(Language::Python, "").await;
+    expect(
+        &mut session,
+        &[("[2**64]", "", "[18446744073709551616]", json!(null)), ("{1: 'a'}", "", "{1: 'a'}", json!(null))],
+    )
+    .await;
+    assert_has(session.run("10**5000").await.unwrap().text.unwrap(), "<int that cannot be shown");
+}

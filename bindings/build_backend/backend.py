@@ -1,4 +1,6 @@
-"""maturin, and then the interpreters: the library that it has just built builds those, and they join its wheel."""
+"""maturin, and then the interpreters: the library that it has just built builds those, and they join its
+wheel.
+"""
 
 import os
 import shutil

@@ -1,12 +1,14 @@
-"""A LangChain agent that runs its Python in a sandbox: `python langchain_agent.py PROVIDER:MODEL QUESTION`."""
+"""A LangChain agent that runs its Python in a sandbox.
+
+Run it as `python langchain_agent.py PROVIDER:MODEL QUESTION`.
+"""
 
 import sys
 
+import wasmhost
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import tool
-
-import wasmhost
 
 
 def ask(model: str | BaseChatModel, question: str, policy: wasmhost.Policy) -> str:
@@ -15,7 +17,7 @@ def ask(model: str | BaseChatModel, question: str, policy: wasmhost.Policy) -> s
 
         @tool(description=f"Runs Python, keeping variables between calls. {policy.describe()}")
         def run_python(code: str) -> str:
-            return session.run(code).summary()
+            return "The session has ended." if session.report else session.run(code).summary()
 
         state = create_agent(model, [run_python]).invoke(
             {"messages": [{"role": "user", "content": question}]}

@@ -1,11 +1,13 @@
-"""An agent of the OpenAI Agents SDK that runs its Python in a sandbox: `python openai_agent.py MODEL QUESTION`."""
+"""An agent of the OpenAI Agents SDK that runs its Python in a sandbox.
+
+Run it as `python openai_agent.py MODEL QUESTION`.
+"""
 
 import asyncio
 import sys
 
-from agents import Agent, Model, Runner, function_tool
-
 import wasmhost
+from agents import Agent, Model, Runner, function_tool
 
 
 async def ask(model: str | Model, question: str, policy: wasmhost.Policy) -> str:
@@ -16,7 +18,7 @@ async def ask(model: str | Model, question: str, policy: wasmhost.Policy) -> str
             description_override=f"Runs Python, keeping variables between calls. {policy.describe()}"
         )
         async def run_python(code: str) -> str:
-            return (await session.run(code)).summary()
+            return "The session has ended." if session.report else (await session.run(code)).summary()
 
         result = await Runner.run(Agent(name="analyst", model=model, tools=[run_python]), question)
     return str(result.final_output)

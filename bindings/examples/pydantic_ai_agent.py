@@ -1,12 +1,14 @@
-"""A Pydantic AI agent that runs its Python in a sandbox: `python pydantic_ai_agent.py PROVIDER:MODEL QUESTION`."""
+"""A Pydantic AI agent that runs its Python in a sandbox.
+
+Run it as `python pydantic_ai_agent.py PROVIDER:MODEL QUESTION`.
+"""
 
 import asyncio
 import sys
 
+import wasmhost
 from pydantic_ai import Agent, Tool
 from pydantic_ai.models import Model
-
-import wasmhost
 
 
 async def ask(model: str | Model, question: str, policy: wasmhost.Policy) -> str:
@@ -14,7 +16,7 @@ async def ask(model: str | Model, question: str, policy: wasmhost.Policy) -> str
     async with wasmhost.asession(policy, trigger="pydantic-ai") as session:
 
         async def run_python(code: str) -> str:
-            return (await session.run(code)).summary()
+            return "The session has ended." if session.report else (await session.run(code)).summary()
 
         tool: Tool[None] = Tool(
             run_python, description=f"Runs Python, keeping variables between calls. {policy.describe()}"

@@ -18,6 +18,12 @@ pub(crate) struct ToolParts(String, String, String, Py<PyAny>);
 #[derive(FromPyObject)]
 pub(crate) struct ProviderParts(String, Py<PyAny>, Option<Py<PyAny>>);
 
+#[derive(FromPyObject)]
+pub(crate) enum ApproverParts {
+    Terminal(#[expect(dead_code, reason = "Python has checked the word")] String),
+    Function(Py<PyAny>),
+}
+
 /// Hands each chunk to a function. A flush waits until that has returned.
 pub(crate) struct Sink {
     function: Arc<Py<PyAny>>,
@@ -55,7 +61,16 @@ impl ProviderParts {
     }
 }
 
-pub(crate) fn approver(function: Py<PyAny>) -> Approver {
+impl ApproverParts {
+    pub(crate) fn build(self) -> Approver {
+        match self {
+            Self::Terminal(_) => Approver::terminal(),
+            Self::Function(function) => approver(function),
+        }
+    }
+}
+
+fn approver(function: Py<PyAny>) -> Approver {
     let function = Arc::new(function);
     Approver::new(move |question: Question| {
         let asking = ask(function.clone(), json!([question, question.to_string()]).to_string().into_bytes());

@@ -37,10 +37,18 @@ impl Host {
         runtimes: Option<PathBuf>,
         proxy: Option<String>,
         roots: Vec<PathBuf>,
+        isolation: Option<String>,
+        require: Vec<String>,
     ) -> PyResult<Self> {
         let mut builder = home.into_iter().fold(wasmhost::Host::builder(), HostBuilder::home);
         builder = runtimes.into_iter().fold(builder, HostBuilder::runtimes);
         builder = roots.into_iter().fold(builder, HostBuilder::root_certificates);
+        if let Some(isolation) = isolation {
+            builder = builder.isolation(isolation.parse().map_err(raise)?);
+        }
+        for protection in require {
+            builder = builder.require(protection.parse().map_err(raise)?);
+        }
         builder = proxy.into_iter().fold(builder, |builder, url| {
             if url.is_empty() { builder.no_proxy() } else { builder.proxy(url) }
         });

@@ -9,7 +9,7 @@ use std::{
 };
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
-use wasmhost::{Report, Step};
+use wasmhost::{Denial, Report, Step};
 
 /// With the process that started it, since its threads are in no other.
 static RUNTIME: LazyLock<(std::io::Result<Runtime>, u32)> =
@@ -104,12 +104,25 @@ impl Drop for FinishOnDrop {
 
 impl From<Report> for Output {
     fn from(report: Report) -> Self {
-        Self::Streams(to_json(&(&report, &report.result)), report.stdout, report.stderr)
+        Self::Streams(
+            to_json(&(&report, &report.result, told(&report.denials))),
+            report.stdout,
+            report.stderr,
+        )
     }
 }
 
 impl From<Step> for Output {
     fn from(Step { stdout, stderr, value, text, error, denials, labels, report, .. }: Step) -> Self {
-        Self::Streams(to_json(&(value, text, error, denials, labels, report)), stdout, stderr)
+        let told_in_all = report.as_ref().map(|report| told(&report.denials));
+        Self::Streams(
+            to_json(&(value, text, error, &denials, told(&denials), labels, &report, told_in_all)),
+            stdout,
+            stderr,
+        )
     }
+}
+
+fn told(denials: &[Denial]) -> Vec<Denial> {
+    denials.iter().filter_map(Denial::for_guest).collect()
 }

@@ -38,7 +38,7 @@ pub(crate) struct Options<'py> {
     trigger: Option<String>,
     labels: Vec<String>,
     tools: Vec<ToolParts>,
-    approver: Option<Py<PyAny>>,
+    approver: Option<callback::ApproverParts>,
     token_providers: Vec<ProviderParts>,
     on_stdout: Option<Py<PyAny>>,
     on_stderr: Option<Py<PyAny>>,
@@ -91,7 +91,7 @@ impl Options<'_> {
             task = call.into_iter().fold(task, |task, (name, input)| task.call(name, input));
             task = trigger.into_iter().fold(task, Task::trigger);
             task = tools.into_iter().fold(task, Task::tool);
-            task = approver.map(callback::approver).into_iter().fold(task, Task::approver);
+            task = approver.map(callback::ApproverParts::build).into_iter().fold(task, Task::approver);
             task = token_providers.into_iter().map(ProviderParts::build).fold(task, Task::token_provider);
             task = on_stdout.map(Sink::new).into_iter().fold(task, Task::stdout_to);
             on_stderr.map(Sink::new).into_iter().fold(task, Task::stderr_to)

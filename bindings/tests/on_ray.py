@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 import ray
-
 import wasmhost
 from wasmhost.ray import Task, map
 

@@ -2,10 +2,16 @@
 
 import asyncio
 import contextvars
+import functools
+import gc
+import json
 import threading
+import time
+import weakref
+from collections.abc import Sequence
+from typing import Literal
 
 import pytest
-
 import wasmhost
 
 USER = contextvars.ContextVar("user")
@@ -60,7 +66,8 @@ def test_tools_run_together_in_the_callers_context_and_may_run_a_session_of_thei
         return await asyncio.sleep(0, "async")
 
     USER.set("ada")
-    source = "import {tools} from 'wasmhost'; console.log(...await Promise.all([tools.meet({}), tools.meet({}), tools.later({})]))"
+    source = "import {tools} from 'wasmhost';"
+    source += "console.log(...await Promise.all([tools.meet({}), tools.meet({}), tools.later({})]))"
     assert (
         wasmhost.run(source, granting("meet", "later"), language="javascript", tools=[meet, later]).stdout
         == "ada1 ada1 async\n"
@@ -134,3 +141,33 @@ def test_output_streams_while_the_guest_runs_and_a_sink_that_fails_stops_it():
 
     failed = wasmhost.run("while True: print(1)", on_stdout=lambda _: 1 / 0)
     assert failed.outcome == "failed" and "on_stdout raised ZeroDivisionError" in failed.message
+
+
+def test_a_guest_cannot_change_what_a_partial_fixed_or_pass_another_type():
+    def find(root: str, order: Literal["up", "down"], names: "Sequence[str]", _: "Absent | None" = None):  # noqa: F821
+        return root
+
+    tool = wasmhost.Tool(functools.partial(find, root="/bound"))
+    assert tool.call(b'{"order": "up", "names": []}') == "/bound"
+    for wrong in ({"root": "/"}, {"order": "left"}, {"names": "a"}):
+        with pytest.raises(wasmhost.ToolError):
+            tool.call(json.dumps({"order": "up", "names": [], **wrong}).encode())
+
+
+def test_a_session_whose_callback_refers_to_it_is_collected():
+    class Owner:
+        def __init__(self):
+            self.session = wasmhost.session(on_stdout=self.hear)
+
+        def hear(self, text):
+            self.heard = text
+
+    owner = Owner()
+    gc.collect()
+    assert owner.session.run("print(1)").succeeded and owner.heard == "1\n"
+    weak = weakref.ref(owner)
+    del owner
+    for _ in range(100):
+        gc.collect()
+        time.sleep(0.01 if weak() else 0)
+    assert weak() is None

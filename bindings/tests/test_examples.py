@@ -5,13 +5,12 @@ from pathlib import Path
 
 import agents
 import pytest
+import wasmhost
 from agents.testing import ScriptedModel, assistant_message, function_call
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
-
-import wasmhost
 
 STEPS = ["n = int(open('n.txt').read())", "open('/etc/passwd')", "n * 2"]
 

@@ -25,9 +25,11 @@ def test_other_threads_run_while_a_guest_does():
 def start(program, tmp_path):
     prelude = f"""
 import asyncio, os, wasmhost
-policy = {{"dir": [{{"path": {str(tmp_path)!r}, "access": "write"}}], "token": {{"t": {{"provider": "p"}}}}, "limits": {{"timeout": "unlimited"}}}}
+policy = {{"dir": [{{"path": {str(tmp_path)!r}, "access": "write"}}],
+    "token": {{"t": {{"provider": "p"}}}}, "limits": {{"timeout": "unlimited"}}}}
 say = lambda text: print(text, end="", flush=True)
-host = wasmhost.Host(token_providers=[wasmhost.TokenProvider("p", lambda _: "s3cr3t-token", lambda _: say("revoked\\n"))])
+host = wasmhost.Host(token_providers=[
+    wasmhost.TokenProvider("p", lambda _: "s3cr3t-token", lambda _: say("revoked\\n"))])
 spin = "open('a', 'w').close(); print('up')\\nwhile True: pass"
 """
     return subprocess.Popen(

@@ -2,9 +2,9 @@
 
 import hashlib
 import pickle
+import sys
 
 import pytest
-
 import wasmhost
 
 
@@ -48,7 +48,8 @@ def test_a_report_is_typed_and_held_changes_can_be_reviewed(tmp_path, writable):
 
 def test_large_and_odd_data_arrives_byte_for_byte():
     data = "\\ \" ' \N{CRAB} \0\n" * 400_000
-    source = f"import hashlib, sys; print(hashlib.sha256({data!r}.encode()).hexdigest(), sys.argv[1]); sys.stdout.buffer.write(sys.stdin.buffer.read())"
+    source = f"import hashlib, sys; print(hashlib.sha256({data!r}.encode()).hexdigest(), sys.argv[1]);"
+    source += "sys.stdout.buffer.write(sys.stdin.buffer.read())"
     report = wasmhost.run(source, stdin=b"\xff" + data.encode(), args=["é"])
     assert (
         report.stdout_bytes
@@ -109,3 +110,18 @@ async def test_an_async_session_keeps_its_variables():
         await session.run("const n: number = 20")
         assert (await session.run("n + 22")).value == 42
     assert session.report.succeeded
+
+
+def test_a_summary_does_not_name_what_is_hidden(tmp_path):
+    (tmp_path / ".env").write_text("secret")
+    policy = {"dir": [{"path": tmp_path, "mount": "/work", "hide": [".env"]}]}
+    report = wasmhost.run("import os; os.path.exists('/work/.env'); open('/work/a', 'w')", policy)
+    assert len(report.denials) == 2 and report.summary().count("denied by the policy: ") >= 1
+    assert "hides" not in report.summary()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has workers")
+def test_isolation_is_one_option():
+    report = wasmhost.Host(isolation="required").run("print(1)")
+    assert report.stdout == "1\n" and "landlock" in report.isolation.in_force
+    assert wasmhost.Host(isolation="off", require=["landlock"]).run("print(1)").outcome == "refused"

@@ -19,9 +19,11 @@ struct Account {
 }
 
 /// A total that is past a limit.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) struct Overdrawn {
     pub(crate) total: u64,
-    pub(crate) limits: Limits,
+    /// As a policy spells it.
+    pub(crate) limit: String,
     pub(crate) is_ancestors: bool,
 }
 
@@ -52,9 +54,9 @@ impl Budget {
         let overdrawn =
             self.lineage(accounts).filter(|_| own > before || !is_room).find_map(|(index, account)| {
                 let total = u64::try_from(after(account)).unwrap_or(u64::MAX);
-                (total > account.limits.get(limit)).then_some(Overdrawn {
+                (total > account.limits.get(limit)).then(|| Overdrawn {
                     total,
-                    limits: account.limits,
+                    limit: account.limits.show(limit),
                     is_ancestors: index != self.index,
                 })
             });

@@ -1,7 +1,7 @@
 //! A session's clock, limits and stop switch, shared by everything that works for it.
 
 use crate::{
-    budget::Budget,
+    budget::{Budget, Overdrawn},
     pause::{Clock, Paused},
     policy::{Limit, Limits},
 };
@@ -10,7 +10,10 @@ use std::{
     fmt,
     future::poll_fn,
     pin::pin,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     task::{Poll, ready},
     time::{Duration, Instant},
 };
@@ -28,10 +31,25 @@ pub(crate) struct Control {
     driver: AtomicWaker,
     /// Apart from `stop`, because a commit can still be asked about after a limit.
     cancel: CancellationToken,
+    /// When [`Self::charged_ns`] is past the timeout.
+    due: AtomicU64,
+    authority: Option<Arc<dyn Authority>>,
+}
+
+/// In a worker, the outside's own [`Control`], which has the last word.
+pub(crate) trait Authority: Send + Sync {
+    /// The nanoseconds that are left, unless the session is stopped.
+    fn time_left(&self) -> Option<u64>;
+
+    /// `None` where no other session spends this budget, so that the worker can keep its own account.
+    fn spend(&self, limit: Limit, own: u64) -> Option<Result<(), Overdrawn>>;
+
+    /// `None` as for `spend`.
+    fn remaining(&self, limit: Limit) -> Option<u64>;
 }
 
 /// Why a session ended before its guest did. The first reason given is the one reported.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Stop {
     Limit(Limit, String),
     Cancelled,
@@ -61,9 +79,33 @@ impl Control {
             charged_from: clock.reading(started),
             clock,
             cancel: CancellationToken::new(),
+            due: limits.get(Limit::Timeout).into(),
+            authority: None,
             stop: OnceLock::new(),
             driver: AtomicWaker::new(),
         }
+    }
+
+    /// For a worker, whose session has been running for `elapsed_ns`, of which `charged_ns` count.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn answering_to(
+        authority: Arc<dyn Authority>,
+        limits: Limits,
+        elapsed_ns: u64,
+        charged_ns: u64,
+    ) -> Self {
+        let own = Self::new(limits);
+        let ago =
+            |nanoseconds| own.started.checked_sub(Duration::from_nanos(nanoseconds)).unwrap_or(own.started);
+        Self { started: ago(elapsed_ns), charged_from: ago(charged_ns), authority: Some(authority), ..own }
+    }
+
+    /// As [`Self::spend`], for a worker, which words the stop itself.
+    pub(crate) fn account(&self, limit: Limit, own: u64) -> Result<(), Overdrawn> {
+        self.authority
+            .as_ref()
+            .and_then(|authority| authority.spend(limit, own))
+            .unwrap_or_else(|| self.budget.set(limit, own))
     }
 
     /// What this session and its sub-tasks have used.
@@ -74,7 +116,8 @@ impl Control {
     /// What is left for this session, of its own limit and those above it.
     pub(crate) fn remaining(&self, limit: Limit) -> u64 {
         if limit != Limit::Timeout {
-            return self.budget.remaining(limit);
+            let shared = self.authority.as_ref().and_then(|authority| authority.remaining(limit));
+            return shared.unwrap_or_else(|| self.budget.remaining(limit));
         }
         let own = self.limit(limit).saturating_sub(self.charged_ns());
         self.parent.as_ref().map_or(own, |parent| own.min(parent.remaining(limit)))
@@ -118,7 +161,7 @@ impl Control {
         let now = Instant::now();
         if self.stop.get().is_some() {
             Err(Stopped)
-        } else if self.charged_at(now) >= self.limit(Limit::Timeout) {
+        } else if self.charged_at(now) >= self.due.load(Relaxed) && !self.is_reprieved() {
             Err(self.out_of_time())
         } else {
             Ok((now - self.started).as_nanos() as u64)
@@ -133,11 +176,11 @@ impl Control {
         own: u64,
         describe: impl FnOnce(u64) -> String,
     ) -> Result<(), Stopped> {
-        self.budget.set(limit, own).map_err(|over| {
+        self.account(limit, own).map_err(|over| {
             let whose = if over.is_ancestors { ", shared with the task that started it," } else { "" };
             self.stop(Stop::Limit(
                 limit,
-                format!("{}; limits.{limit}{whose} is {}", describe(over.total), over.limits.show(limit)),
+                format!("{}; limits.{limit}{whose} is {}", describe(over.total), over.limit),
             ))
         })
     }
@@ -180,7 +223,11 @@ impl Control {
     pub(crate) async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Stopped> {
         let mut work = pin!(work);
         // Polled only after the work has had to wait, so a short session never sets a timer.
-        let mut timer = pin!(self.sleep_until(self.limit(Limit::Timeout)));
+        let mut timer = pin!(self.sleep_until(if self.authority.is_some() {
+            u64::MAX
+        } else {
+            self.limit(Limit::Timeout)
+        }));
         poll_fn(|cx| {
             self.driver.register(cx.waker());
             self.check()?;
@@ -191,6 +238,23 @@ impl Control {
             timer.as_mut().poll(cx).map(|()| Err(self.out_of_time()))
         })
         .await
+    }
+
+    /// Waits until the session is stopped or its time is up, also while it is paused. Only one may wait at a time.
+    #[cfg(target_os = "linux")]
+    pub(crate) async fn stopped(&self) {
+        _ = self.unless_stopped(std::future::pending::<()>()).await;
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(crate) fn pauses(&self) -> tokio::sync::watch::Receiver<bool> {
+        self.clock.watch()
+    }
+
+    /// A worker hears of each pause a little late, so its clock drifts from the one that counts.
+    fn is_reprieved(&self) -> bool {
+        let left = self.authority.as_ref().and_then(|authority| authority.time_left());
+        left.inspect(|left| self.due.store(self.charged_ns().saturating_add(*left), Relaxed)).is_some()
     }
 
     fn charged_at(&self, now: Instant) -> u64 {

@@ -182,3 +182,10 @@ impl Stamp {
 pub(crate) fn fits(path: &str) -> bool {
     path.len() <= MAX_PATH_BYTES && path.matches('/').count() <= MAX_DEPTH
 }
+
+/// Absolute, with no step that is empty, `.` or `..`.
+pub(crate) fn is_plain(path: &str) -> bool {
+    let is_name =
+        |name: &str| !matches!(name, "" | "." | "..") && name.len() <= MAX_NAME_BYTES && !name.contains('\0');
+    path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_name))
+}

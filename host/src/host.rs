@@ -3,9 +3,10 @@
 use crate::{
     Approver, AuditKey, AuditLog, Changes, Check, Error, ErrorKind, Function, Language, Policy, Program,
     Recovery, Report, Result, Session, SessionSummary, Task, TokenProvider, TokenVerifier, Tool,
-    audit::{self, SigningKey},
+    audit::{self, Retention, SigningKey},
     blocking, commit,
     home::Home,
+    isolation,
     net::{Network, Proxies, Tls},
     program::{Compiler, Source},
     runtime::Runtimes,
@@ -13,11 +14,15 @@ use crate::{
     session,
     tokens::{self, Keys, Retries},
     tools,
+    worker::Workers,
 };
 use std::{
     fmt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 use tokio_util::task::TaskTracker;
@@ -31,12 +36,15 @@ pub struct Host(Arc<Shared>);
 struct Shared {
     state: Arc<State>,
     compiler: Compiler,
+    isolation: isolation::Settings,
+    workers: Option<Arc<Workers>>,
     runtimes: Runtimes,
     network: Arc<Network>,
     protected: Vec<PathBuf>,
     tools: Arc<[Tool]>,
     approver: Option<Approver>,
     token_providers: Arc<[TokenProvider]>,
+    retention: Option<Retention>,
     sessions: TaskTracker,
 }
 
@@ -61,6 +69,8 @@ pub struct HostBuilder {
     approver: Option<Approver>,
     token_providers: Vec<TokenProvider>,
     root_files: Vec<PathBuf>,
+    retention: Option<Duration>,
+    pub(crate) isolation: isolation::Choices,
 }
 
 impl HostBuilder {
@@ -113,6 +123,13 @@ impl HostBuilder {
         self
     }
 
+    /// Has the host [prune](Host::prune) sessions older than `age` by itself, at most hourly. The default is
+    /// `$WASMHOST_RETAIN`, or else to keep every log.
+    pub fn retention(mut self, age: Duration) -> Self {
+        self.retention = Some(age);
+        self
+    }
+
     /// Creates the state directory and the signing key if they are missing.
     pub fn build(self) -> Result<Host> {
         tools::check_names(&self.tools)?;
@@ -120,7 +137,9 @@ impl HostBuilder {
             self.proxy.map_or_else(|| Ok(Proxies::from_env()), |url| Proxies::explicit(url.as_deref()))?;
         let network = Arc::new(Network::new(proxies, Tls::new(&self.root_files)?));
         let state = Arc::new(State::open(self.home)?);
-        let compiler = Compiler::new(state.home.code.clone())?;
+        let isolation = self.isolation.resolve()?;
+        let workers = Workers::start(&isolation)?.map(Arc::new);
+        let compiler = Compiler::new(state.home.code.clone(), workers.clone())?;
         if let Err(cause) = commit::sweep(&state.home).and_then(|_| tokens::sweep_leases(&state.home)) {
             tracing::warn!(%cause, "cannot remove what a dead session has left");
         }
@@ -131,10 +150,13 @@ impl HostBuilder {
             state,
             compiler,
             network,
+            isolation,
+            workers,
             protected,
             tools: self.tools.into(),
             approver: self.approver,
             token_providers: self.token_providers.into(),
+            retention: Retention::new(self.retention)?,
             sessions: TaskTracker::new(),
         })))
     }
@@ -167,14 +189,14 @@ impl Host {
     ///
     /// A file named `.py`, `.js`, `.mjs`, `.cjs` or `.ts` is a script, whose interpreter must be [installed](Self::install).
     pub async fn load(&self, path: impl AsRef<Path>) -> Result<Program> {
-        let (host, path) = (self.clone(), path.as_ref().to_owned());
-        blocking(move || host.compile(Source::read(&path)?)).await
+        let path = path.as_ref().to_owned();
+        self.compile_in_background(blocking(move || Source::read(&path)).await?).await
     }
 
     /// As [`Self::load`], from memory. The guest gets `name` as its first argument.
     pub async fn load_bytes(&self, name: &str, bytes: impl Into<Vec<u8>>) -> Result<Program> {
-        let (host, name, bytes) = (self.clone(), name.to_owned(), bytes.into());
-        blocking(move || host.compile(Source::new(&name, bytes)?)).await
+        let (name, bytes) = (name.to_owned(), bytes.into());
+        self.compile_in_background(blocking(move || Source::new(&name, bytes)).await?).await
     }
 
     /// Source text, such as a model wrote. Once the interpreter is loaded, this compiles nothing.
@@ -210,12 +232,12 @@ impl Host {
         let unlisted = |why: &dyn fmt::Display| {
             Error::new(ErrorKind::Program, format!("cannot list the functions of {}: {why}", program.name()))
         };
-        let linked = program.linked().map_err(|denial| unlisted(denial))?;
+        let surface = &program.code().map_err(|denial| unlisted(denial))?.surface;
         if program.script().is_some() {
             return Ok(Vec::new());
         }
-        if !linked.has_tools() {
-            return Ok(linked.exports().iter().map(|export| export.describe()).collect());
+        if !surface.has_tools {
+            return Ok(surface.exports.iter().map(|export| export.describe()).collect());
         }
         let mut task = Task::new(program, &Policy::default()).trigger("list its tools");
         task.call = Some(Call::ListTools);
@@ -301,6 +323,18 @@ impl Host {
         blocking(move || commit::recover_all(&state)).await
     }
 
+    /// Dropping the future stops a compiler that runs in a process of its own.
+    pub(crate) async fn compile_in_background(&self, source: Source) -> Result<Program> {
+        struct AbandonOnDrop(Arc<AtomicBool>);
+        impl Drop for AbandonOnDrop {
+            fn drop(&mut self) {
+                self.0.store(true, Relaxed);
+            }
+        }
+        let (host, _abandon) = (self.clone(), AbandonOnDrop(source.is_abandoned.clone()));
+        blocking(move || host.compile(source)).await
+    }
+
     /// Blocks while it compiles.
     pub(crate) fn compile(&self, source: Source) -> Result<Program> {
         match source.language {
@@ -346,6 +380,19 @@ impl Host {
 
     pub(crate) fn token_providers(&self) -> &Arc<[TokenProvider]> {
         &self.0.token_providers
+    }
+
+    /// `None` where guests run in this process.
+    pub(crate) fn workers(&self) -> Option<&Arc<Workers>> {
+        self.0.workers.as_ref()
+    }
+
+    pub(crate) fn isolation(&self) -> &isolation::Settings {
+        &self.0.isolation
+    }
+
+    pub(crate) fn prune_if_due(&self) {
+        self.0.retention.iter().for_each(|retention| retention.prune_if_due(&self.0.state, &self.0.sessions));
     }
 
     pub(crate) fn tracker(&self) -> &TaskTracker {

@@ -45,9 +45,13 @@ mod entry;
 mod error;
 mod files;
 mod fs;
+#[cfg(all(any(test, fuzzing), target_os = "linux"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod gate;
 mod home;
 mod host;
+mod isolation;
 mod keyfile;
 mod labels;
 mod net;
@@ -66,6 +70,8 @@ mod testing;
 mod text;
 mod tokens;
 mod tools;
+#[cfg_attr(not(target_os = "linux"), path = "worker/unsupported.rs")]
+mod worker;
 
 pub use approval::{Answer, Approver, Question, QuestionKind};
 pub use audit::{AuditKey, AuditLog, SessionSummary};
@@ -74,6 +80,7 @@ pub use check::Check;
 pub use commit::{Changes, Recovery};
 pub use error::{Error, ErrorKind, Result};
 pub use host::{Host, HostBuilder};
+pub use isolation::{Confinement, Isolation, Protection};
 pub use policy::{Denial, Limit, Policy, Warning};
 pub use program::{Language, Program};
 pub use report::{Change, ChangeKind, Commit, EntryType, Outcome, Report, Usage};

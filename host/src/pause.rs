@@ -9,6 +9,7 @@ use std::{
     task::{Context, Poll, Waker},
     time::{Duration, Instant},
 };
+use tokio::sync::watch;
 
 #[derive(Default)]
 pub(crate) struct Clock {
@@ -23,6 +24,8 @@ struct State {
     paused_since: Option<Instant>,
     paused_for: Duration,
     waiting: Vec<Waker>,
+    /// Whether it is paused, for workers.
+    watchers: Option<watch::Sender<bool>>,
 }
 
 /// No guest of the family runs, and no time is charged, until this is dropped.
@@ -34,6 +37,7 @@ impl Clock {
         self.has_paused.store(true, SeqCst);
         state.pauses += 1;
         state.paused_since.get_or_insert_with(Instant::now);
+        state.watchers.iter().for_each(|watchers| _ = watchers.send_replace(true));
         Paused(self.clone())
     }
 
@@ -44,6 +48,12 @@ impl Clock {
         }
         let state = self.state.lock();
         state.paused_since.unwrap_or_else(Instant::now) - state.paused_for
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(crate) fn watch(&self) -> watch::Receiver<bool> {
+        let state = &mut *self.state.lock();
+        state.watchers.get_or_insert_with(|| watch::Sender::new(state.pauses > 0)).subscribe()
     }
 
     pub(crate) fn poll_running(&self, cx: &mut Context<'_>) -> Poll<()> {
@@ -69,6 +79,7 @@ impl Drop for Paused {
             let length = state.paused_since.take().map(|since| since.elapsed());
             state.paused_for += length.unwrap_or_default();
             state.waiting.drain(..).for_each(Waker::wake);
+            state.watchers.iter().for_each(|watchers| _ = watchers.send_replace(false));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What a session returns. These names are the JSON that `--report` writes.
 
-use crate::{Denial, Limit};
+use crate::{Confinement, Denial, Limit};
 use serde::{Deserialize, Serialize};
 use std::{fmt, path::PathBuf};
 
@@ -29,6 +29,9 @@ pub struct Report {
     pub commit: Option<Commit>,
     /// The flow labels that the session held at its end.
     pub labels: Vec<String>,
+    /// The protections around the guest, beside the WebAssembly sandbox.
+    #[serde(default)]
+    pub isolation: Confinement,
     /// What the operator may want to mend, such as a certificate that was not trusted.
     pub warnings: Vec<String>,
     /// The session's audit log.

@@ -29,3 +29,14 @@ pub fn records(report: &wasmhost::Report, kind: &str) -> Vec<serde_json::Value> 
     let records = wasmhost::AuditLog::open(&report.audit).unwrap().records().unwrap();
     records.map(Result::unwrap).filter(|record| record["kind"] == kind).collect()
 }
+
+/// The session workers of the process `parent`.
+pub fn workers_of(parent: u32) -> Vec<rustix::process::Pid> {
+    let worker = |entry: std::fs::DirEntry| {
+        let status = std::fs::read_to_string(entry.path().join("status")).ok()?;
+        let is_ours = status.contains(&format!("\nPPid:\t{parent}\n"))
+            && std::fs::read(entry.path().join("cmdline")).ok()?.starts_with(b"wasmhost-session");
+        rustix::process::Pid::from_raw(entry.file_name().to_str()?.parse().ok().filter(|_| is_ours)?)
+    };
+    std::fs::read_dir("/proc").unwrap().flatten().filter_map(worker).collect()
+}

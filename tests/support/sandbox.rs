@@ -121,6 +121,7 @@ impl Sandbox {
     pub fn tool(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.root).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        command.envs(std::env::var_os("WASMHOST_ISOLATION").map(|mode| ("WASMHOST_ISOLATION", mode)));
         command.env("HOME", &self.root).env("WASMHOST_HOME", &self.home).envs(self.env.iter().cloned());
         command
     }

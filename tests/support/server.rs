@@ -129,6 +129,15 @@ impl Server {
         })
     }
 
+    /// Answers with exactly `bytes`, and then resets the connection.
+    pub fn resetting(bytes: &'static [u8]) -> Self {
+        Self::raw("http", move |mut stream, _| async move {
+            read_head(&mut stream).await;
+            stream.write_all(bytes).await.unwrap();
+            stream.set_zero_linger().unwrap();
+        })
+    }
+
     pub fn url(&self, path: &str) -> String {
         format!("{}{path}", self.origin)
     }

@@ -14,7 +14,7 @@ from ._host import Host, arun, asession, default_host, run, session, verify_log
 from ._native import VERSION as __version__
 from ._native import Policy, Program
 from ._options import Language
-from ._reports import Change, Check, Denial, Function, PolicyWarning, Report, Step, Usage
+from ._reports import Change, Check, Confinement, Denial, Function, PolicyWarning, Report, Step, Usage
 from ._session import AsyncSession, Session
 from ._tools import Tool
 
@@ -23,6 +23,7 @@ __all__ = [
     "AsyncSession",
     "Change",
     "Check",
+    "Confinement",
     "Denial",
     "Error",
     "ErrorKind",

@@ -13,7 +13,10 @@ Approver: TypeAlias = "Callable[[Question], Answer | Awaitable[Answer]]"
 
 @dataclass(frozen=True)
 class Question:
-    """Something that waits for a person's yes. It prints whole and inert; its fields hold the guest's own text."""
+    """Something that waits for a person's yes.
+
+    It prints whole and inert; its fields hold the guest's own text.
+    """
 
     kind: Literal["start", "request", "tool", "commit"]
     session: str
@@ -41,7 +44,10 @@ class TokenRequest:
 
 @dataclass(frozen=True)
 class TokenProvider:
-    """Issues the tokens of policies that say `provider = NAME`. `revoke` gets the secret when the session ends."""
+    """Issues the tokens of policies that say `provider = NAME`.
+
+    `revoke` gets the secret when the session ends.
+    """
 
     name: str
     issue: Callable[[TokenRequest], str | Awaitable[str]]

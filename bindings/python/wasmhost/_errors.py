@@ -18,7 +18,10 @@ ErrorKind = Literal[
 
 
 class Error(Exception):
-    """Something that wasmhost could not do. Once a session has started, what goes wrong is in its report instead."""
+    """Something that wasmhost could not do.
+
+    Once a session has started, what goes wrong is in its report instead.
+    """
 
     def __init__(self, message: str, kind: ErrorKind = "input", help: str | None = None) -> None:
         super().__init__(message)

@@ -11,7 +11,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
 from ._callbacks import Approver, TokenProvider
@@ -27,6 +27,7 @@ from ._options import (
     to_native,
     to_policy,
     to_source,
+    to_strings,
     to_tools,
 )
 from ._reports import Check, Function, Report, read_check, read_report
@@ -44,7 +45,8 @@ class Host:
     """Loads programs and runs them, from any number of threads and tasks. Make one for each process.
 
     Logs, keys and compiled code go under `home`: by default `$WASMHOST_HOME`, or the platform's directories.
-    `proxy` overrides the environment's, and "" means none.
+    `proxy` overrides the environment's, and "" means none. With `isolation`, or `$WASMHOST_ISOLATION`, each
+    guest runs in a confined process, and a session that lacks a protection named in `require` is refused.
     """
 
     def __init__(
@@ -52,21 +54,30 @@ class Host:
         home: str | os.PathLike[str] | None = None,
         *,
         tools: Iterable[Tool | Callable[..., Any]] = (),
-        approver: Approver | None = None,
+        approver: Approver | Literal["terminal"] | None = None,
         token_providers: Iterable[TokenProvider] = (),
         proxy: str | None = None,
         root_certificates: Sequence[str | os.PathLike[str]] = (),
         runtimes: str | os.PathLike[str] | None = None,
+        isolation: Literal["off", "auto", "required"] | None = None,
+        require: Iterable[str] = (),
     ) -> None:
-        self._native = _native.Host(home, runtimes or default_runtimes(), proxy, root_certificates)
+        self._native = _native.Host(
+            home,
+            runtimes or default_runtimes(),
+            proxy,
+            root_certificates,
+            isolation,
+            to_strings("require", require),
+        )
         self._defaults = Defaults(to_tools(tools), approver, list(token_providers))
         _hosts.add(self)
 
     def run(self, program: ProgramLike, policy: PolicyLike = None, **options: Unpack[RunOptions]) -> Report:
         """Runs `program` in a fresh sandbox: source as a str, or a `Path`, WebAssembly bytes or a `Program`.
 
-        `policy` is a path, a dict or a `Policy`, and by default grants nothing. An exception means that nothing ran;
-        after that there is always a report. Ctrl-C stops the guest and applies nothing.
+        `policy` is a path, a dict or a `Policy`, and by default grants nothing. An exception means that
+        nothing ran; after that there is always a report. Ctrl-C stops the guest and applies nothing.
         """
         return read_report(wait(self._start(program, policy, options, None)))
 
@@ -78,7 +89,8 @@ class Host:
 
     def session(self, policy: PolicyLike = None, **options: Unpack[SessionOptions]) -> Session:
         """Opens a session of several steps."""
-        return Session(wait(self._open(policy, options, None)), self)
+        job, owned = self._open(policy, options, None)
+        return Session(wait(job), (self, owned))
 
     def asession(self, policy: PolicyLike = None, **options: Unpack[SessionOptions]) -> AsyncSession:
         """As `session`, for `async with`."""
@@ -135,7 +147,9 @@ class Host:
         return self._native.audit_key()
 
     def close(self) -> None:
-        """Cancels every session, now and later, and waits until each has revoked its tokens and sealed its log."""
+        """Cancels every session, now and later, and waits until each has revoked its tokens and sealed its
+        log.
+        """
         wait(self._native.close())
 
     def __enter__(self) -> Host:
@@ -156,9 +170,11 @@ class Host:
 
     def _open(
         self, policy: PolicyLike, options: SessionOptions, loop: asyncio.AbstractEventLoop | None
-    ) -> _native.Job:
-        native = to_native(policy, options, SessionOptions, self._defaults, Caller(loop))
-        return self._native.open((options.get("language", "python"), None), native)
+    ) -> tuple[_native.Job, object]:
+        """With the callbacks, which the session has to own."""
+        caller = Caller(loop, owns_callbacks=True)
+        native = to_native(policy, options, SessionOptions, self._defaults, caller)
+        return self._native.open((options.get("language", "python"), None), native), caller
 
 
 _hosts: weakref.WeakSet[Host] = weakref.WeakSet()

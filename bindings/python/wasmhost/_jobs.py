@@ -1,7 +1,7 @@
 """Waiting for the native library, and answering it.
 
-One thread takes its events. It calls no function of the user's: each gets a thread, or a task on the event loop of
-whoever started the session.
+One thread takes its events. It calls no function of the user's: each gets a thread, or a task on the event
+loop of whoever started the session.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import logging
 import os
 import queue
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -31,7 +32,10 @@ _is_dispatching = False
 
 
 def wait(job: _native.Job) -> Any:
-    """After Ctrl-C, waits until the session has revoked its tokens and sealed its log. A second one does not."""
+    """After Ctrl-C, waits until the session has revoked its tokens and sealed its log.
+
+    A second one does not.
+    """
     try:
         while not job.wait(_SIGNAL_SECONDS):
             pass
@@ -60,8 +64,9 @@ async def settle(job: _native.Job) -> Any:
 class Caller:
     """Where a session's callbacks run: in the context that started it, and on its event loop if it awaits."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop | None, owns_callbacks: bool = False) -> None:
         self._loop = loop
+        self._owned: list[object] | None = [] if owns_callbacks else None
         self._context = contextvars.copy_context()
 
     def answering(
@@ -72,7 +77,10 @@ class Caller:
         encode: Callable[[Any], str],
         is_quick: bool = False,
     ) -> Callable[[_native.Request], None]:
-        """`call` passes a request's payload to `function`. One that `is_quick` runs on the loop even if it is not async."""
+        """`call` passes a request's payload to `function`.
+
+        One that `is_quick` runs on the loop even if it is not async.
+        """
         _start_dispatching()
         is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
             type(function).__call__
@@ -115,6 +123,16 @@ class Caller:
                 _threads.submit(lambda: self._context.copy().run(on_a_thread, request))
 
         return answer
+
+    def lending(self, answer: Callable[[_native.Request], None]) -> Callable[[_native.Request], None]:
+        """The collector cannot see what the native library holds, so a cycle through that would never be
+        freed.
+        """
+        if self._owned is None:
+            return answer
+        self._owned.append(answer)
+        weak = weakref.ref(answer)
+        return lambda request: alive(request) if (alive := weak()) else None
 
     def _has_loop(self) -> bool:
         """A token may have to be revoked after its loop has ended."""

@@ -63,7 +63,13 @@ class Session:
 @final
 class Host:
     def __new__(
-        cls, home: _Path | None, runtimes: _Path | None, proxy: str | None, roots: Sequence[_Path]
+        cls,
+        home: _Path | None,
+        runtimes: _Path | None,
+        proxy: str | None,
+        roots: Sequence[_Path],
+        isolation: str | None,
+        require: Sequence[str],
     ) -> Host: ...
     def load(self, source: _Source) -> Job: ...
     def run(self, source: _Source, options: Mapping[str, object]) -> Job: ...

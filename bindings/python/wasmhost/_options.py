@@ -6,6 +6,7 @@ import codecs
 import dataclasses
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
@@ -20,6 +21,7 @@ PolicyLike: TypeAlias = Policy | Mapping[str, Any] | str | os.PathLike[str] | No
 ProgramLike: TypeAlias = Program | str | bytes | os.PathLike[str]
 
 _NOTHING = Policy.parse("")
+_LONG_NUMBER = re.compile(r"\d{19}")
 
 
 class SessionOptions(TypedDict, total=False):
@@ -29,7 +31,7 @@ class SessionOptions(TypedDict, total=False):
     trigger: str | None
     labels: Iterable[str]
     tools: Iterable[Tool | Callable[..., Any]]
-    approver: Approver | None
+    approver: Approver | Literal["terminal"] | None
     token_providers: Iterable[TokenProvider]
     on_stdout: Callable[[str], object] | None
     on_stderr: Callable[[str], object] | None
@@ -47,7 +49,7 @@ class RunOptions(SessionOptions, total=False):
 @dataclasses.dataclass(frozen=True)
 class Defaults:
     tools: Sequence[Tool]
-    approver: Approver | None
+    approver: Approver | Literal["terminal"] | None
     token_providers: Sequence[TokenProvider]
 
 
@@ -80,11 +82,17 @@ def to_tools(tools: Iterable[Tool | Callable[..., Any]]) -> list[Tool]:
 def to_strings(name: str, items: Iterable[str]) -> list[str]:
     if isinstance(items, str):
         raise TypeError(f"{name} is a list of strings; write [{items!r}]")
-    return list(items)
+    strings = list(items)
+    if wrong := [item for item in strings if not isinstance(item, str)]:
+        raise TypeError(f"{name} is a list of strings, and {wrong[0]!r} is not one")
+    return strings
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, allow_nan=False, default=_plain)
+    text = json.dumps(value, allow_nan=False, default=_plain)
+    if _LONG_NUMBER.search(text):
+        json.loads(text, parse_int=_refuse_rounding)
+    return text
 
 
 def to_native(
@@ -96,7 +104,7 @@ def to_native(
         raise TypeError("`input` is for the function that `call` names; for standard input, use `stdin`")
     own = to_tools(given.get("tools", ()))
     tools = [*own, *(tool for tool in defaults.tools if all(tool.name != other.name for other in own))]
-    stdin, approver = given.get("stdin", b""), given.get("approver") or defaults.approver
+    stdin, approver = given.get("stdin") or b"", given.get("approver") or defaults.approver
     providers = [*defaults.token_providers, *given.get("token_providers", ())]
     return {
         "policy": to_policy(policy),
@@ -114,12 +122,17 @@ def to_native(
 
 def _tool(tool: Tool, caller: Caller) -> object:
     answer = caller.answering(f"the tool {tool.name}", tool.function, tool.call, to_json)
-    return tool.name, tool.description, to_json(tool.input_schema), answer
+    return tool.name, tool.description, to_json(tool.input_schema), caller.lending(answer)
 
 
-def _approver(approver: Approver, caller: Caller) -> object:
-    return caller.answering(
-        "the approver", approver, lambda payload: approver(read_question(payload)), write_answer
+def _approver(approver: Approver | Literal["terminal"], caller: Caller) -> object:
+    if approver == "terminal":
+        return approver
+    if not callable(approver):
+        raise TypeError('an approver is a function, or "terminal"')
+    ask = approver
+    return caller.lending(
+        caller.answering("the approver", ask, lambda payload: ask(read_question(payload)), write_answer)
     )
 
 
@@ -141,7 +154,12 @@ def _sink(name: str, function: Callable[[str], object], caller: Caller) -> objec
         text = decoder.decode(chunk)
         return text and function(text)
 
-    return caller.answering(name, function, write, lambda _: "", is_quick=True)
+    return caller.lending(caller.answering(name, function, write, lambda _: "", is_quick=True))
+
+
+def _refuse_rounding(digits: str) -> None:
+    if not -(2**63) <= int(digits) < 2**64:
+        raise TypeError(f"{digits[:30]} has more than 64 bits, and would be rounded; pass it as a string")
 
 
 def _plain(value: Any) -> object:

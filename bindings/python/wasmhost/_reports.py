@@ -42,10 +42,19 @@ class Usage:
     http_bytes: int
 
 
+@dataclass(frozen=True)
+class Confinement:
+    """The protections around the guest, and why each that was wanted is missing."""
+
+    in_force: tuple[str, ...]
+    missing: dict[str, str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Output:
     stdout_bytes: bytes = b""
     stderr_bytes: bytes = b""
+    _told: tuple[Denial, ...] = field(default=(), repr=False)
 
     @property
     def stdout(self) -> str:
@@ -57,10 +66,10 @@ class _Output:
         """As for `stdout`."""
         return self.stderr_bytes.decode(errors="replace")
 
-    def _summarise(
-        self, value: str | None, denials: Iterable[Denial], notes: Iterable[str], limit: int
-    ) -> str:
-        refused = [f"denied by the policy: {each.target[:200]}: {each.reason[:400]}" for each in denials][:10]
+    def _summarise(self, value: str | None, notes: Iterable[str], limit: int) -> str:
+        refused = [
+            f"denied by the policy: {each.target[:200]}: {each.reason[:400]}" for each in self._told[:10]
+        ]
         parts = [self.stdout, value or "", self.stderr and f"[stderr]\n{self.stderr}"]
         lines = [_cut(part, limit).removesuffix("\n") for part in parts if part]
         return (
@@ -83,6 +92,7 @@ class Report(_Output):
     changes: tuple[Change, ...]
     commit: Literal["applied", "held", "discarded", "conflict"] | None
     labels: tuple[str, ...]
+    isolation: Confinement
     warnings: tuple[str, ...]
     audit: Path
     result: Any = None
@@ -99,15 +109,15 @@ class Report(_Output):
             if isinstance(self.result, str | None)
             else json.dumps(self.result, ensure_ascii=False)
         )
-        return self._summarise(value, self.denials, _fate(self), limit)
+        return self._summarise(value, _fate(self), limit)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Step(_Output):
     """How one step went.
 
-    `text` is its last expression's value as the language prints it, and `value` the same if that is plain data.
-    `error` names the exception that ended it. `report` is set if it ended the session.
+    `text` is its last expression's value as the language prints it, and `value` the same if that is plain
+    data. `error` names the exception that ended it. `report` is set if it ended the session.
     """
 
     value: Any
@@ -126,7 +136,7 @@ class Step(_Output):
         """Its output and value as text for a model, with each cut to `limit` characters."""
         notes = [*_fate(self.report), "the session has ended"] if self.report else []
         unprinted = [_cut(self.error, limit)] if self.error and not self.stderr_bytes else []
-        return self._summarise(self.text, self.denials, [*unprinted, *notes], limit)
+        return self._summarise(self.text, [*unprinted, *notes], limit)
 
 
 @dataclass(frozen=True)
@@ -163,21 +173,22 @@ class Check:
 
 
 def read_report(parts: tuple[str, bytes, bytes]) -> Report:
-    facts, result = json.loads(parts[0])
-    return _report(facts, result, parts[1], parts[2])
+    facts, result, told = json.loads(parts[0])
+    return _report(facts, result, told, parts[1], parts[2])
 
 
 def read_step(parts: tuple[str, bytes, bytes]) -> Step:
-    value, text, error, denials, labels, facts = json.loads(parts[0])
+    value, text, error, denials, told, labels, facts, told_in_all = json.loads(parts[0])
     return Step(
         stdout_bytes=parts[1],
         stderr_bytes=parts[2],
         value=value,
         text=text,
         error=error,
-        denials=tuple(Denial(**each) for each in denials),
+        denials=_denials(denials),
+        _told=_denials(told),
         labels=tuple(labels),
-        report=_report(facts, None, parts[1], parts[2]) if facts else None,
+        report=_report(facts, None, told_in_all, parts[1], parts[2]) if facts else None,
     )
 
 
@@ -187,10 +198,16 @@ def read_check(text: str) -> Check:
     return Check(tuple(facts["grants"]), tuple(facts["terms"]), warnings, facts["program"], shown)
 
 
-def _report(facts: Mapping[str, Any], result: Any, stdout: bytes, stderr: bytes) -> Report:
+def _denials(facts: Iterable[Mapping[str, Any]]) -> tuple[Denial, ...]:
+    return tuple(Denial(**each) for each in facts)
+
+
+def _report(facts: Mapping[str, Any], result: Any, told: Any, stdout: bytes, stderr: bytes) -> Report:
     typed: dict[str, Any] = {
         "usage": Usage(**facts["usage"]),
-        "denials": tuple(Denial(**each) for each in facts["denials"]),
+        "denials": _denials(facts["denials"]),
+        "_told": _denials(told),
+        "isolation": Confinement(tuple(facts["isolation"]["in_force"]), facts["isolation"]["missing"]),
         "changes": tuple(Change(**each) for each in facts["changes"]),
         "labels": tuple(facts["labels"]),
         "warnings": tuple(facts["warnings"]),

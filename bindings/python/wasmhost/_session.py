@@ -17,8 +17,8 @@ class _Steps:
     """Set once it is closed or cancelled, or a step has ended it."""
 
     _native: _native.Session
-    # Kept alive, so that it closes this session at exit.
-    _host: object
+    # Its host, which closes it at exit, and its callbacks.
+    _kept_alive: object
 
     @property
     def id(self) -> str:
@@ -43,8 +43,8 @@ class Session(_Steps):
     Leaving its `with` block closes it, or cancels it if the block raised.
     """
 
-    def __init__(self, native: _native.Session, host: object) -> None:
-        self._native, self._host = native, host
+    def __init__(self, native: _native.Session, kept_alive: object) -> None:
+        self._native, self._kept_alive = native, kept_alive
 
     def run(self, code: str, *, labels: Iterable[str] = ()) -> Step:
         """An exception in `code` does not end the session. Ctrl-C does."""
@@ -68,9 +68,9 @@ class Session(_Steps):
 class AsyncSession(_Steps):
     """As `Session`, for asyncio. It starts with `async with`, or by being awaited."""
 
-    def __init__(self, start: Callable[[], _native.Job], host: object) -> None:
-        self._host = host
-        self._start: Callable[[], _native.Job] | None = start
+    def __init__(self, start: Callable[[], tuple[_native.Job, object]], host: object) -> None:
+        self._kept_alive = host
+        self._start: Callable[[], tuple[_native.Job, object]] | None = start
 
     async def run(self, code: str, *, labels: Iterable[str] = ()) -> Step:
         """An exception in `code` does not end the session. Cancelling this does."""
@@ -87,7 +87,9 @@ class AsyncSession(_Steps):
     async def __aenter__(self) -> AsyncSession:
         if start := self._start:
             self._start = None
-            self._native = await settle(start())
+            job, owned = start()
+            self._kept_alive = self._kept_alive, owned
+            self._native = await settle(job)
         return self
 
     async def __aexit__(self, kind: object, *_: object) -> None:

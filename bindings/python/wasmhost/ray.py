@@ -36,9 +36,11 @@ _MAX_FAILED_STARTS = 3
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """One run. A `Path` is read here and sent along, but the paths in a policy are those of the worker's machine.
+    """One run. A `Path` is read here and sent along, but the paths in a policy are those of the worker's
+    machine.
 
-    `retries` is how often it may run again after its worker has died. Raise it only if running twice does no harm.
+    `retries` is how often it may run again after its worker has died. Raise it only if running twice does no
+    harm.
     """
 
     program: str | bytes | os.PathLike[str]
@@ -58,8 +60,8 @@ class Task:
 class Result:
     """What became of the task at `index`. It has a `report`, or else an `error`.
 
-    `lost` says that its worker died while it had the task, which may have done anything that its policy allows.
-    `key` is the `audit_key` of the worker, and `report.audit` is the copy of its log on this machine.
+    `lost` says that its worker died while it had the task, which may have done anything that its policy
+    allows. `key` is the `audit_key` of the worker, and `report.audit` is the copy of its log on this machine.
     """
 
     index: int
@@ -101,8 +103,9 @@ def stream(
 ) -> Iterator[Result]:
     """Yields each result as it comes. A str is Python source, and `policy` is for tasks that have none.
 
-    Each log is copied to `logs/SESSION/`, with the worker's key. There is a worker for each CPU of the cluster, unless
-    `workers` says otherwise. Each calls `make_host` once, which is the place for tools and token providers.
+    Each log is copied to `logs/SESSION/`, with the worker's key. There is a worker for each CPU of the
+    cluster, unless `workers` says otherwise. Each calls `make_host` once, which is the place for tools and
+    token providers.
     """
     if not ray.is_initialized():
         raise Error("Ray is not running; call ray.init() first", "host")
@@ -166,9 +169,13 @@ class _Worker:
             report = self._host.run(
                 self._programs[name, program] if name else program, Policy.from_json(policy), **options
             )
-        except (Error, TypeError, ValueError) as error:
+        except Exception as error:
             return str(error)
-        return report, dict(_files_of(report.audit.parent))
+        try:
+            return report, dict(_files_of(report.audit.parent))
+        except (OSError, ValueError):
+            # It has run, so it must not count as lost. Without its log, it does not verify.
+            return report, {}
 
 
 def _files_of(session: Path) -> Iterator[tuple[str, bytes]]:
@@ -180,7 +187,9 @@ def _files_of(session: Path) -> Iterator[tuple[str, bytes]]:
 
 
 class _Pool:
-    """A worker gets a task only once it has answered, and one at a time, so that a death costs that task alone."""
+    """A worker gets a task only once it has answered, and one at a time, so that a death costs that task
+    alone.
+    """
 
     def __init__(self, make_host: Callable[[], Host], logs: Path) -> None:
         # Ray would otherwise be free to run a task again without a word.

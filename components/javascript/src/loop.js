@@ -19,6 +19,7 @@ const idlers = [];
 const rejected = new Map();
 /** The time on an infinitely fast machine. */
 let idealNow = -Infinity;
+let timersMade = 0;
 
 /** Set by the runtime's entry point. */
 export const handlers = { exception: undefined, rejection: undefined };
@@ -35,6 +36,7 @@ export function trackRejection(promise, reason, isHandled) {
 
 /** `entry` has `fire` and `isReferenced`. */
 export function addTimer(entry, delay) {
+  entry.number ??= ++timersMade;
   const started = now();
   idealNow = Math.max(idealNow, started - GRACE_MS);
   Object.assign(entry, { fire: bound(entry.fire), due: started + delay, order: idealNow + delay });
@@ -42,7 +44,7 @@ export function addTimer(entry, delay) {
 }
 
 export function addImmediate(entry) {
-  immediates.push(Object.assign(entry, { fire: bound(entry.fire) }));
+  immediates.push(Object.assign(entry, { fire: bound(entry.fire), number: ++timersMade }));
 }
 
 export function cancel(entry) {
@@ -50,6 +52,10 @@ export function cancel(entry) {
   const index = timers.indexOf(entry);
   if (index >= 0) timers.splice(index, 1);
 }
+
+export const lastTimer = () => timersMade;
+export const cancelTimersAfter = (last) =>
+  [...timers, ...immediates].filter(({ number }) => number > last).forEach(cancel);
 
 /** Resolves once `pollable` is ready, and drops it. `cancel` drops it early. */
 export function whenReady(pollable) {

@@ -3,6 +3,7 @@
 mod key;
 mod payload;
 mod reader;
+mod retention;
 mod sessions;
 mod trail;
 mod verify;
@@ -14,6 +15,7 @@ pub use sessions::SessionSummary;
 
 pub(crate) use key::SigningKey;
 pub(crate) use payload::{Payload, PayloadBuilder};
+pub(crate) use retention::Retention;
 pub(crate) use sessions::{find_session, is_session_id, list_sessions, new_session_id, prune};
 pub(crate) use trail::{Start, Trail};
 

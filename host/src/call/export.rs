@@ -5,10 +5,13 @@ use crate::{Error, ErrorKind, Result, text};
 use serde_json::Value;
 use wasmtime::component::{Component, ComponentExportIndex, Val, types::ComponentItem};
 
+/// Deeper than this, neither its description nor its schema could be read as JSON.
+const MAX_DEPTH: usize = 32;
+
 /// An exported function that takes and returns plain values.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Export {
     name: String,
-    pub(crate) index: ComponentExportIndex,
     parameters: Shape,
     result: Option<Shape>,
 }
@@ -28,6 +31,15 @@ impl Export {
         }
     }
 
+    pub(crate) fn index_in(&self, component: &Component) -> Option<ComponentExportIndex> {
+        match self.name.split_once('#') {
+            Some((interface, name)) => {
+                component.get_export_index(Some(&component.get_export_index(None, interface)?), name)
+            }
+            None => component.get_export_index(None, &self.name),
+        }
+    }
+
     pub(crate) fn has_result(&self) -> bool {
         self.result.is_some()
     }
@@ -35,7 +47,7 @@ impl Export {
     pub(crate) fn arguments(&self, input: &Value) -> Result<Vec<Val>> {
         match from_json(&self.parameters, input) {
             Ok(Val::Record(fields)) => Ok(fields.into_iter().map(|(_, value)| value).collect()),
-            Ok(_) => unreachable!("the parameters are a record"),
+            Ok(_) => Err(input_error("the program is damaged", "build it again")),
             Err(mismatch) => {
                 let place =
                     mismatch.path.strip_prefix('.').map_or("it".to_owned(), |path| format!("`{path}`"));
@@ -64,11 +76,13 @@ impl Export {
 pub(crate) fn exported_functions(component: &Component) -> Vec<Export> {
     let engine = component.engine();
     let function = |interface: Option<&ComponentExportIndex>, export: &str, name: String| {
-        let (ComponentItem::ComponentFunc(ty), export) = component.get_export(interface, export)? else {
+        let (ComponentItem::ComponentFunc(ty), _) = component.get_export(interface, export)? else {
             return None;
         };
         let result = ty.results().next().map_or(Some(None), |result| Shape::of(&result).map(Some))?;
-        Some(Export { name, index: export, parameters: Shape::record(ty.params())?, result })
+        let parameters = Shape::record(ty.params())?;
+        let is_shallow = result.iter().chain([&parameters]).all(|shape| shape.depth() <= MAX_DEPTH);
+        is_shallow.then_some(Export { name, parameters, result })
     };
     let mut functions = Vec::new();
     for (name, item) in component

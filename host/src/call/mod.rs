@@ -3,6 +3,8 @@
 mod export;
 mod from_json;
 mod function;
+#[cfg(all(any(test, fuzzing), target_os = "linux"))]
+pub(crate) mod fuzzing;
 mod schema;
 mod shape;
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::fmt;
 use wasmtime::component::Type;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub(super) enum Shape {
     Bool,
     Integer {
@@ -70,6 +70,18 @@ impl Shape {
             .map(|(name, ty)| Some((name.to_owned(), Self::of(&ty)?)))
             .collect::<Option<_>>()
             .map(Self::Record)
+    }
+
+    pub(super) fn depth(&self) -> usize {
+        let deepest = |inner: &mut dyn Iterator<Item = &Self>| inner.map(Self::depth).max().unwrap_or(0);
+        1 + match self {
+            Self::List(inner) | Self::Option(inner) => inner.depth(),
+            Self::Tuple(items) => deepest(&mut items.iter()),
+            Self::Record(fields) => deepest(&mut fields.iter().map(|(_, shape)| shape)),
+            Self::Variant(cases) => deepest(&mut cases.iter().filter_map(|(_, shape)| shape.as_ref())),
+            Self::Result(cases) => deepest(&mut cases.iter().flatten()),
+            _ => 0,
+        }
     }
 
     pub(super) fn is_option(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The commands and their flags.
 
-use crate::{Language, policy::units::parse_duration};
+use crate::{Host, HostBuilder, Isolation, Language, Protection, policy::units::parse_duration};
 use clap::{Args, Parser, Subcommand};
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
@@ -85,6 +85,8 @@ pub(super) struct Exec {
     /// Put questions to this shell command, as JSON on stdin; exit 0 means yes [default: ask on the terminal]
     #[arg(long, value_name = "COMMAND", value_parser = parse_command)]
     pub(super) approver: Option<String>,
+    #[command(flatten)]
+    pub(super) wall: Wall,
     /// Call this tool or exported function, and print its result as JSON
     #[arg(long, value_name = "NAME")]
     pub(super) call: Option<String>,
@@ -120,6 +122,24 @@ pub(super) struct Check {
     pub(super) strict: bool,
 }
 
+#[derive(Args, Default)]
+pub(super) struct Wall {
+    /// Run each guest in a confined process: auto, required or off [default: $WASMHOST_ISOLATION, or auto]
+    #[arg(long, value_name = "MODE", value_parser = parse_word::<Isolation>)]
+    isolation: Option<Isolation>,
+    /// Refuse to run without this protection, such as landlock or cgroup; can be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = parse_word::<Protection>)]
+    require: Vec<Protection>,
+}
+
+impl Wall {
+    pub(super) fn host(&self) -> crate::Result<Host> {
+        let mut builder = self.isolation.into_iter().fold(Host::builder(), HostBuilder::isolation);
+        builder.isolation.fallback = Some(Isolation::Auto);
+        self.require.iter().copied().fold(builder, HostBuilder::require).build()
+    }
+}
+
 #[derive(Args)]
 pub(super) struct Mcp {
     /// Components whose tools or exports to offer, and commands or scripts to offer as one tool each
@@ -128,6 +148,8 @@ pub(super) struct Mcp {
     /// What every call may do [default: nothing]
     #[arg(long, short, value_name = "FILE")]
     pub(super) policy: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) wall: Wall,
     /// Offer only the components, without run_python and run_javascript
     #[arg(long, requires = "components")]
     pub(super) no_scripts: bool,
@@ -302,6 +324,10 @@ pub(super) enum Runtime {
 
 fn parse_language(text: &str) -> Result<Language, &'static str> {
     text.parse().map_err(|_| "give python, javascript or typescript")
+}
+
+fn parse_word<T: std::str::FromStr<Err = crate::Error>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|error: crate::Error| error.help().unwrap_or_default().to_owned())
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -11,7 +11,7 @@ use std::io::Write;
 pub(super) fn run(args: args::Check) -> Result<u8> {
     let policy = args.policy.map(Policy::load).transpose()?.unwrap_or_default();
     let source = args.program.map(|program| read_source(&program, args.language)).transpose()?;
-    let host = Host::new()?;
+    let host = args::Wall::default().host()?;
     let outline = source.map(|source| outline(&host, &policy, source)).transpose()?;
     let check = Check::new(outline, &policy, &host.state().home);
     console::print(|out| match args.json {

@@ -2,8 +2,8 @@
 
 use super::{args::Exec, console, signals::Signals, status};
 use crate::{
-    Approver, Commit, Error, ErrorKind, Host, Language, Outcome, Policy, Program, Report, Result, Task,
-    files, program::Source, text,
+    Approver, Commit, Error, ErrorKind, Language, Outcome, Policy, Program, Report, Result, Task, files,
+    program::Source, text,
 };
 use std::{
     fs::{self, File},
@@ -25,7 +25,7 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
         .map(|name| read_input(args.input.as_deref().unwrap_or("{}")).map(|input| (name, input)))
         .transpose()?;
     let source = read_source(&args.program, args.language)?;
-    let host = Host::new()?;
+    let host = args.wall.host()?;
     // A program that is not pinned never reaches the compiler.
     let program = match policy.grants().decide_program(&source.name, &source.sha256) {
         Ok(()) => super::runtime::compile(&host, source)?,
@@ -49,6 +49,7 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
         task = task.call(name, input).stdout_to_stderr();
     }
     let report = host.run(task).await?;
+    host.shutdown().await;
     // The process is about to end, and taking the engine apart would cost it a millisecond.
     std::mem::forget((host, program));
 

@@ -6,7 +6,7 @@ use crate::{
 };
 
 pub(super) fn run(command: args::Runtime) -> Result<()> {
-    let host = Host::new()?;
+    let host = args::Wall::default().host()?;
     let (runtimes, compiler) = host.runtimes();
     match command {
         args::Runtime::List => console::print(|out| {

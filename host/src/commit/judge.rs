@@ -3,7 +3,7 @@
 use crate::{
     Denial,
     control::Control,
-    entry::{Content, Edit, Kind, MAX_NAME_BYTES, MAX_PATH_BYTES, fits},
+    entry::{Content, Edit, Kind, MAX_PATH_BYTES, fits, is_plain},
     nofollow,
     policy::{FileRules, Limit},
 };
@@ -86,13 +86,6 @@ fn judge_edit(edit: &Edit, rules: &FileRules) -> Result<(), Denial> {
         Content::Link(target) => rules.decide_link(None, &edit.path, target),
         _ => Ok(()),
     }
-}
-
-/// Absolute, with no step that is empty, `.` or `..`.
-fn is_plain(path: &str) -> bool {
-    let is_name =
-        |name: &str| !matches!(name, "" | "." | "..") && name.len() <= MAX_NAME_BYTES && !name.contains('\0');
-    path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_name))
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 //! files cannot use up the embedder's descriptors.
 
 use super::tree::{NodeId, Origin, Tree};
-use crate::{entry::Identity, entry::Stamp, nofollow};
+use crate::{entry::Identity, entry::Stamp, nofollow, seam::Opener};
 use cap_std::fs::{Dir, Metadata, OpenOptions, OpenOptionsExt};
 use std::{collections::HashMap, fs::File, io, sync::Arc};
 
@@ -15,19 +15,21 @@ pub(super) struct Handles {
     /// Which real file each open node is reading, so that reopening never switches files midway.
     reading: HashMap<NodeId, Identity>,
     staging: Option<Arc<Dir>>,
+    opener: Option<Opener>,
 }
 
 /// Most recently used last.
 struct Recent<T>(Vec<(NodeId, Arc<T>)>);
 
 impl Handles {
-    pub(super) fn new(staging: Option<Arc<Dir>>) -> Self {
+    pub(super) fn new(staging: Option<Arc<Dir>>, opener: Option<Opener>) -> Self {
         Self {
             roots: Vec::new(),
             dirs: Recent(Vec::new()),
             files: Recent(Vec::new()),
             reading: HashMap::new(),
             staging,
+            opener,
         }
     }
 
@@ -82,8 +84,13 @@ impl Handles {
                 self.staging()?.open_with(node.to_string(), OpenOptions::new().read(true).write(true))?;
             return Ok(self.files.put(node, file.into_std()));
         }
-        let (dir, name) = self.real_place(tree, node)?;
-        let (file, metadata) = nofollow::open_file(&dir, name)?;
+        let (file, metadata) = match self.opener.as_ref().filter(|_| tree[node].lent_at.is_none()) {
+            Some(open) => {
+                let file = open(tree.origin_path(node).ok_or_else(gone)?)?;
+                Metadata::from_file(&file).map(|metadata| (file, metadata))?
+            }
+            None => self.real_place(tree, node).and_then(|(dir, name)| nofollow::open_file(&dir, name))?,
+        };
         let identity = Stamp::of(&metadata).identity;
         if *self.reading.entry(node).or_insert(identity) != identity {
             return Err(rustix::io::Errno::STALE.into());

@@ -73,7 +73,7 @@ impl Filesystem {
         outside: Arc<dyn Outside>,
     ) -> std::io::Result<Self> {
         let mut tree = Tree::default();
-        let mut handles = Handles::new(setup.staging.clone());
+        let mut handles = Handles::new(setup.staging, setup.opener);
         for (path, dir) in setup.roots {
             handles.add_root(tree.add_root(path, &dir.dir_metadata()?), dir);
         }
@@ -97,8 +97,8 @@ impl Filesystem {
             control,
             outside,
         };
-        if let Some(staging) = setup.staging.filter(|_| !setup.lent.is_empty()) {
-            view.borrow(setup.lent, staging)
+        if let Some(shelf) = setup.shelf {
+            view.borrow(setup.lent, shelf)
                 .map_err(|_| std::io::Error::other("the files of its parent cannot be read"))?;
         }
         Ok(Self(Arc::new(Mutex::new(view))))

@@ -8,7 +8,7 @@ use crate::{
     Error,
     call::{self, Export},
     policy::Limit,
-    seam::{self, Call, Ending},
+    seam::{self, Call, Ending, Surface},
     text,
 };
 use serde_json::Value;
@@ -49,24 +49,24 @@ impl Linked {
         })
     }
 
-    pub(crate) fn is_command(&self) -> bool {
-        self.run.is_some()
+    pub(crate) fn surface(&self) -> Surface {
+        let component = self.pre.component().component_type();
+        Surface {
+            is_command: self.run.is_some(),
+            is_preview1: self.is_preview1,
+            asks_for_script: component
+                .imports(self.engine())
+                .any(|(name, _)| name.starts_with(super::script::INTERFACE)),
+            has_tools: self.has_tools(),
+            exports: self.exports().to_vec(),
+        }
     }
 
-    /// Whether it asks for its script, where another interpreter would want a file.
-    pub(crate) fn asks_for_script(&self) -> bool {
-        self.pre
-            .component()
-            .component_type()
-            .imports(self.engine())
-            .any(|(name, _)| name.starts_with(super::script::INTERFACE))
-    }
-
-    pub(crate) fn has_tools(&self) -> bool {
+    fn has_tools(&self) -> bool {
         self.tool.is_some()
     }
 
-    pub(crate) fn exports(&self) -> &[Export] {
+    fn exports(&self) -> &[Export] {
         self.exports.get_or_init(|| call::exported_functions(self.pre.component()))
     }
 
@@ -81,7 +81,7 @@ impl Linked {
                 self.call_tool(store, instance, &name, &input).await
             }
             Some(Call::Named { name, input }) => {
-                call_export(store, instance, call::find(self.exports(), &name)?, &input).await
+                self.call_export(store, instance, call::find(self.exports(), &name)?, &input).await
             }
             Some(Call::ListTools) => {
                 Ok((Ending::Exited(0), Some(serde_json::to_value(self.list_tools(store, instance).await?)?)))
@@ -127,7 +127,7 @@ impl Linked {
                 Ending::BadCall(shown(format!("the input of `{name}` is wrong: {why}")))
             }
             Err(ToolError::UnknownTool) => match call::find(self.exports(), name) {
-                Ok(export) => return call_export(store, instance, export, input).await,
+                Ok(export) => return self.call_export(store, instance, export, input).await,
                 Err(_) => {
                     Ending::BadCall(unknown_tool(name, &self.list_tools(store, instance).await?).to_string())
                 }
@@ -135,26 +135,29 @@ impl Linked {
         };
         Ok((ending, None))
     }
-}
-
-/// A function that returns an `err` has failed, as a command has that exits with 1.
-async fn call_export(
-    store: &mut Store<Gate>,
-    instance: Instance,
-    export: &Export,
-    input: &Value,
-) -> Result<Returned> {
-    let arguments = match export.arguments(input) {
-        Ok(arguments) => arguments,
-        Err(wrong) => return Ok((Ending::BadCall(wrong.to_string()), None)),
-    };
-    let func = instance
-        .get_func(&mut *store, export.index)
-        .ok_or_else(|| format_err!("the export is not a function"))?;
-    let mut results = Vec::from_iter(export.has_result().then_some(Val::Bool(false)));
-    func.call_async(store, &arguments, &mut results).await?;
-    let failed = matches!(results[..], [Val::Result(Err(_))]);
-    Ok((Ending::Exited(failed.into()), Some(results.pop().map(call::to_json).unwrap_or_default())))
+    /// A function that returns an `err` has failed, as a command has that exits with 1.
+    async fn call_export(
+        &self,
+        store: &mut Store<Gate>,
+        instance: Instance,
+        export: &Export,
+        input: &Value,
+    ) -> Result<Returned> {
+        let arguments = match export.arguments(input) {
+            Ok(arguments) => arguments,
+            Err(wrong) => return Ok((Ending::BadCall(wrong.to_string()), None)),
+        };
+        let func = instance
+            .get_func(
+                &mut *store,
+                export.index_in(self.pre.component()).ok_or_else(|| format_err!("the export is missing"))?,
+            )
+            .ok_or_else(|| format_err!("the export is not a function"))?;
+        let mut results = Vec::from_iter(export.has_result().then_some(Val::Bool(false)));
+        func.call_async(store, &arguments, &mut results).await?;
+        let failed = matches!(results[..], [Val::Result(Err(_))]);
+        Ok((Ending::Exited(failed.into()), Some(results.pop().map(call::to_json).unwrap_or_default())))
+    }
 }
 
 fn unknown_tool(name: &str, tools: &[seam::Definition]) -> Error {

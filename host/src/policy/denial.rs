@@ -24,7 +24,7 @@ pub struct Denial {
 }
 
 /// What the guest may learn of a denial.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Told {
     #[default]
     Reason,
@@ -48,6 +48,13 @@ impl Denial {
 
     pub(crate) fn telling(self, told: Told) -> Self {
         Self { told, ..self }
+    }
+
+    /// As the guest learnt of it, and so fit to show to a model. `None` for something hidden, which to the guest
+    /// does not exist. A denial that is read back from JSON no longer knows this.
+    pub fn for_guest(&self) -> Option<Self> {
+        let fix = self.fix.clone().filter(|_| self.told == Told::Reason);
+        Some(Self { reason: self.guest_reason()?.to_owned(), fix, ..self.clone() })
     }
 
     /// The reason as the guest gets it, if it does.

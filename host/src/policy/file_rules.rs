@@ -17,11 +17,11 @@ const SCRATCH_MOUNT: &str = "/tmp";
 
 #[derive(Debug, Default, Clone)]
 pub(crate) struct FileRules {
-    grants: Vec<(String, DirGrant)>,
-    hidden: Vec<String>,
-    protected: Vec<String>,
+    pub(super) grants: Vec<(String, DirGrant)>,
+    pub(super) hidden: Vec<String>,
+    pub(super) protected: Vec<String>,
     /// For a sub-task, the rules that must agree, and which of their grants each of these lies in.
-    parent: Option<(Arc<FileRules>, Vec<usize>)>,
+    pub(super) parent: Option<(Arc<FileRules>, Vec<usize>)>,
 }
 
 /// Real paths that would be authority in a later run, whatever is granted.
@@ -122,12 +122,6 @@ impl FileRules {
     /// The real path of each grant, and the grant, in the policy's order.
     pub(crate) fn grants(&self) -> &[(String, DirGrant)] {
         &self.grants
-    }
-
-    /// The folded paths that these rules hide, or else protect, beside their patterns.
-    #[cfg(feature = "cli")]
-    pub(super) fn reserved(&self) -> [&[String]; 2] {
-        [&self.hidden, &self.protected]
     }
 
     pub(super) fn parent(&self) -> Option<&Self> {

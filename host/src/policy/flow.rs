@@ -20,7 +20,7 @@ pub(crate) struct Flow {
 }
 
 /// A label that a session holds.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, serde::Deserialize)]
 pub(crate) struct Mark {
     pub(crate) label: String,
     /// What set it, such as `read /secrets/key`.

@@ -80,6 +80,11 @@ impl fmt::Display for Limit {
 pub(crate) struct Limits([u64; TABLE.len()]);
 
 impl Limits {
+    #[cfg(target_os = "linux")]
+    pub(crate) fn from_amounts(amounts: [u64; Limit::COUNT]) -> Self {
+        Self(amounts)
+    }
+
     pub(crate) fn get(&self, limit: Limit) -> u64 {
         self.0[limit as usize]
     }

@@ -22,6 +22,8 @@ mod narrow;
 mod narrow_tests;
 mod origin;
 mod parse;
+#[cfg(target_os = "linux")]
+mod portable;
 mod reader;
 mod request;
 #[cfg(feature = "cli")]
@@ -51,6 +53,8 @@ pub(crate) use limits::Limits;
 pub(crate) use names::{fold, fold_characters};
 pub(crate) use narrow::NotStarted;
 pub(crate) use origin::{Origin, Scheme};
+#[cfg(target_os = "linux")]
+pub(crate) use portable::PortableRules;
 pub(crate) use request::{RequestLine, as_cgi_reads_it};
 pub(crate) use tokens::{Mint, TokenGrant, TokenSource};
 pub(crate) use tools::{Conditions, ToolGrant, parse_tool_name};

@@ -224,8 +224,8 @@ impl FileRules {
     /// Adds to the `[[dir]]` entries of `policy`, whose rules these are, what `original` guarded through a token or a
     /// grant that is gone.
     pub(crate) fn restore_guards(&self, original: &Self, policy: &mut Value) {
-        for ((key, before), now) in
-            ["hide", "protect"].into_iter().zip(original.reserved()).zip(self.reserved())
+        for (key, before, now) in
+            [("hide", &original.hidden, &self.hidden), ("protect", &original.protected, &self.protected)]
         {
             for (index, (root, grant)) in self.grants().iter().enumerate() {
                 let (root, entry) = (fold(root), &mut policy["dir"][index]);

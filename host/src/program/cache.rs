@@ -4,10 +4,12 @@
 //! Beside each entry is a receipt: the digest of what was compiled, and how the file then looked. While
 //! it still looks so, nothing has written to it, and it is mapped without being read.
 
+use super::Built;
 use crate::{
     digest::{self, Sha256},
     entry::Stamp,
     home::write_atomically,
+    seam::Surface,
 };
 use cap_std::fs::Metadata;
 use serde::{Deserialize, Serialize};
@@ -24,7 +26,7 @@ const MAX_CACHE_BYTES: u64 = 4 << 30;
 
 pub(super) struct CodeCache {
     dir: PathBuf,
-    engine: Engine,
+
     /// Everything but the program that decides what the compiler puts out.
     toolchain: Sha256,
 }
@@ -34,6 +36,14 @@ struct Receipt {
     key: String,
     sha256: String,
     stamp: Stamp,
+    /// `None` where it only notes a file's digest.
+    surface: Option<Surface>,
+}
+
+pub(super) struct Entry {
+    pub(super) file: File,
+    pub(super) path: PathBuf,
+    pub(super) surface: Surface,
 }
 
 impl CodeCache {
@@ -41,29 +51,31 @@ impl CodeCache {
         let mut toolchain = Sha256::default();
         engine.precompile_compatibility_hash().hash(&mut toolchain);
         env!("CARGO_PKG_VERSION").hash(&mut toolchain);
-        Self { dir, engine: engine.clone(), toolchain }
+        Self { dir, toolchain }
     }
 
-    pub(super) fn get(&self, program_sha256: &str) -> Option<Component> {
+    pub(super) fn get(&self, program_sha256: &str) -> Option<Entry> {
         let key = self.key(program_sha256);
         let receipt: Receipt = serde_json::from_slice(&fs::read(self.path(&key, "json")).ok()?).ok()?;
         let file = File::open(self.path(&key, "cwasm")).ok().filter(|_| receipt.key == key)?;
+        let surface = receipt.surface.clone()?;
         let stamp = Stamp::of(&Metadata::from_file(&file).ok()?);
         if stamp != receipt.stamp {
             digest::sha256_of(&file).ok().filter(|sha256| *sha256 == receipt.sha256)?;
             _ = self.write_receipt(&Receipt { stamp, ..receipt });
         }
-        map_code(&self.engine, &self.path(&key, "cwasm")).ok()
+        Some(Entry { file, path: self.path(&key, "cwasm"), surface })
     }
 
-    pub(super) fn put(&self, program_sha256: &str, component: &Component) -> io::Result<()> {
+    pub(super) fn put(&self, program_sha256: &str, Built { code, surface }: &Built) -> io::Result<()> {
         let key = self.key(program_sha256);
-        let code = component.serialize().map_err(io::Error::other)?;
+
         self.make_room(code.len() as u64)?;
-        let file = write_atomically(&self.path(&key, "cwasm"), &code)?;
+        let file = write_atomically(&self.path(&key, "cwasm"), code)?;
         self.write_receipt(&Receipt {
             key,
-            sha256: digest::sha256(&code),
+            sha256: digest::sha256(code),
+            surface: Some(surface.clone()),
             stamp: Stamp::of(&Metadata::from_file(&file)?),
         })
     }
@@ -80,6 +92,7 @@ impl CodeCache {
             key: self.key(&path.to_string_lossy()),
             sha256: sha256.to_owned(),
             stamp,
+            surface: None,
         })
     }
 
@@ -116,9 +129,9 @@ impl CodeCache {
 }
 
 #[allow(unsafe_code)]
-fn map_code(engine: &Engine, path: &Path) -> wasmtime::Result<Component> {
+pub(crate) fn map_code(engine: &Engine, path: &Path) -> wasmtime::Result<Component> {
     // SAFETY: the file must be this engine's own output, and must not change while it is mapped.
-    // `get` has matched it with the receipt that `put` wrote for this key. Only this user can write the
+    // Callers have it from `get`, which has matched it with the receipt that `put` wrote. Only this user can write the
     // directory, no grant reaches it, and `put` replaces a file only by renaming, with equivalent code.
     unsafe { Component::deserialize_file(engine, path) }
 }

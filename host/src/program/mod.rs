@@ -2,6 +2,7 @@
 
 mod adapt;
 mod cache;
+mod compile;
 mod engine;
 mod identify;
 mod outline;
@@ -10,16 +11,22 @@ mod script;
 pub use script::Language;
 
 pub(crate) use adapt::to_component;
+pub(crate) use compile::Built;
 pub(crate) use engine::Compiler;
 pub(crate) use outline::{Names, Outline};
 pub(crate) use script::{Script, check_script_size};
+#[cfg(target_os = "linux")]
+pub(crate) use {
+    cache::map_code,
+    compile::{compile, new_engine},
+};
 
 use crate::{
     Denial, Error, ErrorKind, Result,
     call::{self, Export},
     digest, files,
     gate::Linked,
-    seam::{Call, MAX_PROGRAM_BYTES},
+    seam::{Call, MAX_PROGRAM_BYTES, Surface},
     text,
 };
 use std::{
@@ -41,8 +48,19 @@ struct Compiled {
     name: String,
     sha256: String,
     /// An error is why every session of it is refused.
-    linked: Result<Linked, Denial>,
+    code: Result<Code, Denial>,
     names: Names,
+}
+
+pub(crate) struct Code {
+    pub(crate) surface: Surface,
+    pub(crate) place: Place,
+}
+
+/// Compiled code is native code, so a host that has workers never loads any itself.
+pub(crate) enum Place {
+    Here(Linked),
+    ForWorkers(std::fs::File),
 }
 
 struct Interpreted {
@@ -56,7 +74,9 @@ struct Interpreted {
 pub(crate) struct Source {
     pub(crate) name: String,
     pub(crate) sha256: String,
-    bytes: Vec<u8>,
+    pub(crate) bytes: Vec<u8>,
+    /// Whoever asked for it to be compiled has gone.
+    pub(crate) is_abandoned: Arc<std::sync::atomic::AtomicBool>,
     file: Option<PathBuf>,
     /// `None` for WebAssembly.
     pub(crate) language: Option<Language>,
@@ -76,8 +96,8 @@ impl Program {
         sha256
     }
 
-    pub(crate) fn new(name: String, sha256: String, linked: Result<Linked, Denial>, names: Names) -> Self {
-        Self(Arc::new(Kind::Compiled(Compiled { name, sha256, linked, names })))
+    pub(crate) fn new(name: String, sha256: String, code: Result<Code, Denial>, names: Names) -> Self {
+        Self(Arc::new(Kind::Compiled(Compiled { name, sha256, code, names })))
     }
 
     pub(crate) fn interpreted(mut source: Source, language: Language, interpreter: Self) -> Result<Self> {
@@ -92,7 +112,7 @@ impl Program {
 
     /// The interpreter of this script, as a program that takes steps.
     pub(crate) fn for_steps(&self) -> Result<Self> {
-        let usable = self.script().filter(|_| self.linked().is_ok_and(Linked::asks_for_script));
+        let usable = self.script().filter(|_| self.code().is_ok_and(|code| code.surface.asks_for_script));
         let (script, interpreter) = usable.ok_or_else(|| {
             Error::new(
                 ErrorKind::Program,
@@ -120,7 +140,7 @@ impl Program {
             Kind::Interpreted(interpreted) => (Some(interpreted.script.language), Names::default()),
         };
         Outline {
-            refusal: self.linked().err().cloned(),
+            refusal: self.code().err().cloned(),
             ..Outline::new(self.name(), self.sha256(), language, names)
         }
     }
@@ -143,23 +163,34 @@ impl Program {
         }
     }
 
-    pub(crate) fn linked(&self) -> Result<&Linked, &Denial> {
+    pub(crate) fn code(&self) -> Result<&Code, &Denial> {
         match &*self.0 {
-            Kind::Compiled(compiled) => compiled.linked.as_ref(),
-            Kind::Interpreted(script) => script.interpreter.linked(),
+            Kind::Compiled(compiled) => compiled.code.as_ref(),
+            Kind::Interpreted(script) => script.interpreter.code(),
         }
+    }
+
+    pub(crate) fn check_host(&self, has_workers: bool) -> Result<()> {
+        if self.code().is_ok_and(|code| matches!(code.place, Place::ForWorkers(_)) != has_workers) {
+            return Err(Error::new(
+                ErrorKind::Input,
+                format!("{} was loaded by a host with another isolation", self.name()),
+            )
+            .with_help("load it with the host that runs it"));
+        }
+        Ok(())
     }
 
     /// Checks that the program can be run as a command, or called as `call` says. One that will be refused passes.
     pub(crate) fn check_entry(&self, call: Option<&Call>) -> Result<()> {
-        let Ok(linked) = self.linked() else { return Ok(()) };
+        let Ok(Code { surface, .. }) = self.code() else { return Ok(()) };
         match call {
             Some(_) if self.script().is_some() => Err(call::input_error(
                 &format!("{} is a script, which has no functions to call", self.name()),
                 "run it, and pass it arguments or stdin",
             )),
-            Some(Call::Named { name, input }) if !linked.has_tools() => {
-                call::find(linked.exports(), name)?.arguments(input).map(drop)
+            Some(Call::Named { name, input }) if !surface.has_tools => {
+                call::find(&surface.exports, name)?.arguments(input).map(drop)
             }
             Some(Call::Named { name, input }) if !input.is_object() => Err(call::input_error(
                 &format!("the input of `{name}` is wrong: it must be an object"),
@@ -167,10 +198,10 @@ impl Program {
             )),
             // Only the guest knows its tools.
             Some(_) => Ok(()),
-            None if linked.is_command() => Ok(()),
+            None if surface.is_command => Ok(()),
             None => {
-                let help = match text::quoted_list(linked.exports().iter().map(Export::name)) {
-                    _ if linked.has_tools() => {
+                let help = match text::quoted_list(surface.exports.iter().map(Export::name)) {
+                    _ if surface.has_tools => {
                         "call one of its tools with --call, or `Task::call`; --list shows them".to_owned()
                     }
                     none if none.is_empty() => {
@@ -216,6 +247,7 @@ impl Source {
             name,
             sha256: digest::sha256(&bytes),
             bytes,
+            is_abandoned: Arc::default(),
             file: None,
         })
     }
@@ -232,7 +264,7 @@ impl Source {
     }
 
     /// "`name` `problem`", where the problem may quote the program.
-    fn error(&self, problem: &str, help: &str) -> Error {
+    pub(crate) fn error(&self, problem: &str, help: &str) -> Error {
         Error::new(ErrorKind::Program, format!("{} {}", self.name, text::inert(&text::shorten(problem, 600))))
             .with_help(help)
     }

@@ -109,8 +109,8 @@ fn load_usable(compiler: &Compiler, path: &std::path::Path) -> Result<Program> {
         Error::new(ErrorKind::Program, format!("{} cannot be an interpreter: {why}", path.display()))
             .with_help("supply a WASI command, or one that this version of wasmhost built")
     };
-    match interpreter.linked() {
-        Ok(linked) if linked.is_command() => Ok(interpreter),
+    match interpreter.code() {
+        Ok(code) if code.surface.is_command => Ok(interpreter),
         Ok(_) => Err(unusable(&"it is not a command")),
         Err(denial) => Err(unusable(denial)),
     }

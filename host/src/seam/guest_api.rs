@@ -1,15 +1,17 @@
 //! The values of `wasmhost:guest`, as they cross the seam. The guest chose whatever goes out.
 
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Note {
-    pub(crate) level: &'static str,
+    pub(crate) level: Cow<'static, str>,
     pub(crate) message: String,
     pub(crate) data: Option<String>,
 }
 
 /// As much of a denial as the guest may know.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Refusal {
     pub(crate) target: String,
     pub(crate) reason: String,
@@ -25,7 +27,7 @@ pub(crate) struct Definition {
     pub(crate) output_schema: Option<String>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum ToolFailure {
     Denied(String),
     Failed(String),
@@ -45,6 +47,7 @@ pub(crate) enum TaskProgram {
     Bytes { name: String, bytes: Vec<u8> },
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) enum TaskFailure {
     Denied(String),
     Invalid(String),

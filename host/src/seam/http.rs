@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use http::HeaderMap;
 use http_body_util::combinators::UnsyncBoxBody;
+use serde::{Deserialize, Serialize};
 use std::{fmt, time::Duration};
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, HttpFailure>;
@@ -20,7 +21,7 @@ pub(crate) struct Request {
 }
 
 /// The guest's own timeouts for one request.
-#[derive(Debug, Default, Clone, Copy)]
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Timeouts {
     pub(crate) connect: Option<Duration>,
     pub(crate) first_byte: Option<Duration>,
@@ -28,7 +29,7 @@ pub(crate) struct Timeouts {
 }
 
 /// Why an exchange failed. The guest sees this, so it carries no detail of the host.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum HttpFailure {
     Denied,
     Dns,

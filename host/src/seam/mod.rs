@@ -19,6 +19,7 @@ use crate::{
 use bytes::Bytes;
 use cap_std::fs::Dir;
 use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
 use std::{
     sync::Arc,
     task::{Context, Poll},
@@ -91,7 +92,7 @@ pub(crate) trait Layer: Send + Sync {
     fn merge(&self, subtask: String, edits: Vec<Edit>) -> BoxFuture<'_, Result<(), NotMerged>>;
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum NotMerged {
     /// This real path has changed since the sub-task was given it.
     Conflict(String),
@@ -99,7 +100,7 @@ pub(crate) enum NotMerged {
     Stopped,
 }
 
-/// The name in a sub-task's staging directory of a file that its parent has staged.
+/// The name on a sub-task's shelf of a file that its parent has staged.
 pub(crate) fn lent(blob: usize) -> String {
     format!("lent-{blob}")
 }
@@ -109,7 +110,7 @@ pub(crate) fn lending_number(blob: usize, was_lent: bool) -> usize {
     blob * 2 + usize::from(was_lent)
 }
 
-/// The name in the lender's staging directory of the file with that number.
+/// The name of the file with that number in the lender's staging directory, or if the number is odd, on its shelf.
 pub(crate) fn lender_name(number: usize) -> String {
     if number % 2 == 1 { lent(number / 2) } else { (number / 2).to_string() }
 }
@@ -117,6 +118,17 @@ pub(crate) fn lender_name(number: usize) -> String {
 /// The name in the parent's staging directory of a file that a sub-task has staged.
 pub(crate) fn handed_over(subtask: &str, blob: usize) -> String {
     format!("{subtask}-{blob}")
+}
+
+/// What can be done with a program, as the outside knows it. It never has to load the code to tell.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Surface {
+    pub(crate) is_command: bool,
+    pub(crate) is_preview1: bool,
+    /// Where another interpreter would want a file.
+    pub(crate) asks_for_script: bool,
+    pub(crate) has_tools: bool,
+    pub(crate) exports: Vec<crate::call::Export>,
 }
 
 /// What the inside is given at the start.
@@ -133,17 +145,19 @@ pub(crate) struct Setup {
 }
 
 /// What an interpreter is to run.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Script {
     /// Where the guest sees its file, or just a name.
     pub(crate) path: String,
     pub(crate) source: Bytes,
-    pub(crate) dialect: &'static str,
+    pub(crate) dialect: String,
     /// The interpreter reads it from `path`, so it has to be put there first.
     pub(crate) needs_file: bool,
     pub(crate) has_steps: bool,
 }
 
 /// How a step went, in the guest's words. Each is empty if there is none.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct StepResult {
     pub(crate) shown: String,
     pub(crate) json: String,
@@ -172,11 +186,17 @@ pub(crate) struct FileSetup {
     pub(crate) hidden: Vec<Identity>,
     /// Where staged bytes go. Absent when there can be none.
     pub(crate) staging: Option<Arc<Dir>>,
-    /// For a sub-task, what its parent has changed so far. The bytes are in `staging`, under [`lent`].
+    /// For a sub-task, what its parent has changed so far. The bytes are on the `shelf`, under [`lent`].
     pub(crate) lent: Vec<Edit>,
+    /// Apart from `staging`, because these are the parent's own files under second names, and only to be read.
+    pub(crate) shelf: Option<Arc<Dir>>,
+    /// How real files are opened where the inside cannot do it itself. It takes a real path.
+    pub(crate) opener: Option<Opener>,
 }
 
-#[derive(Debug, Default, Clone, Copy)]
+pub(crate) type Opener = Arc<dyn Fn(String) -> std::io::Result<std::fs::File> + Send + Sync>;
+
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Terminals {
     pub(crate) stdin: bool,
     pub(crate) stdout: bool,
@@ -195,7 +215,7 @@ pub(crate) struct Finished {
     pub(crate) edits: Vec<Edit>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Ending {
     Exited(i32),
     Trapped(String),
@@ -205,7 +225,7 @@ pub(crate) enum Ending {
     BadCall(String),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Output {
     Stdout,
     Stderr,

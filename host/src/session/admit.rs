@@ -1,22 +1,38 @@
-//! What stands between a session's log and its guest: the pin, a person's yes, and its tokens.
+//! What stands between a session's log and its guest: the pin, its confinement, a person's yes, and its tokens.
 
 use super::family::Family;
-use crate::{Denial, QuestionKind, approval::Matter, control::Stop, gate::Linked, tokens::Standing};
+use crate::{
+    Confinement, Denial, QuestionKind, approval::Matter, control::Stop, program::Code, tokens::Standing,
+};
 use serde_json::json;
 
 impl Family {
-    /// `None` if the session was stopped meanwhile. A session that is refused has cost no token.
-    pub(super) async fn admit(&self, standing: Standing) -> Result<Option<&Linked>, Denial> {
-        let (grants, program) = (self.policy.grants(), &self.program);
+    pub(super) fn admit_program(&self) -> Result<&Code, Denial> {
         // Each step is judged as it comes.
-        if !program.takes_steps() {
-            grants.decide_program(program.name(), program.sha256())?;
+        if !self.program.takes_steps() {
+            self.policy.grants().decide_program(self.program.name(), self.program.sha256())?;
         }
-        let linked = program.linked().map_err(Denial::clone)?;
+        self.program.code().map_err(Denial::clone)
+    }
+
+    /// Puts on record what is in force, and refuses too little.
+    pub(super) fn admit_confinement(&self, confinement: &Confinement) -> Result<(), Denial> {
+        if *confinement != Confinement::default() {
+            _ = self.trail.record("isolation", confinement);
+        }
+        let warning = self.host.isolation().judge(confinement)?;
+        warning.into_iter().for_each(|warning| self.trail.warn(warning));
+        Ok(())
+    }
+
+    /// False if the session was stopped meanwhile. A session that is refused has cost no token.
+    pub(super) async fn admit(&self, standing: Standing) -> Result<bool, Denial> {
+        let grants = self.policy.grants();
+
         if grants.approval.start {
             let approved = self.ask_to_start().await;
             if self.control.is_cancelled() {
-                return Ok(None);
+                return Ok(false);
             }
             approved?;
         }
@@ -25,10 +41,10 @@ impl Family {
             let _paused = self.parent.is_none().then(|| self.control.pause());
             if let Err(error) = self.tokens.issue(standing, &self.trail, &self.control).await {
                 self.control.stop(Stop::Failed(error.to_string()));
-                return Ok(None);
+                return Ok(false);
             }
         }
-        Ok(Some(linked))
+        Ok(true)
     }
 
     /// Tries again the revocations that earlier sessions have left, and reports each.

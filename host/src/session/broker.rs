@@ -106,7 +106,7 @@ impl Outside for Broker {
         });
         self.trail.record(
             "note",
-            &json!({ "level": level, "message": shorten(&message, MAX_NOTE_BYTES), "data": data }),
+            &json!({ "level": shorten(&level, 16), "message": shorten(&message, MAX_NOTE_BYTES), "data": data }),
         )
     }
 

@@ -57,6 +57,10 @@ pub(super) struct Link {
 }
 
 impl Family {
+    pub(super) fn shares_budget(&self) -> bool {
+        self.parent.is_some() || self.policy.grants().subtasks.max() > 0
+    }
+
     pub(super) fn subtasks_left(&self) -> u64 {
         let left = |family: &Self| {
             family.policy.grants().subtasks.max().saturating_sub(*family.subtasks.started.lock())
@@ -78,10 +82,11 @@ impl Family {
         Ok(())
     }
 
-    /// Gives the staged files among `edits` a second name in a sub-task's staging directory.
+    /// Gives the staged files among `edits` a second name on a sub-task's shelf.
     pub(super) fn share_staged(&self, edits: &[Edit], subtasks: &Dir) -> io::Result<()> {
         for blob in staged_blobs(edits) {
-            let ours = self.files.staging.as_ref().ok_or(io::ErrorKind::NotFound)?;
+            let ours = if blob % 2 == 1 { &self.files.shelf } else { &self.files.staging };
+            let ours = ours.as_ref().ok_or(io::ErrorKind::NotFound)?;
             ours.hard_link(seam::lender_name(blob), subtasks, seam::lent(blob))?;
         }
         Ok(())

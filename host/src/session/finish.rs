@@ -119,6 +119,7 @@ impl Context {
             changes,
             commit: concluded.commit,
             labels: broker.family.labels.names(),
+            isolation: self.isolation.clone(),
             warnings,
             audit: trail.log_path(),
             is_bad_call,

@@ -8,6 +8,8 @@ mod finish;
 mod hand_over;
 mod mounts;
 mod open;
+#[cfg(all(any(test, fuzzing), target_os = "linux"))]
+pub(crate) mod replay;
 mod run;
 mod start;
 mod stdin;

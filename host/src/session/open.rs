@@ -95,9 +95,10 @@ impl Session {
     pub async fn run(&mut self, source: impl Into<String>) -> Result<Step> {
         let source = source.into();
         check_script_size("the step", source.len())?;
-        if let Some(Report { outcome, message, .. }) = &*self.report.borrow() {
+        if let Some(Report { outcome, message, commit, .. }) = &*self.report.borrow() {
             let how = message.clone().unwrap_or_else(|| format!("it {outcome}"));
-            return Err(Error::new(ErrorKind::Ended, format!("session {} has ended: {how}", self.id))
+            let fate = commit.map(|commit| format!("; its file changes: {commit}")).unwrap_or_default();
+            return Err(Error::new(ErrorKind::Ended, format!("session {} has ended: {how}{fate}", self.id))
                 .with_help("open a new one; its variables are gone"));
         }
         let mut guard = CancelOnDrop(self.broker.clone());
@@ -134,13 +135,11 @@ impl Session {
         self.ended().await
     }
 
-    /// Ends it as if it had been idle for too long, so its changes are held.
+    /// What stops it, also while a step has borrowed it.
     #[cfg(feature = "cli")]
-    pub(crate) async fn abandon(mut self, why: &str) -> Report {
-        self.broker
-            .upgrade()
-            .inspect(|broker| _ = broker.control.stop(Stop::Limit(crate::Limit::Idle, why.to_owned())));
-        self.ended().await
+    pub(crate) fn stopper(&self) -> impl Fn(Stop) + Send + Sync + use<> {
+        let broker = self.broker.clone();
+        move |stop| _ = broker.upgrade().map(|broker| broker.control.stop(stop))
     }
 
     /// `None` if the session ends first.

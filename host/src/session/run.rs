@@ -2,13 +2,14 @@
 
 use super::{broker::Broker, family::Link, finish::Ended, stdout::Sink};
 use crate::{
-    Report,
+    Confinement, Denial, Report,
     audit::Trail,
     commit::Staging,
     control::{Control, Stop},
     error::describe_io,
     gate::Guest,
     host::State,
+    program::Place,
     seam::{Finished, Setup},
     tokens::Standing,
 };
@@ -16,6 +17,7 @@ use futures::future::BoxFuture;
 use std::{
     convert::Infallible,
     future::{pending, poll_fn},
+    io,
     pin::pin,
     sync::Arc,
     task::Poll,
@@ -40,6 +42,8 @@ pub(super) struct Run {
 pub(super) struct Context {
     pub(super) state: Arc<State>,
     pub(super) staging: Option<Staging>,
+    pub(super) _shelf: Option<Staging>,
+    pub(super) isolation: Confinement,
     /// For a sub-task, where its changes go.
     pub(super) link: Option<Link>,
     pub(super) broker: Arc<Broker>,
@@ -56,7 +60,7 @@ impl Run {
     }
 
     pub(super) async fn run(self) -> Report {
-        let Self { context, setup, standing, sinks, cancel } = self;
+        let Self { mut context, setup, standing, sinks, cancel } = self;
         let control = context.broker.control.clone();
         let broker = context.broker.clone();
         let expiring = async {
@@ -74,13 +78,9 @@ impl Run {
         };
         let working = async {
             let running = async {
-                let ended = match broker.family.admit(standing).await {
-                    Ok(Some(linked)) => {
-                        Ended::Ran(supervise(&broker, run_guest(&broker, linked, setup), sinks).await)
-                    }
-                    Ok(None) => Ended::Ran(Finished::default()),
-                    Err(denial) => Ended::Refused(denial),
-                };
+                let ended = run_admitted(&broker, setup, standing, sinks, &mut context.isolation)
+                    .await
+                    .map_or_else(Ended::Refused, Ended::Ran);
                 broker.close().await;
                 ended
             };
@@ -91,24 +91,57 @@ impl Run {
             context.finish(ended).await
         };
         tokio::select! {
-                    biased;
-                    never = watching => match never {},
-        never = expiring => match never {},
-                    report = working => report,
-                }
+            biased;
+            never = watching => match never {},
+            never = expiring => match never {},
+            report = working => report,
+        }
     }
 }
 
-async fn run_guest(broker: &Arc<Broker>, linked: &crate::gate::Linked, setup: Setup) -> Finished {
-    let finished = match Guest::new(linked, setup, broker.control.clone(), broker.clone()) {
-        Ok(guest) => guest.run(linked).await,
-        Err(cause) => {
-            broker.control.stop(Stop::Failed(format!("cannot start the guest: {}", describe_io(&cause))));
-            Finished::default()
-        }
+/// Notes in `confinement` what stood around the guest.
+async fn run_admitted(
+    broker: &Arc<Broker>,
+    setup: Setup,
+    standing: Standing,
+    sinks: [Sink; 2],
+    confinement: &mut Confinement,
+) -> Result<Finished, Denial> {
+    let Broker { family, control, .. } = &**broker;
+    let code = family.admit_program()?;
+    let failed = |what: &str, cause: io::Error| {
+        control.stop(Stop::Failed(format!("cannot start {what}: {}", describe_io(&cause))));
+        Finished::default()
     };
-    broker.family.subtasks.end().await;
-    finished
+    let mut worker = None;
+    *confinement = family.host.isolation().without_a_worker();
+    if let (Place::ForWorkers(file), Some(workers)) = (&code.place, family.host.workers()) {
+        let preparing = workers.prepare(file, &code.surface, &setup.files, control);
+        match control.unless_stopped(preparing).await {
+            Ok(Ok(prepared)) => (worker, *confinement) = (Some(prepared.0), prepared.1),
+            Ok(Err(cause)) => return Ok(failed("a worker", cause)),
+            Err(_stopped) => return Ok(Finished::default()),
+        }
+    }
+    family.admit_confinement(confinement)?;
+    if !family.admit(standing).await? {
+        return Ok(Finished::default());
+    }
+    let running = async {
+        let finished = match (worker, &code.place) {
+            (Some(worker), _) => {
+                worker.run(setup, control.clone(), broker.clone(), family.shares_budget()).await
+            }
+            (None, Place::Here(linked)) => match Guest::new(linked, setup, control.clone(), broker.clone()) {
+                Ok(guest) => guest.run(linked).await,
+                Err(cause) => failed("the guest", cause),
+            },
+            (None, Place::ForWorkers(_)) => failed("the guest", io::ErrorKind::Unsupported.into()),
+        };
+        family.subtasks.end().await;
+        finished
+    };
+    Ok(supervise(broker, running, sinks).await)
 }
 
 /// Keeps the log flushed and the output moving while `guest` runs, then lets the output drain.

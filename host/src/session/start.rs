@@ -35,6 +35,7 @@ impl Run {
     /// A sub-task has an `inheritance`. The log is made last, so that a failure leaves nothing.
     pub(super) async fn start(host: &Host, task: Task, inheritance: Option<Inheritance>) -> Result<Self> {
         task.program.check_entry(task.call.as_ref())?;
+        task.program.check_host(host.workers().is_some())?;
         check_texts(&task)?;
         tools::check_names(&task.tools)?;
         let given_labels = parse_labels(&task.labels)?;
@@ -71,7 +72,7 @@ impl Run {
         };
         let script = prepare_script(&program, &mut files, script_file);
         let id = audit::new_session_id()?;
-        let staging = stage(&state, &id, &mut files, parent.map(|parent| &**parent))?;
+        let [staging, _shelf] = stage(&state, &id, &mut files, parent.map(|parent| &**parent))?;
         let secrets = parent.map(|parent| parent.trail.secrets()).unwrap_or_default();
         let holder = Holder {
             state: state.clone(),
@@ -94,6 +95,7 @@ impl Run {
             policy: Some(policy.json()),
         };
         let trail = Arc::new(Trail::start(&state.home, &start, secrets, control.clone())?);
+        host.prune_if_due();
         recovered.iter().for_each(|recovery| trail.warn(recovery.to_string()));
         if script.is_some()
             && env.iter().any(|(name, zone)| name == "TZ" && !["", "UTC", "Etc/UTC"].contains(&zone.as_str()))
@@ -164,7 +166,13 @@ impl Run {
         let as_argument = script.iter().filter(|script| script.needs_file).map(|script| script.path.clone());
         let args = std::iter::once(program.name().to_owned()).chain(as_argument).chain(args).collect();
         let setup = Setup { call, script, args, env, terminals, payloads, files };
-        Ok(Self { context: Context { state, staging, link, broker }, setup, standing, sinks, cancel })
+        Ok(Self {
+            context: Context { state, staging, _shelf, isolation: Default::default(), link, broker },
+            setup,
+            standing,
+            sinks,
+            cancel,
+        })
     }
 }
 
@@ -176,7 +184,7 @@ fn before_the_hosts<T: Clone>(tasks: Vec<T>, hosts: &Arc<[T]>) -> Arc<[T]> {
 /// Gives a script its private `/tmp`, and finds where its guest sees it. `file` is its real path, if a parent task read it.
 fn prepare_script(program: &Program, files: &mut FileSetup, file: Option<String>) -> Option<Script> {
     let (script, _) = program.script()?;
-    let needs_file = !program.linked().ok()?.asks_for_script();
+    let needs_file = !program.code().ok()?.surface.asks_for_script;
     let (rules, scratch) = Arc::unwrap_or_clone(std::mem::take(&mut files.rules)).with_scratch(needs_file);
     let real = file.or_else(|| Some(script.file.as_ref()?.to_str()?.to_owned()));
     let seen = real.filter(|real| {
@@ -191,7 +199,7 @@ fn prepare_script(program: &Program, files: &mut FileSetup, file: Option<String>
     Some(Script {
         path,
         source: script.source.clone(),
-        dialect: script.dialect,
+        dialect: script.dialect.to_owned(),
         needs_file,
         has_steps: script.has_steps,
     })
@@ -204,19 +212,27 @@ fn can_write_beside(program: &Program, rules: &FileRules) -> bool {
     })
 }
 
-/// Makes the staging directory, if there can be anything to put in it.
-fn stage(state: &State, id: &str, files: &mut FileSetup, parent: Option<&Family>) -> Result<Option<Staging>> {
-    if files.lent.is_empty() && !files.rules.grants().iter().any(|(_, grant)| grant.is_writable()) {
-        return Ok(None);
-    }
-    let staging = Staging::create(&state.home, id)?;
-    let open = || {
-        let dir = staging.open_dir()?;
-        parent.map(|parent| parent.share_staged(&files.lent, &dir)).transpose()?;
-        Ok(dir)
+/// Makes the staging directory and the shelf, where there can be anything to put in them.
+fn stage(
+    state: &State,
+    id: &str,
+    files: &mut FileSetup,
+    parent: Option<&Family>,
+) -> Result<[Option<Staging>; 2]> {
+    let unusable = |cause| home::unusable(&state.home.staging, &cause);
+    let is_needed =
+        !files.lent.is_empty() || files.rules.grants().iter().any(|(_, grant)| grant.is_writable());
+    let staging = is_needed.then(|| Staging::create(&state.home, id)).transpose()?;
+    let shelf =
+        (!files.lent.is_empty()).then(|| Staging::create(&state.home, &format!("{id}-lent"))).transpose()?;
+    let open = |made: &Option<Staging>| {
+        made.as_ref().map(|made| made.open_dir().map(Arc::new)).transpose().map_err(unusable)
     };
-    files.staging = Some(Arc::new(open().map_err(|cause| home::unusable(&state.home.staging, &cause))?));
-    Ok(Some(staging))
+    (files.staging, files.shelf) = (open(&staging)?, open(&shelf)?);
+    if let Some((parent, shelf)) = parent.zip(files.shelf.as_ref()) {
+        parent.share_staged(&files.lent, shelf).map_err(unusable)?;
+    }
+    Ok([staging, shelf])
 }
 
 /// No guest may see a directory that a dead process left half committed.

@@ -67,8 +67,7 @@ async fn try_start(
             let source = Source::new(&shorten(name.rsplit('/').next().unwrap_or_default(), 255), bytes)?;
             // A program that is not pinned never reaches the compiler.
             policy.grants().decide_program(&source.name, &source.sha256)?;
-            let host = family.host.clone();
-            crate::blocking(move || host.compile(source)).await.map_err(|error| for_guest(family, error))?
+            family.host.compile_in_background(source).await.map_err(|error| for_guest(family, error))?
         }
     };
 

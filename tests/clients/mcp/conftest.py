@@ -23,6 +23,7 @@ class Sandbox:
         (root / "state").mkdir(mode=0o700)
         (root / "state/cache").symlink_to(os.environ["CACHE"])
         self.env = {"WASMHOST_HOME": str(root / "state"), "WASMHOST_MCP_SECRET": SECRET}
+        self.env["WASMHOST_ISOLATION"] = os.environ.get("WASMHOST_ISOLATION", "")
 
     def guest(self, name):
         return str(Path(os.environ["GUESTS"], f"{name}.wasm"))

@@ -28,7 +28,8 @@ INITIALIZE = {
 
 
 def fetching(site, *paths):
-    return f"for (const path of {list(paths)}) await fetch('{site.origin}' + path).catch(() => console.log('refused', path))"
+    fetch = f"await fetch('{site.origin}' + path).catch(() => console.log('refused', path))"
+    return f"for (const path of {list(paths)}) {fetch}"
 
 
 async def until(condition):
@@ -170,3 +171,37 @@ def test_a_bad_policy_or_component_stops_the_server_at_once(sandbox):
             sandbox.command(policy, *flags), env=sandbox.env, input="", capture_output=True, text=True
         )
         assert (done.returncode, done.stdout) == (125, "") and why in done.stderr
+
+
+async def test_a_waiting_call_can_be_cancelled_and_a_running_step_discarded(sandbox, site):
+    policy = (
+        f"limits.timeout = 'unlimited'\n{site.rule}[[dir]]\npath = 'work'\naccess = 'write'\nhide = ['.env']"
+    )
+    (sandbox.root / "work/.env").write_text("secret")
+    async with sandbox.connect("stdio auto", policy, "--max-calls", "2") as client:
+        code = "const fs = require('fs'); fs.writeFileSync('a', 'x'); fs.existsSync('.env')"
+        first = await client.call_tool("run_javascript", {"code": code, "session": "new"})
+        assert ".env" not in first.model_dump_json()
+        session = {"session": first.structured_content["session"]}
+        async with anyio.create_task_group() as group:
+            spin = {"code": fetching(site, "/started") + "; await new Promise(done => setTimeout(done, 1e6))"}
+            group.start_soon(client.call_tool, "run_javascript", {**spin, **session})
+            await until(lambda: site.paths)
+            with anyio.move_on_after(0.3):
+                await client.call_tool("run_javascript", {"code": "1", **session})
+            assert not (await client.call_tool("run_javascript", {"code": "1"})).is_error
+            assert sandbox.sessions()[0]["running"]
+            closed = await client.call_tool("close_session", {"discard": True, **session})
+        assert not closed.is_error and closed.structured_content["commit"] == "discarded"
+
+
+async def test_a_step_that_is_running_when_the_server_stops_has_its_changes_held(sandbox, site):
+    policy = f"{site.rule}[[dir]]\npath = 'work'\naccess = 'write'"
+    code = f"require('fs').writeFileSync('a', 'x'); {fetching(site, '/1')}; for (;;);"
+    params = {"name": "run_javascript", "arguments": {"code": code, "session": "new"}, "_meta": MODERN}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "text": True}
+    with subprocess.Popen(sandbox.command(policy), env=sandbox.env, **pipes) as server:
+        request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        print(json.dumps(request), file=server.stdin, flush=True)
+        await until(lambda: site.paths)
+    assert sandbox.sessions()[0]["held"]

@@ -1,16 +1,54 @@
 // A step as a script whose declarations outlive it, and can be made again in a later one. Lines keep their numbers.
 
 import { parse } from "acorn";
+import { SUFFIX, childrenOf, renames } from "./shadow.js";
 
-/** Returns the `text` to run, the `names` that it declares, and whether it `hasValue`. */
-export function rewrite(source) {
-  const { body } = parse(source, {
-    ecmaVersion: "latest",
-    allowAwaitOutsideFunction: true,
-    allowImportExportEverywhere: true,
-    allowHashBang: true,
-  });
-  const [edits, names, imports] = [[], [], []];
+const OPTIONS = {
+  ecmaVersion: "latest",
+  allowAwaitOutsideFunction: true,
+  allowImportExportEverywhere: true,
+  allowHashBang: true,
+};
+/** The built-in names that steps have declared. */
+const shadowed = new Set();
+
+/** Returns the `text` to run, and whether it `hasValue`. Types are imported like values, so only some code `checksImports`. */
+export function rewrite(typed, { builtins, meta, checksImports }) {
+  const source = asExpression(typed);
+  const tree = parse(source, OPTIONS);
+  const plain = asScript(source, tree, checksImports);
+  plain.names.filter((name) => builtins.has(name)).forEach((name) => shadowed.add(name));
+  const metas = source.includes("import.meta") ? metasIn(tree) : [];
+  const edits = [
+    ...renames(tree, shadowed),
+    ...metas.map(({ start, end }) => [start, end, `Object(${JSON.stringify(meta)})`]),
+  ];
+  if (!edits.length) return plain;
+  const renamed = applied(
+    source,
+    edits.sort(([first], [second]) => first - second),
+  );
+  return asScript(renamed, parse(renamed, OPTIONS), checksImports);
+}
+
+/** As at Node's prompt, `{ a: 1 }` is an object and not a block. */
+function asExpression(source) {
+  if (!/^\s*\{[^]*\}\s*$/.test(source)) return source;
+  try {
+    parse(`(${source})`, OPTIONS);
+    return `(${source})`;
+  } catch {
+    return source;
+  }
+}
+
+const metasIn = (node) => (node.meta?.name === "import" ? [node] : childrenOf(node).flatMap(metasIn));
+
+const applied = (source, edits) =>
+  edits.reduceRight((whole, [start, end, text]) => whole.slice(0, start) + text + whole.slice(end), source);
+
+function asScript(source, { body }, checksImports) {
+  const [edits, names, prologue] = [[], [], []];
   const blank = (start, end) =>
     edits.push([start, end, `;${source.slice(start + 1, end).replace(/./g, " ")}`]);
   for (const statement of body) {
@@ -22,7 +60,7 @@ export function rewrite(source) {
 
     if (node?.type === "ImportDeclaration") {
       names.push(...node.specifiers.map(({ local }) => local.name));
-      imports.push(importing(node, source));
+      prologue.push(importing(node, checksImports));
       blank(node.start, node.end);
     } else if (node?.type === "VariableDeclaration" && /^(var|let|const)$/.test(node.kind)) {
       names.push(...node.declarations.flatMap(({ id }) => boundBy(id)));
@@ -31,22 +69,36 @@ export function rewrite(source) {
         if (!init) edits.push([end, end, "=void 0"]);
     } else if (node?.type === "ClassDeclaration" && node.id) {
       names.push(node.id.name);
-      edits.push([node.start, node.start, `var ${node.id.name} = `], [node.end, node.end, ";"]);
+      edits.push(
+        [
+          node.start,
+          node.id.end,
+          `var ${node.id.name} = ${source.slice(node.start, node.id.end).replace(SUFFIX, "")}`,
+        ],
+        [node.end, node.end, ";"],
+      );
+    } else if (node?.type === "FunctionDeclaration" && node.id) {
+      const { name } = node.id;
+      names.push(name);
+      if (name.endsWith(SUFFIX))
+        prologue.push(`Object.defineProperty(${name}, "name", { value: "${name.replace(SUFFIX, "")}" });`);
     }
   }
-  const text = edits.reduceRight(
-    (whole, [start, end, replacement]) => whole.slice(0, start) + replacement + whole.slice(end),
-    source.replace(/^#!/, "//"),
-  );
+  const text = applied(source.replace(/^#!/, "//"), edits);
   const last = body.findLast(({ type }) => type !== "EmptyStatement");
-  return { text: imports.join("") + text, names, hasValue: last?.type === "ExpressionStatement" };
+  return { text: prologue.join("") + text, names, hasValue: last?.type === "ExpressionStatement" };
 }
 
-function importing({ specifiers, source: from }, source) {
+function importing({ specifiers, source: from }, isChecked) {
   const module = `await import(${from.raw})`;
   const bind = ({ type, imported, local }) => {
     if (type === "ImportNamespaceSpecifier") return `var ${local.name} = ${module};`;
-    return `var { ${imported ? source.slice(imported.start, imported.end) : "default"}: ${local.name} } = ${module};`;
+    const name = JSON.stringify(imported ? (imported.name ?? imported.value) : "default");
+    const absent = JSON.stringify(
+      `The requested module '${from.value}' does not provide an export named '${JSON.parse(name)}'`,
+    );
+    const check = isChecked ? `if (!(${name} in ${module})) throw new SyntaxError(${absent});` : "";
+    return `${check}var ${local.name} = (${module})[${name}];`;
   };
   return specifiers.map(bind).join("") || `${module};`;
 }

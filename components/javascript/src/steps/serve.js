@@ -2,7 +2,7 @@
 
 import path from "path-browserify";
 import { sourceTexts } from "../errors.js";
-import { handlers, isAlive, runCallback, runLoop } from "../loop.js";
+import { cancelTimersAfter, handlers, isAlive, lastTimer, runCallback, runLoop } from "../loop.js";
 import { createRequire } from "../modules/commonjs.js";
 import { stripTypes } from "../modules/typescript.js";
 import { engine, evaluate, host, list, out, takeString } from "../native.js";
@@ -14,7 +14,7 @@ import { rewrite } from "./rewrite.js";
 
 /** The engine then allows `await`, and gives a promise of `{ value }`. */
 const ASYNC_SCRIPT = 1 << 7;
-const FULFILLED = 1;
+const [PENDING, FULFILLED] = [0, 1];
 const MAX_SHOWN = 64 * 1024;
 const MAX_JSON = 1024 * 1024;
 
@@ -29,17 +29,19 @@ export function serveSteps() {
     __filename: file,
     __dirname: session.directory,
   });
+  const builtins = new Set(Object.getOwnPropertyNames(globalThis));
   for (let number = 1; ; number++) {
     host["next-step"](out);
     if (!out[0]) return;
-    const result = runStep(takeString(4), path.resolve(session.directory, `step${number}.js`));
+    const result = runStep(takeString(4), path.resolve(session.directory, `step${number}.js`), builtins);
     flushOutput();
     host["finish-step"](...result.flatMap((text) => list(text)));
   }
 }
 
 /** Returns the value as shown, the value as JSON, and the error. */
-function runStep(source, file) {
+function runStep(source, file, builtins) {
+  const mark = lastTimer();
   let [problem, outcome] = ["", undefined];
   const fail = (error) => {
     writeOutput(2, `${error instanceof Error ? "" : "Uncaught "}${util.inspect(error)}\n`);
@@ -56,11 +58,15 @@ function runStep(source, file) {
   };
   runCallback(() => {
     const isTyped = session.dialect === "typescript";
-    const { text, names, hasValue } = prepare(
+    const { text, hasValue } = prepare(
       isTyped ? stripTypes(source, file, { keepUnusedImports: true }) : source,
       file,
+      {
+        builtins,
+        checksImports: !isTyped,
+        meta: { url: `file://${file}`, filename: file, dirname: session.directory },
+      },
     );
-    names.forEach(makeAssignable);
     sourceTexts.set(file, text);
     evaluate(text, file, ASYNC_SCRIPT).then(
       ({ value }) => void (outcome = { value: hasValue ? value : undefined }),
@@ -68,19 +74,23 @@ function runStep(source, file) {
     );
   });
   // An interval would keep a step from ever ending, so it runs only while something else does.
-  runLoop(() => !problem && (outcome ? isAlive((timer) => !timer.repeats) : isAlive()));
+  runLoop(
+    () =>
+      !problem && (outcome && !isIn(PENDING, outcome.value) ? isAlive((timer) => !timer.repeats) : isAlive()),
+  );
   if (!problem && !outcome) fail(new Error("an await in this step never settled"));
   try {
     if (!problem) return [...describe(outcome.value), ""];
   } catch (error) {
     fail(error);
   }
+  cancelTimersAfter(mark);
   return ["", "", problem];
 }
 
-function prepare(source, file) {
+function prepare(source, file, options) {
   try {
-    return rewrite(source);
+    return rewrite(source, options);
   } catch (error) {
     if (!error.loc) throw error;
     throw new SyntaxError(
@@ -89,16 +99,10 @@ function prepare(source, file) {
   }
 }
 
-/** A global such as `crypto` has no setter, and steps often declare one of that name. */
-function makeAssignable(name) {
-  const known = Object.getOwnPropertyDescriptor(globalThis, name);
-  if (known?.configurable && !known.writable)
-    Object.defineProperty(globalThis, name, { value: globalThis[name], writable: true });
-}
+const isIn = (state, value) => value instanceof Promise && engine.JS_PromiseState(value) === state;
 
 function describe(result) {
-  const isFulfilled = result instanceof Promise && engine.JS_PromiseState(result) === FULFILLED;
-  const value = isFulfilled ? engine.JS_PromiseResult(result) : result;
+  const value = isIn(FULFILLED, result) ? engine.JS_PromiseResult(result) : result;
   return value === undefined ? ["", ""] : [cut(util.inspect(value)), asJson(value)];
 }
 

@@ -14,7 +14,6 @@ from .source import compiled, remember, report
 
 _MAX_SHOWN = 64 * 1024
 _MAX_JSON = 1024 * 1024
-_PLAIN = (bool, int, float, str, list, tuple, dict)
 
 # One loop for all steps, so that what one has awaited the next can use.
 _runner = asyncio.Runner()
@@ -29,7 +28,7 @@ def serve(names: dict[str, Any]) -> None:
             value = _evaluate(f"step{number}.py", source, names)
             if value is not None:
                 names["_"] = value
-                shown, data = _cut(repr(value)), _as_json(value)
+                shown, data = _cut(_shown(value)), _as_json(value)
         except SystemExit:
             raise
         except BaseException as error:
@@ -45,7 +44,7 @@ def serve(names: dict[str, Any]) -> None:
 
 def _evaluate(path: str, source: str, names: dict[str, Any]) -> object:
     try:
-        tree = ast.parse(source, f"<{path}>")
+        tree = compile(source, f"<{path}>", "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
     except SyntaxError as error:
         error.filename = path
         raise
@@ -67,9 +66,24 @@ def _run(code: types.CodeType, names: dict[str, Any]) -> object:
     return _runner.get_loop().run_until_complete(result)
 
 
+def _shown(value: object) -> str:
+    try:
+        return repr(value)
+    except Exception as error:
+        return f"<{type(value).__name__} that cannot be shown: {_summary(error)}>"
+
+
+def _survives_json(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _survives_json(item) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return all(map(_survives_json, value))
+    return -(2**63) <= value < 2**64 if isinstance(value, int) else isinstance(value, float | str | None)
+
+
 def _as_json(value: object) -> str:
     try:
-        text = json.dumps(value, allow_nan=False) if isinstance(value, _PLAIN) else ""
+        text = json.dumps(value, allow_nan=False) if _survives_json(value) else ""
     except (TypeError, ValueError, RecursionError):
         return ""
     return text if len(text) <= _MAX_JSON else ""

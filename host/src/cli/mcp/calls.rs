@@ -69,12 +69,13 @@ impl Server {
         let (server, caller) =
             (self.clone(), Caller { route: Route::new(sender), cancel: cancel.clone(), trigger });
         let finished = tokio::spawn(async move {
-            let Ok(_place) = server.places.clone().try_acquire_owned() else {
+            let place = server.places.clone().try_acquire_owned();
+            if place.is_err() && !matches!(target, Target::Close) {
                 let running = text::count(server.max_calls, "call");
                 return result::refusal(format!(
                     "The server is busy: it runs {running} at a time. Nothing ran; try again when one has finished."
                 ));
-            };
+            }
             server
                 .perform(target, arguments.into(), caller)
                 .await

@@ -70,17 +70,17 @@ pub(super) async fn load(host: Host, policy: Policy, sources: Vec<Source>) -> Ve
         let distinct = names.iter().enumerate().filter(|(index, name)| !names[..*index].contains(name));
         distinct.for_each(|(_, name)| *uses.entry(name).or_default() += 1);
     }
-    let entry =
-        |(index, ((program, function), names)): (usize, ((Program, Option<Function>), &[String; 3]))| {
-            let unique = names.iter().find(|name| uses[name.as_str()] == 1).cloned();
-            let name = unique.unwrap_or_else(|| plain_name(&format!("{}_{}", index + 1, names[1])));
-            Entry {
-                tool: describe(&name, &program, function.as_ref(), &policy),
-                function: function.map(|function| function.name),
-                program,
-            }
-        };
-    found.into_iter().zip(&choices).enumerate().map(entry).collect()
+    let mut entries = Vec::new();
+    for ((program, function), names) in found.into_iter().zip(&choices) {
+        let unique = names.iter().find(|name| uses[name.as_str()] == 1).cloned();
+        let name = unique.unwrap_or_else(|| plain_name(&format!("{}_{}", entries.len() + 1, names[1])));
+        entries.push(Entry {
+            tool: describe(&name, &program, function.as_ref(), &policy),
+            function: function.map(|function| function.name),
+            program,
+        });
+    }
+    entries
 }
 
 async fn offers(host: &Host, policy: &Policy, source: Source) -> Result<Vec<(Program, Option<Function>)>> {
@@ -89,7 +89,7 @@ async fn offers(host: &Host, policy: &Policy, source: Source) -> Result<Vec<(Pro
     policy.grants().decide_program(&source.name, &source.sha256).map_err(|denial| refused(&denial))?;
     let loader = host.clone();
     let program = crate::blocking(move || crate::cli::runtime::compile(&loader, source)).await?;
-    let command = program.linked().map_err(refused)?.is_command().then_some(None);
+    let command = program.code().map_err(refused)?.surface.is_command.then_some(None);
     let functions = host.functions(&program).await?.into_iter().map(Some);
     Ok(functions.chain(command).map(|function| (program.clone(), function)).collect())
 }

@@ -93,6 +93,9 @@ pub(super) async fn attend(
             Some(asked) = call.questions.recv() => asked,
             () = context.ct.cancelled() => return result::refusal("the call was cancelled").into(),
         };
+        if reply.is_closed() {
+            continue;
+        }
         let Some(form) = form(&question).filter(|_| can_ask) else {
             _ = reply.send(Err(CANNOT_ASK.to_owned()));
             continue;

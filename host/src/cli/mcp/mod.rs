@@ -47,7 +47,7 @@ pub(super) async fn run(args: Mcp) -> Result<u8> {
     let policy = args.policy.as_ref().map(Policy::load).transpose()?.unwrap_or_default();
     let sources = args.components.iter().map(|path| Source::read(path)).collect::<Result<Vec<_>>>()?;
     sources.iter().try_for_each(Source::identify)?;
-    let host = Host::new()?;
+    let host = args.wall.host()?;
     // A missing directory is the operator's to mend, and they see this and not a call's result.
     open_mounts(&policy, &host.state().home, &Kept::default(), None)?;
 
@@ -70,7 +70,8 @@ pub(super) async fn run(args: Mcp) -> Result<u8> {
     });
     let served = tokio::select! {
         served = transport::serve(server.clone(), &args) => served,
-        () = signals.clone().arrival() => Ok(()),
+        // Before the calls are dropped, which would count as their clients cancelling them.
+        () = signals.clone().arrival().map(|()| server.stopping.cancel()) => Ok(()),
     };
     server.stopping.cancel();
     server.sessions.abandon_all().await;

@@ -1,10 +1,12 @@
 //! The sessions that a client continues from call to call.
 
 use super::{Server, calls::Caller, elicit::Route};
-use crate::{Error, ErrorKind, Language, Result, Session, cli::console, text};
+use crate::{
+    Commit, Error, ErrorKind, Language, Limit, Report, Result, Session, cli::console, control::Stop, text,
+};
 use parking_lot::Mutex;
 use rmcp::model::CallToolResult;
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, pin::pin, sync::Arc};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const OPEN_ANOTHER: &str = "give session = \"new\" to start again; its variables are gone";
@@ -14,8 +16,12 @@ pub(super) struct OpenSessions {
     places: Arc<Semaphore>,
 }
 
-/// Locked for the length of a step, and empty once its session is over.
-type Slot = tokio::sync::Mutex<Option<Open>>;
+/// A session that has ended stays until it is closed or its place is needed, so that its client can learn why.
+struct Slot {
+    /// Locked for the length of a step, and empty once it is closed.
+    open: tokio::sync::Mutex<Option<Open>>,
+    stop: Box<dyn Fn(Stop) + Send + Sync>,
+}
 
 struct Open {
     session: Session,
@@ -33,9 +39,10 @@ impl OpenSessions {
     pub(super) async fn abandon_all(&self) {
         let all = std::mem::take(&mut *self.by_id.lock());
         for slot in all.into_values() {
-            let Some(open) = slot.lock().await.take() else { continue };
-            let report = open.session.abandon("its server stopped before it was closed").await;
-            if report.commit == Some(crate::Commit::Held) {
+            (slot.stop)(abandoned());
+            let Some(open) = slot.open.lock().await.take() else { continue };
+            let report = open.session.close().await;
+            if report.commit == Some(Commit::Held) {
                 console::say(format!("changes held, not applied: wasmhost changes show {}", report.session));
             }
         }
@@ -48,7 +55,8 @@ impl OpenSessions {
     fn take_place(&self) -> Result<OwnedSemaphorePermit> {
         if self.places.available_permits() == 0 {
             let has_ended = |slot: &Slot| {
-                slot.try_lock()
+                slot.open
+                    .try_lock()
                     .is_ok_and(|open| open.as_ref().is_none_or(|open| open.session.report().is_some()))
             };
             self.by_id.lock().retain(|_, slot| !has_ended(slot));
@@ -74,8 +82,9 @@ impl Server {
         } else {
             self.sessions.find(id)?
         };
-        let mut slot = slot.lock().await;
-        let open = slot.as_mut().ok_or_else(|| unknown(id))?;
+        // A call that is cancelled while it waits for its turn leaves the session as it is.
+        let mut turn = caller.cancel.run_until_cancelled(slot.open.lock()).await.ok_or_else(cancelled)?;
+        let open = turn.as_mut().ok_or_else(|| unknown(id))?;
         if (open.language == Language::Python) != (language == Language::Python)
             || (language == Language::TypeScript && open.language != language)
         {
@@ -88,23 +97,19 @@ impl Server {
         open.route.follow(&caller.route);
         open.session.add_labels(self.labels.lock().clone())?;
         let id = open.session.id().to_owned();
+        let mut running = pin!(open.session.run(code));
         let step = tokio::select! {
             biased;
-            () = caller.cancel.cancelled() => Err(Error::new(ErrorKind::Ended, "the call was cancelled")),
-            step = open.session.run(code) => step,
+            step = &mut running => step,
+            () = caller.cancel.cancelled() => {
+                (slot.stop)(if self.stopping.is_cancelled() { abandoned() } else { Stop::Cancelled });
+                running.await
+            }
         };
-        let is_over = match &step {
-            Ok(step) => step.report.is_some(),
-            Err(error) => error.kind() == ErrorKind::Ended,
+        let explain = |error: Error| {
+            if error.kind() == ErrorKind::Ended { error.with_help(OPEN_ANOTHER) } else { error }
         };
-        if is_over {
-            *slot = None;
-            self.sessions.by_id.lock().remove(&id);
-        }
-        Ok(self.answer_step(
-            &id,
-            &step.map_err(|error| if is_over { error.with_help(OPEN_ANOTHER) } else { error })?,
-        ))
+        Ok(self.answer_step(&id, &step.map_err(explain)?))
     }
 
     pub(super) async fn close_session(
@@ -113,15 +118,26 @@ impl Server {
         discards: bool,
         caller: &Caller,
     ) -> Result<CallToolResult> {
-        let open = self.sessions.find(id)?.lock().await.take().ok_or_else(|| unknown(id))?;
+        let slot = self.sessions.find(id)?;
+        if discards {
+            (slot.stop)(Stop::Cancelled);
+        }
+        let mut turn = caller.cancel.run_until_cancelled(slot.open.lock()).await.ok_or_else(cancelled)?;
+        let open = turn.take().ok_or_else(|| unknown(id))?;
         self.sessions.by_id.lock().remove(id);
         open.route.follow(&caller.route);
-        let ending =
-            async { if discards { open.session.cancel().await } else { open.session.close().await } };
-        let report = caller.cancel.run_until_cancelled(ending).await;
-        let mut result =
-            self.answer(&report.ok_or_else(|| Error::new(ErrorKind::Ended, "the call was cancelled"))?);
-        result.is_error = result.is_error.map(|failed| failed && !discards);
+        let mut report =
+            caller.cancel.run_until_cancelled(open.session.close()).await.ok_or_else(cancelled)?;
+        if discards && has_expired(&report) {
+            self.host.changes(id)?.discard().await?;
+            report.commit = Some(Commit::Discarded);
+        }
+        let mut result = self.answer(&report);
+        result.is_error = Some(if discards {
+            report.commit.is_some_and(|commit| commit != Commit::Discarded)
+        } else {
+            !report.succeeded()
+        });
         Ok(result)
     }
 
@@ -129,11 +145,27 @@ impl Server {
         let place = self.sessions.take_place()?;
         let session = self.host.open(self.task(&self.host.interpreter(language).await?, caller)).await?;
         let id = session.id().to_owned();
-        let slot =
-            Arc::new(Slot::new(Some(Open { session, language, route: caller.route.clone(), _place: place })));
+        let stop = Box::new(session.stopper());
+        let slot = Arc::new(Slot {
+            open: Some(Open { session, language, route: caller.route.clone(), _place: place }).into(),
+            stop,
+        });
         self.sessions.by_id.lock().insert(id, slot.clone());
         Ok(slot)
     }
+}
+
+/// As if it had been idle for too long, so its changes are held.
+fn abandoned() -> Stop {
+    Stop::Limit(Limit::Idle, "its server stopped before it was closed".to_owned())
+}
+
+fn has_expired(report: &Report) -> bool {
+    report.limit == Some(Limit::Idle) && report.commit == Some(Commit::Held)
+}
+
+fn cancelled() -> Error {
+    Error::new(ErrorKind::Ended, "the call was cancelled")
 }
 
 fn unknown(id: &str) -> Error {

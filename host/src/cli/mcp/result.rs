@@ -15,7 +15,7 @@ pub(super) fn refusal(why: impl Into<String>) -> CallToolResult {
 impl Server {
     pub(super) fn answer(&self, report: &Report) -> CallToolResult {
         let mut facts = json!(report);
-        facts["result"] = report.result.clone().unwrap_or_default();
+        (facts["denials"], facts["result"]) = (told(&report.denials), self.if_small(report.result.as_ref()));
         let value = report.result.as_ref().filter(|value| !value.is_null());
         let value = value.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
         let notes = [denied(&report.denials), ending(report)].concat();
@@ -39,8 +39,8 @@ impl Server {
             ),
         };
         (facts["denials"], facts["result"], facts["error"]) = (
-            json!(step.denials),
-            json!(step.value),
+            told(&step.denials),
+            self.if_small(step.value.as_ref()),
             json!(step.error.as_deref().map(|error| self.cut(error))),
         );
         let unprinted = step.error.clone().filter(|_| step.stderr.is_empty()).map(|error| self.cut(&error));
@@ -92,6 +92,11 @@ impl Server {
         result
     }
 
+    /// JSON cannot be cut. The text has its start and its end.
+    fn if_small(&self, value: Option<&Value>) -> Value {
+        value.filter(|value| value.to_string().len() <= self.max_output).cloned().unwrap_or_default()
+    }
+
     /// Keeps the start and the end, where a traceback is.
     fn cut(&self, text: &str) -> String {
         if text.len() <= self.max_output {
@@ -108,6 +113,11 @@ impl Server {
             &text[end..]
         )
     }
+}
+
+/// Some clients show the model structured content too.
+fn told(denials: &[Denial]) -> Value {
+    json!(denials.iter().filter_map(Denial::for_guest).collect::<Vec<_>>())
 }
 
 fn denied(denials: &[Denial]) -> Vec<String> {

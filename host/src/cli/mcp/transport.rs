@@ -84,7 +84,15 @@ async fn serve_http(server: Arc<Server>, address: SocketAddr, args: &Mcp) -> Res
         async move {
             match gate.refusal(request.headers()) {
                 Some(refusal) => refusal,
-                None if request.uri().path().trim_end_matches('/') == PATH => service.handle(request).await,
+                None if request.uri().path().trim_end_matches('/') == PATH => {
+                    let is_goodbye = request.method() == http::Method::DELETE;
+                    let mut response = service.handle(request).await;
+                    // The Python client takes 202 for a failure.
+                    if is_goodbye && response.status() == StatusCode::ACCEPTED {
+                        *response.status_mut() = StatusCode::NO_CONTENT;
+                    }
+                    response
+                }
                 None => {
                     server::failure(StatusCode::NOT_FOUND, "not_found", &format!("the endpoint is {PATH}"))
                 }

@@ -83,6 +83,21 @@ impl Event {
                     String::new(),
                 )
             },
+            "isolation" => {
+                let names = |names: Vec<String>| {
+                    if names.is_empty() { "nothing".to_owned() } else { names.join(", ") }
+                };
+                let missing = record["missing"]
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .map(|(name, _)| inert(name).into_owned());
+                Self::new(
+                    "confined",
+                    names(record["in_force"].as_array().into_iter().flatten().map(text_of).collect()),
+                    format!("; lacks {}", names(missing.collect())),
+                )
+            }
             "label" => Self::new("label", field("label"), format!(" set by {}", field("source"))),
             "question" => Self::new("question", field("summary"), format!(": {}", field("reason"))),
             "approval" => {

@@ -25,7 +25,7 @@ pub(super) fn link(linker: &mut Linker<Gate>) {
     Interface::versioned(linker, "wasmhost:guest/log", VERSION).call(
         "note(level, message, data)",
         |g, (level, message, data): (Level, String, Option<String>)| {
-            Ok(g.outside.record_note(Note { level: level.name(), message, data })?)
+            Ok(g.outside.record_note(Note { level: level.name().into(), message, data })?)
         },
     );
     tools::link(&mut Interface::versioned(linker, "wasmhost:guest/tools", VERSION));

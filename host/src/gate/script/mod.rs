@@ -42,7 +42,7 @@ pub(super) fn link(linker: &mut Linker<Gate>) {
             source: script.source.to_vec(),
             directory: g.fs.working_directory().unwrap_or_else(|| "/".to_owned()),
             mounts: g.fs.mounts(),
-            dialect: script.dialect.to_owned(),
+            dialect: script.dialect.clone(),
             has_steps: script.has_steps,
         })
     });

@@ -1,0 +1,76 @@
+//! A worker's HTTP exchanges. Each body moves only when its reader asks for more.
+
+use super::proxy::{Asking, Lent, Proxy};
+use crate::{
+    seam::{self, HttpFailure},
+    worker::{
+        entry::exit,
+        message::{Answer, Ask, Head, Headers, Piece},
+    },
+};
+use bytes::Bytes;
+use futures::{FutureExt, future::BoxFuture};
+use http_body::{Body, Frame};
+use http_body_util::BodyExt;
+use std::{
+    collections::VecDeque,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+struct Download {
+    exchange: Asking,
+    reading: Option<Asking>,
+    arrived: VecDeque<Piece>,
+    has_ended: bool,
+}
+
+pub(super) fn send(
+    proxy: &Arc<Proxy>,
+    request: seam::Request,
+) -> BoxFuture<'static, Result<seam::Response, HttpFailure>> {
+    let seam::Request { method, scheme, authority, path_and_query, headers, mut body, timeouts } = request;
+    let whole =
+        body.size_hint().exact().and_then(|_| Some((&mut body).collect().now_or_never()?.ok()?.to_bytes()));
+    let lent = whole.is_none().then(|| Lent::Body(Arc::new(body.into())));
+    let head = Head {
+        method,
+        scheme,
+        authority,
+        path_and_query,
+        headers: Headers::of(&headers),
+        body: whole,
+        timeouts,
+    };
+    let mut exchange = proxy.ask(Ask::Send(head), lent);
+    Box::pin(async move {
+        let Answer::Response(response) = (&mut exchange).await else { exit(70) };
+        let (status, headers) = response?;
+        let mut response = http::Response::new(
+            Download { exchange, reading: None, arrived: VecDeque::new(), has_ended: false }.boxed_unsync(),
+        );
+        *response.status_mut() = status.try_into().map_err(|_| HttpFailure::Protocol)?;
+        *response.headers_mut() = headers.into_map().ok_or(HttpFailure::Protocol)?;
+        Ok(response)
+    })
+}
+
+impl Body for Download {
+    type Data = Bytes;
+    type Error = HttpFailure;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, HttpFailure>>> {
+        let Self { exchange, reading, arrived, has_ended } = self.get_mut();
+        if arrived.is_empty() && !*has_ended {
+            let asking = reading.get_or_insert_with(|| exchange.proxy.ask(Ask::Read(exchange.id), None));
+            let Answer::Pieces(pieces) = ready!(asking.poll_unpin(cx)) else { exit(70) };
+            *has_ended = matches!(pieces.last(), Some(Piece::End | Piece::Failed(_)));
+            (*reading, *arrived) = (None, pieces.into());
+        }
+        Poll::Ready(arrived.pop_front().and_then(Piece::into_frame))
+    }
+}

@@ -1,0 +1,118 @@
+//! For tests: native code in place of the guest, as if it had escaped from WebAssembly.
+
+use super::link::Link;
+use crate::{
+    entry::{Content, Edit, Entry},
+    seam::{Ending, FileSetup, Output},
+    worker::{
+        entry::exit,
+        message::{Ask, FromWorker, Head, Headers, List, ToWorker},
+    },
+};
+use rustix::process::{Pid, test_kill_process};
+use std::{
+    fs,
+    io::{self, Read, Write},
+    net::TcpStream,
+    os::unix::{net::UnixStream, process::CommandExt},
+    process::Command,
+};
+
+/// The first argument of a session whose guest is replaced.
+pub(in crate::worker) const ESCAPED: &str = "escaped";
+
+/// What any program might do, which a test also does outside a worker.
+pub(in crate::worker) fn attempt(action: &str, target: &str) -> io::Result<()> {
+    match action {
+        "read" => fs::read(target).map(drop),
+        "list" => fs::read_dir(target).map(drop),
+        "write" => {
+            fs::File::options().write(true).create(true).truncate(false).open(target)?.write_all(b"new")
+        }
+        "empty" => fs::File::create(target).map(drop),
+        "append" => fs::File::options().append(true).open(target).map(drop),
+        "remove" => fs::remove_file(target),
+        "mkdir" => fs::create_dir(target),
+        "chmod" => fs::set_permissions(target, std::os::unix::fs::PermissionsExt::from_mode(0o700)),
+        "tcp" => TcpStream::connect(target).map(drop),
+        "unix" => UnixStream::connect(target).map(drop),
+        "spawn" => Command::new(target).status().map(drop),
+        "signal" => Ok(test_kill_process(Pid::from_raw(target.parse().unwrap()).unwrap())?),
+        "allocate" => Ok(Vec::<u8>::new().try_reserve_exact(target.parse().unwrap())?),
+        _ => unreachable!("{action}"),
+    }
+}
+
+/// The arguments are pairs of an action and its target. It prints `ok` or `no` for each.
+pub(super) fn take_over(link: &Link, args: &[String], files: &FileSetup) {
+    let Some([_, actions @ ..]) =
+        args.get(1..).filter(|args| args.first().is_some_and(|first| first == ESCAPED))
+    else {
+        return;
+    };
+    for pair in actions.chunks(2) {
+        let result = act(link, files, &pair[0], &pair[1]);
+        link.send(&FromWorker::Output(Output::Stdout, if result.is_ok() { b"ok " } else { b"no " }));
+    }
+    link.send(&FromWorker::Finished {
+        ending: Some(Ending::Exited(0)),
+        result: None,
+        memory_bytes: 0,
+        stop: None,
+    });
+    exit(0);
+}
+
+fn act(link: &Link, files: &FileSetup, action: &str, target: &str) -> io::Result<()> {
+    let staging = || files.staging.as_ref().unwrap();
+    match action {
+        "exec" => return Err(Command::new(target).exec()),
+        "variable" => return std::env::var(target).map(drop).map_err(io::Error::other),
+        "stage" => staging()
+            .open_with(target, cap_std::fs::OpenOptions::new().write(true).create(true))?
+            .write_all(b"staged")?,
+        "stage-link" => staging().symlink_contents(target, "0")?,
+        "stage-hard-link" => {
+            rustix::fs::linkat(rustix::fs::CWD, target, &**staging(), "0", rustix::fs::AtFlags::empty())?
+        }
+        "ask-for" => _ = link.open(target)?.read(&mut [0])?,
+        "edit" => {
+            let after = Entry { content: Content::Staged(0), source: None, times: Default::default() };
+            link.send(&FromWorker::Edits(List(vec![Edit {
+                path: target.to_owned(),
+                before: None,
+                after: Some(after),
+            }])));
+        }
+        "log" => link.send(&FromWorker::Call { ns: 0, fields: target.as_bytes() }),
+        "request" => return request(link, target),
+        "flood" => (0..).for_each(|id| {
+            link.send(&FromWorker::Ask(id, Ask::CallTool { name: "a".to_owned(), input: String::new() }))
+        }),
+        "hang" => loop {
+            std::thread::park();
+        },
+        "crash" => std::process::abort(),
+        _ => attempt(action, target)?,
+    }
+    Ok(())
+}
+
+fn request(link: &Link, authority: &str) -> io::Result<()> {
+    let head = Head {
+        method: "GET".to_owned(),
+        scheme: "http".to_owned(),
+        authority: authority.to_owned(),
+        path_and_query: "/".to_owned(),
+        headers: Headers::of(&Default::default()),
+        body: Some(Default::default()),
+        timeouts: Default::default(),
+    };
+    link.send(&FromWorker::Ask(1, Ask::Send(head)));
+    loop {
+        if let ToWorker::Answer(_, answer) = link.wait()? {
+            let is_answered = matches!(answer, crate::worker::message::Answer::Response(Ok(_)));
+            return is_answered.then_some(()).ok_or_else(|| io::ErrorKind::Other.into());
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The second wall: the inside of a session, or the compiler, in a confined process of its own.
+//!
+//! A worker is this executable again, taken over before its `main` ([`entry`]). It is told what it needs, locks
+//! itself in ([`confine`]), and only then loads any code. From that moment [`outside`] trusts nothing that it says.
+
+mod cgroup;
+mod compiler;
+mod confine;
+mod entry;
+mod frame;
+mod inside;
+mod launch;
+mod message;
+mod outside;
+mod seccomp;
+#[cfg(test)]
+mod tests;
+
+#[cfg(any(test, fuzzing))]
+pub(crate) use outside::replay;
+
+use crate::{Error, ErrorKind, Result, error::describe_io, isolation::Settings};
+use rustix::fs::{MemfdFlags, SealFlags};
+use std::{
+    fs::File,
+    io::{self, Write},
+};
+
+/// One host's way to start workers.
+pub(crate) struct Workers {
+    launcher: launch::Launcher,
+    settings: Settings,
+}
+
+impl Workers {
+    /// `None` where guests run in this process.
+    pub(crate) fn start(settings: &Settings) -> Result<Option<Self>> {
+        if !settings.is_on {
+            return Ok(None);
+        }
+        let launcher = launch::Launcher::new().map_err(|cause| {
+            Error::new(ErrorKind::Host, format!("cannot start workers: {}", describe_io(&cause)))
+                .with_help("they need /proc; or set WASMHOST_ISOLATION=off, which leaves the WebAssembly sandbox as the only wall")
+        })?;
+        Ok(Some(Self { launcher, settings: settings.clone() }))
+    }
+
+    /// For code that the cache cannot take. No worker can change the file.
+    pub(crate) fn keep_in_memory(code: &[u8]) -> Result<File> {
+        let keep = || {
+            let mut file = File::from(rustix::fs::memfd_create(
+                "wasmhost-code",
+                MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING,
+            )?);
+            file.write_all(code)?;
+            rustix::fs::fcntl_add_seals(
+                &file,
+                SealFlags::SEAL | SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE,
+            )?;
+            io::Result::Ok(file)
+        };
+        keep().map_err(|cause| {
+            Error::new(ErrorKind::Host, format!("cannot keep the compiled program: {}", describe_io(&cause)))
+        })
+    }
+}
