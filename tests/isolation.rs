@@ -149,3 +149,18 @@ fn logs_are_kept_unless_a_retention_is_set_and_held_ones_even_then() {
     left.sort();
     assert_eq!(left, [".pruned", held.session(), last.session()]);
 }
+
+#[test]
+fn what_a_confined_compiler_put_out_is_only_for_workers_and_they_run_without_a_cache() {
+    let sandbox = Sandbox::with_cold_cache();
+    let hello =
+        |mode| sandbox.exec(&guest("hello"), "", &["--isolation", mode]).finish().exits(0).prints("hello\n");
+    hello("required");
+    for name in sandbox.state("cache/code") {
+        let entry = sandbox.home.join("cache/code").join(name);
+        fs::remove_file(&entry).and_then(|()| fs::create_dir(&entry)).unwrap();
+    }
+    hello("required");
+    hello("off");
+    assert_eq!(sandbox.state("cache/code").len(), 4);
+}

@@ -189,3 +189,8 @@ pub(crate) fn is_plain(path: &str) -> bool {
         |name: &str| !matches!(name, "" | "." | "..") && name.len() <= MAX_NAME_BYTES && !name.contains('\0');
     path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_name))
 }
+
+/// Plain, and not so long that matching patterns against it would take long. It allows more than [`fits`], for trees that exist.
+pub(crate) fn could_be_real(path: &str) -> bool {
+    path.len() <= 4 * MAX_PATH_BYTES && path.matches('/').count() <= 4 * MAX_DEPTH && is_plain(path)
+}

@@ -133,8 +133,8 @@ fn parts<const N: usize>(bytes: &[u8]) -> [&[u8]; N] {
 /// The seeds, which include every input that has ever failed. Each line is one, in hex if it starts with `0x`.
 #[test]
 fn every_seed_passes() {
-    let targets: [(&str, fn(&[u8])); 5] = [
-        ("policy", policy),
+    let targets = [
+        ("policy", policy as fn(&[u8])),
         ("request", request),
         ("worker", worker),
         ("audit", audit),

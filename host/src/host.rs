@@ -190,13 +190,13 @@ impl Host {
     /// A file named `.py`, `.js`, `.mjs`, `.cjs` or `.ts` is a script, whose interpreter must be [installed](Self::install).
     pub async fn load(&self, path: impl AsRef<Path>) -> Result<Program> {
         let path = path.as_ref().to_owned();
-        self.compile_in_background(blocking(move || Source::read(&path)).await?).await
+        self.compile_in_background(blocking(move || Source::read(&path)).await?, ()).await
     }
 
     /// As [`Self::load`], from memory. The guest gets `name` as its first argument.
     pub async fn load_bytes(&self, name: &str, bytes: impl Into<Vec<u8>>) -> Result<Program> {
         let (name, bytes) = (name.to_owned(), bytes.into());
-        self.compile_in_background(blocking(move || Source::new(&name, bytes)).await?).await
+        self.compile_in_background(blocking(move || Source::new(&name, bytes)).await?, ()).await
     }
 
     /// Source text, such as a model wrote. Once the interpreter is loaded, this compiles nothing.
@@ -323,8 +323,12 @@ impl Host {
         blocking(move || commit::recover_all(&state)).await
     }
 
-    /// Dropping the future stops a compiler that runs in a process of its own.
-    pub(crate) async fn compile_in_background(&self, source: Source) -> Result<Program> {
+    /// Dropping the future stops a compiler that runs in a process of its own. `held` lives as long as that runs.
+    pub(crate) async fn compile_in_background(
+        &self,
+        source: Source,
+        held: impl Send + 'static,
+    ) -> Result<Program> {
         struct AbandonOnDrop(Arc<AtomicBool>);
         impl Drop for AbandonOnDrop {
             fn drop(&mut self) {
@@ -332,7 +336,11 @@ impl Host {
             }
         }
         let (host, _abandon) = (self.clone(), AbandonOnDrop(source.is_abandoned.clone()));
-        blocking(move || host.compile(source)).await
+        blocking(move || {
+            let _held = held;
+            host.compile(source)
+        })
+        .await
     }
 
     /// Blocks while it compiles.

@@ -40,6 +40,12 @@ impl Export {
         }
     }
 
+    /// Also for one that a compiler has only claimed.
+    pub(crate) fn is_sound(&self) -> bool {
+        matches!(self.parameters, Shape::Record(_))
+            && self.result.iter().chain([&self.parameters]).all(|shape| shape.is_sound(MAX_DEPTH))
+    }
+
     pub(crate) fn has_result(&self) -> bool {
         self.result.is_some()
     }
@@ -81,8 +87,7 @@ pub(crate) fn exported_functions(component: &Component) -> Vec<Export> {
         };
         let result = ty.results().next().map_or(Some(None), |result| Shape::of(&result).map(Some))?;
         let parameters = Shape::record(ty.params())?;
-        let is_shallow = result.iter().chain([&parameters]).all(|shape| shape.depth() <= MAX_DEPTH);
-        is_shallow.then_some(Export { name, parameters, result })
+        Some(Export { name, parameters, result }).filter(Export::is_sound)
     };
     let mut functions = Vec::new();
     for (name, item) in component

@@ -72,15 +72,21 @@ impl Shape {
             .map(Self::Record)
     }
 
-    pub(super) fn depth(&self) -> usize {
-        let deepest = |inner: &mut dyn Iterator<Item = &Self>| inner.map(Self::depth).max().unwrap_or(0);
-        1 + match self {
-            Self::List(inner) | Self::Option(inner) => inner.depth(),
-            Self::Tuple(items) => deepest(&mut items.iter()),
-            Self::Record(fields) => deepest(&mut fields.iter().map(|(_, shape)| shape)),
-            Self::Variant(cases) => deepest(&mut cases.iter().filter_map(|(_, shape)| shape.as_ref())),
-            Self::Result(cases) => deepest(&mut cases.iter().flatten()),
-            _ => 0,
+    /// Whether WIT has such a type, and it nests at most `depth` deep.
+    pub(super) fn is_sound(&self, depth: usize) -> bool {
+        let Some(below) = depth.checked_sub(1) else { return false };
+        let all = |mut inner: &mut dyn Iterator<Item = &Self>| {
+            Iterator::all(&mut inner, |shape| shape.is_sound(below))
+        };
+        match self {
+            Self::Integer { bits, .. } => [8, 16, 32, 64].contains(bits),
+            Self::Float { bits } => [32, 64].contains(bits),
+            Self::List(inner) | Self::Option(inner) => inner.is_sound(below),
+            Self::Tuple(items) => all(&mut items.iter()),
+            Self::Record(fields) => all(&mut fields.iter().map(|(_, shape)| shape)),
+            Self::Variant(cases) => all(&mut cases.iter().filter_map(|(_, shape)| shape.as_ref())),
+            Self::Result(cases) => all(&mut cases.iter().flatten()),
+            _ => true,
         }
     }
 

@@ -159,7 +159,7 @@ pub(super) struct Mcp {
     /// The bearer token that callers must send [default: $WASMHOST_MCP_SECRET, or on loopback a new one]
     #[arg(long, value_name = "FILE", requires = "http")]
     pub(super) secret_file: Option<PathBuf>,
-    /// Let web pages of this origin call, such as https://app.example.com; can be repeated
+    /// Let web pages of this origin call, such as `https://app.example.com`; can be repeated
     #[arg(long, value_name = "ORIGIN", requires = "http", value_parser = parse_origin)]
     pub(super) allow_origin: Vec<String>,
     /// How many calls may run at once

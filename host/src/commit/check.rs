@@ -78,6 +78,9 @@ impl<'a> Checker<'a> {
             return self.check_content(item);
         }
         let is_top = !self.removed.contains(parent);
+        if !is_top && after.is_some() {
+            return Ok(Some("would be in a directory that is deleted"));
+        }
         let has_parent = is_top && (parent == "/" || self.disk.kind(parent)? == Some(Kind::Dir));
         let is_respelled = item.edit.before.is_none()
             && has_parent

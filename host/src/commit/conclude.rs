@@ -64,7 +64,9 @@ impl Conclusion<'_> {
         concluded: &mut Concluded,
     ) -> io::Result<()> {
         let (staged, disk) = (staging.open_dir()?, Disk::new()?);
-        if let Err(denial) = judge(&edits, self.rules, self.control, &staged) {
+        if let Err(denial) =
+            judge(&edits, self.rules, self.control, &staged, Some(&|path| disk.kind(path).ok().flatten()))
+        {
             concluded.problem = Some(format!("the session's changes were refused: {denial}"));
             self.trail.deny(denial);
             return Ok(());

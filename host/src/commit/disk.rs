@@ -150,8 +150,10 @@ impl Disk {
         self.forget_below(&[from, to]);
         self.change(to, |dir, name| {
             match rustix::fs::renameat_with(dir, split(from).1, dir, name, RenameFlags::NOREPLACE) {
-                // Not every filesystem has the flag.
-                Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if nofollow::stat(dir, name)?.is_none() => {
+                // Not every filesystem has the flag, and gVisor takes a name that it has looked for in vain to exist.
+                Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP | Errno::EXIST)
+                    if nofollow::stat(dir, name)?.is_none() =>
+                {
                     Ok(rustix::fs::renameat(dir, split(from).1, dir, name)?)
                 }
                 Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Err(Errno::EXIST.into()),

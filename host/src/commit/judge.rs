@@ -3,28 +3,40 @@
 use crate::{
     Denial,
     control::Control,
-    entry::{Content, Edit, Kind, MAX_PATH_BYTES, fits, is_plain},
+    entry::{Content, Edit, Kind, MAX_PATH_BYTES, Source, could_be_real, fits},
     nofollow,
-    policy::{FileRules, Limit},
+    policy::{FileRules, Limit, split},
 };
 use cap_std::fs::Dir;
 use std::collections::BTreeSet;
 
+type RealKind<'a> = &'a dyn Fn(&str) -> Option<Kind>;
+
+/// `real_kind` says what is at a real path now, where the edits are bound for the disk.
 pub(crate) fn judge(
     edits: &[Edit],
     rules: &FileRules,
     control: &Control,
     staged: &Dir,
+    real_kind: Option<RealKind>,
 ) -> Result<(), Denial> {
     let refuse = |why: &str| Denial::guarded("commit the session's changes", why);
     if !edits.is_sorted_by(|a, b| a.path < b.path) {
         return Err(refuse("they name a path twice, or out of order"));
     }
-    let (mut created, mut blobs) = (0, BTreeSet::new());
+    let (mut created, mut blobs, mut sources) = (0, BTreeSet::new(), BTreeSet::new());
+    let mut gone = BTreeSet::new();
     for edit in edits {
-        judge_edit(edit, rules)?;
+        judge_edit(edit, rules, real_kind)?;
+        if edit.after.is_some() && gone.contains(split(&edit.path).0) {
+            return Err(refuse("they keep something in a directory that they remove"));
+        }
+        gone.extend((edit.after_kind() != Some(Kind::Dir)).then_some(&*edit.path));
         let Some(entry) = &edit.after else { continue };
-        created += u64::from(entry.source.is_none());
+        let is_real = |source: &Source| real_kind.is_none_or(|kind| kind(&source.path).is_some());
+        created += u64::from(
+            !entry.source.as_ref().is_some_and(|source| is_real(source) && sources.insert(&source.path)),
+        );
         if let Content::Staged(blob) = entry.content {
             blobs.insert(blob);
         }
@@ -45,7 +57,7 @@ pub(crate) fn judge(
     Ok(())
 }
 
-fn judge_edit(edit: &Edit, rules: &FileRules) -> Result<(), Denial> {
+fn judge_edit(edit: &Edit, rules: &FileRules, real_kind: Option<RealKind>) -> Result<(), Denial> {
     let malformed = || {
         Denial::guarded(
             format!("write {}", rules.guest_path(None, &edit.path)),
@@ -53,24 +65,33 @@ fn judge_edit(edit: &Edit, rules: &FileRules) -> Result<(), Denial> {
         )
     };
     let permit = |path: &str, kind: Kind| {
-        if !is_plain(path) || kind == Kind::Special {
+        if !could_be_real(path) || kind == Kind::Special {
             return Err(malformed());
         }
         rules.decide_change(None, path, kind)
+    };
+    // Patterns tell files from directories, so the kind that the inside claims is not enough.
+    let permit_real = |path: &str, claimed: Kind| {
+        permit(path, claimed)?;
+        let actual =
+            real_kind.and_then(|kind| kind(path)).filter(|actual| ![claimed, Kind::Special].contains(actual));
+        actual.map_or(Ok(()), |actual| permit(path, actual))
     };
     let stays_dir = edit.before_kind() == Some(Kind::Dir) && edit.after_kind() == Some(Kind::Dir);
     if rules.holds_a_root(&edit.path) && !stays_dir {
         return Err(malformed());
     }
     if let Some(kind) = edit.before_kind() {
-        permit(&edit.path, kind)?;
+        permit_real(&edit.path, kind)?;
     }
     let Some(entry) = &edit.after else {
         return edit.before.map(drop).ok_or_else(malformed);
     };
     permit(&edit.path, entry.content.kind())?;
     match &entry.source {
-        Some(source) if source.stamp.kind == entry.content.kind() => permit(&source.path, source.stamp.kind)?,
+        Some(source) if source.stamp.kind == entry.content.kind() => {
+            permit_real(&source.path, source.stamp.kind)?
+        }
         None if entry.content != Content::Unchanged => {}
         _ => return Err(malformed()),
     }
@@ -121,6 +142,7 @@ mod tests {
             &FileRules::new(grants, &Reserved::default()),
             &Control::new(policy.grants().limits),
             &staged,
+            None,
         )
     }
 

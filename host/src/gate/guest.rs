@@ -54,7 +54,6 @@ impl Guest {
             table,
             memory: MemoryMeter::new(control.clone()),
             fuel: fuel.clone(),
-
             args: setup.args,
             env: setup.env,
             script: setup.script,
@@ -94,7 +93,7 @@ impl Guest {
         _ = fuel.settle(&mut self.store);
         let mut gate = self.store.into_data();
         gate.close_interrupted_call();
-        Finished { ending, result, memory_bytes: gate.memory.bytes(), edits: gate.fs.edits() }
+        Finished { ending, result, memory_bytes: gate.memory.bytes(), edits: gate.fs.edits(), warning: None }
     }
 
     /// `None` where the error is a limit's, which the session's control then holds.

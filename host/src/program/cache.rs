@@ -26,9 +26,10 @@ const MAX_CACHE_BYTES: u64 = 4 << 30;
 
 pub(super) struct CodeCache {
     dir: PathBuf,
-
     /// Everything but the program that decides what the compiler puts out.
     toolchain: Sha256,
+    /// A program can take its compiler over, so what a confined one puts out is only for workers.
+    is_for_workers: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,15 +48,19 @@ pub(super) struct Entry {
 }
 
 impl CodeCache {
-    pub(super) fn new(dir: PathBuf, engine: &Engine) -> Self {
+    pub(super) fn new(dir: PathBuf, engine: &Engine, is_for_workers: bool) -> Self {
         let mut toolchain = Sha256::default();
         engine.precompile_compatibility_hash().hash(&mut toolchain);
         env!("CARGO_PKG_VERSION").hash(&mut toolchain);
-        Self { dir, toolchain }
+        Self { dir, toolchain, is_for_workers }
     }
 
     pub(super) fn get(&self, program_sha256: &str) -> Option<Entry> {
-        let key = self.key(program_sha256);
+        self.entry(self.own_key(program_sha256))
+            .or_else(|| self.is_for_workers.then(|| self.entry(self.key(program_sha256)))?)
+    }
+
+    fn entry(&self, key: String) -> Option<Entry> {
         let receipt: Receipt = serde_json::from_slice(&fs::read(self.path(&key, "json")).ok()?).ok()?;
         let file = File::open(self.path(&key, "cwasm")).ok().filter(|_| receipt.key == key)?;
         let surface = receipt.surface.clone()?;
@@ -68,8 +73,7 @@ impl CodeCache {
     }
 
     pub(super) fn put(&self, program_sha256: &str, Built { code, surface }: &Built) -> io::Result<()> {
-        let key = self.key(program_sha256);
-
+        let key = self.own_key(program_sha256);
         self.make_room(code.len() as u64)?;
         let file = write_atomically(&self.path(&key, "cwasm"), code)?;
         self.write_receipt(&Receipt {
@@ -115,6 +119,10 @@ impl CodeCache {
             }
         }
         Ok(())
+    }
+
+    fn own_key(&self, program_sha256: &str) -> String {
+        self.key(&format!("{program_sha256}{}", if self.is_for_workers { " confined" } else { "" }))
     }
 
     fn key(&self, program_sha256: &str) -> String {

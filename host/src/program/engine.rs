@@ -22,7 +22,7 @@ pub(crate) struct Compiler {
 impl Compiler {
     pub(crate) fn new(cache_dir: PathBuf, workers: Option<Arc<Workers>>) -> Result<Self> {
         let engine = new_engine()?;
-        Ok(Self { cache: CodeCache::new(cache_dir, &engine), engine, workers })
+        Ok(Self { cache: CodeCache::new(cache_dir, &engine, workers.is_some()), engine, workers })
     }
 
     /// Blocks while it compiles.

@@ -210,9 +210,9 @@ pub(crate) struct Finished {
     pub(crate) ending: Option<Ending>,
     /// What a called function returned.
     pub(crate) result: Option<serde_json::Value>,
-
     pub(crate) memory_bytes: u64,
     pub(crate) edits: Vec<Edit>,
+    pub(crate) warning: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

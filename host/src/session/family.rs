@@ -40,6 +40,8 @@ pub(super) struct Family {
 pub(super) struct Subtasks {
     /// Descendants included.
     started: Mutex<u64>,
+    /// Held until all work for a start has ended, since a sub-task is counted only after that.
+    pub(super) starting: Arc<tokio::sync::Mutex<()>>,
     pub(super) running: TaskTracker,
     pub(super) ending: CancellationToken,
 }

@@ -29,6 +29,7 @@ impl Context {
             Ended::Refused(denial) => (Some(denial), Finished::default()),
             Ended::Ran(finished) => (None, finished),
         };
+        finished.warning.take().into_iter().for_each(|warning| trail.warn(warning));
         refusal.iter().for_each(|denial| trail.deny(denial.clone()));
         finished.result = finished.result.take().filter(|result| self.admit_result(result));
         let stop_before = control.reason().cloned();

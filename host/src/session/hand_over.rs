@@ -19,7 +19,10 @@ impl Link {
         let Some((ours, parents)) = files.staging.as_ref().zip(self.parent.files.staging.as_ref()) else {
             return concluded;
         };
-        if let Err(denial) = commit::judge(&edits, &files.rules, control, ours) {
+        let (rules, limits, staged) = (files.rules.clone(), control.clone(), ours.clone());
+        let (verdict, edits) =
+            crate::blocking(move || (commit::judge(&edits, &rules, &limits, &staged, None), edits)).await;
+        if let Err(denial) = verdict {
             concluded.problem = Some(format!("the sub-task's changes were refused: {denial}"));
             trail.deny(denial);
             return concluded;

@@ -31,7 +31,6 @@ const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 
 pub(super) struct Run {
     pub(super) context: Context,
-
     pub(super) setup: Setup,
     pub(super) standing: Standing,
     pub(super) sinks: [Sink; 2],

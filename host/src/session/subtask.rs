@@ -45,10 +45,13 @@ async fn try_start(
     request: TaskRequest,
     layer: Arc<dyn Layer>,
 ) -> Result<Running, NotStarted> {
+    let turn = Arc::new(family.subtasks.starting.clone().lock_owned().await);
     family.admit_subtask(false)?;
     // Compiling patterns takes a while, and the deadline has to fire meanwhile.
     let (parents, parents_rules, text) = (family.policy.clone(), family.files.rules.clone(), request.policy);
+    let held_turn = turn.clone();
     let (rules, policy) = crate::blocking(move || {
+        let _turn = held_turn;
         let policy = parents.narrow(&text)?;
         Ok::<_, NotStarted>((Arc::new(parents_rules.narrow(&policy.grants().dirs)?), policy))
     })
@@ -67,7 +70,11 @@ async fn try_start(
             let source = Source::new(&shorten(name.rsplit('/').next().unwrap_or_default(), 255), bytes)?;
             // A program that is not pinned never reaches the compiler.
             policy.grants().decide_program(&source.name, &source.sha256)?;
-            family.host.compile_in_background(source).await.map_err(|error| for_guest(family, error))?
+            family
+                .host
+                .compile_in_background(source, turn.clone())
+                .await
+                .map_err(|error| for_guest(family, error))?
         }
     };
 

@@ -9,9 +9,11 @@ use super::{
 };
 use crate::{
     Confinement, Denial, Error, ErrorKind, Result,
+    call::Export,
     error::describe_io,
     policy::units::{exact_duration, exact_size},
     program::{self, Built, Source},
+    seam::Surface,
     text::{inert, shorten},
 };
 use bytes::Bytes;
@@ -102,7 +104,11 @@ fn accept(compiled: Compiled) -> io::Result<Result<Result<Built, Denial>>> {
     let shown = |text: &str| inert(&shorten(text, 2000)).into_owned();
     Ok(match compiled {
         Compiled::Built { code, surface } if surface.len() <= MAX_SURFACE_BYTES => {
-            Ok(Ok(Built { code, surface: serde_json::from_str(&surface)? }))
+            let surface: Surface = serde_json::from_str(&surface)?;
+            if !surface.exports.iter().all(Export::is_sound) {
+                return Err(malformed("its exports cannot be"));
+            }
+            Ok(Ok(Built { code, surface }))
         }
         Compiled::Built { .. } => return Err(malformed("it exports too much")),
         Compiled::Refused { target, reason } => Ok(Err(Denial::guarded(target, reason))),
@@ -168,7 +174,7 @@ pub(super) fn serve(mut socket: UnixStream) -> io::Result<()> {
     let confinement = confine(
         &Cell { memory_bytes: terms.memory_bytes, has_threads: true, ..Cell::default() },
         door.ok_or(terms.why_no_cgroup),
-    );
+    )?;
     rayon_core::ThreadPoolBuilder::new().num_threads(cores).build_global().map_err(io::Error::other)?;
     reply(&mut socket, &confinement)?;
 

@@ -6,7 +6,10 @@ use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr,
     RulesetError, RulesetStatus, Scope, make_bitflags,
 };
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::{
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+    thread::CapabilitySet,
+};
 use std::{
     io,
     os::fd::{BorrowedFd, OwnedFd},
@@ -29,8 +32,8 @@ pub(super) struct Cell<'a> {
     pub(super) has_threads: bool,
 }
 
-/// `cgroup` is the door of one, or why there is none.
-pub(super) fn confine(cell: &Cell, cgroup: Result<OwnedFd, String>) -> Confinement {
+/// `cgroup` is the door of one, or why there is none. It fails where the system has Landlock and that goes wrong.
+pub(super) fn confine(cell: &Cell, cgroup: Result<OwnedFd, String>) -> io::Result<Confinement> {
     let described = |result: io::Result<()>| result.map_err(|cause| describe_io(&cause));
     let join = |door: OwnedFd| described(rustix::io::write(door, b"0").map(drop).map_err(Into::into));
     // In this order: each of the last two takes away what those before it need.
@@ -39,7 +42,7 @@ pub(super) fn confine(cell: &Cell, cgroup: Result<OwnedFd, String>) -> Confineme
         (Protection::Cgroup, cgroup.and_then(join)),
         (Protection::Rlimits, described(limit_resources(cell))),
         (Protection::NoNewPrivs, described(rustix::thread::set_no_new_privs(true).map_err(Into::into))),
-        (Protection::Landlock, limit_files(cell).map_err(|cause| cause.to_string()).flatten()),
+        (Protection::Landlock, limit_files(cell).map_err(io::Error::other)?),
         (Protection::Seccomp, seccomp::apply(cell.has_threads).map_err(|cause| cause.to_string())),
     ];
     let mut confinement = Confinement::default();
@@ -50,7 +53,7 @@ pub(super) fn confine(cell: &Cell, cgroup: Result<OwnedFd, String>) -> Confineme
         }
     }
     confinement.in_force.sort_unstable();
-    confinement
+    Ok(confinement)
 }
 
 fn limit_resources(cell: &Cell) -> io::Result<()> {
@@ -67,8 +70,12 @@ fn limit_resources(cell: &Cell) -> io::Result<()> {
         setrlimit(resource, Rlimit { current: amount, maximum: amount })?;
     }
     // A worker of root's keeps only what it takes to read other users' files in its grants.
-    let none = rustix::thread::CapabilitySet::empty();
-    let kept = rustix::thread::capabilities(None)?.effective & rustix::thread::CapabilitySet::DAC_OVERRIDE;
+    let none = CapabilitySet::empty();
+    let held = rustix::thread::capabilities(None)?.effective;
+    let kept = [CapabilitySet::DAC_READ_SEARCH, CapabilitySet::DAC_OVERRIDE]
+        .into_iter()
+        .find(|wanted| held.contains(*wanted))
+        .unwrap_or(none);
     Ok(rustix::thread::set_capabilities(
         None,
         rustix::thread::CapabilitySets { effective: kept, permitted: kept, inheritable: none },
@@ -79,7 +86,11 @@ fn limit_files(cell: &Cell) -> Result<Result<(), String>, RulesetError> {
     // No links, directories or devices: staging holds plain files, and the outside relies on nothing else.
     let staging =
         make_bitflags!(AccessFs::{ReadDir | ReadFile | WriteFile | Truncate | MakeReg | RemoveFile});
-    let rules = (cell.code.iter().map(|fd| (fd, BitFlags::from(AccessFs::ReadFile))))
+    // A sealed file in memory has no path, so it needs no rule and can have none.
+    let code = cell.code.filter(|fd| {
+        !rustix::fs::fcntl_get_seals(fd).is_ok_and(|seals| seals.contains(rustix::fs::SealFlags::WRITE))
+    });
+    let rules = (code.iter().map(|fd| (fd, BitFlags::from(AccessFs::ReadFile))))
         .chain(cell.listable.iter().map(|fd| (fd, AccessFs::ReadDir.into())))
         .chain(cell.readable.iter().map(|fd| (fd, AccessFs::ReadDir | AccessFs::ReadFile)))
         .chain(cell.staging.iter().map(|fd| (fd, staging)));

@@ -46,7 +46,10 @@ pub(super) fn apply(has_threads: bool) -> Result<(), seccompiler::Error> {
         rules.insert(libc::SYS_clone, vec![masked(0, libc::CLONE_THREAD, libc::CLONE_THREAD)?]);
     } else {
         // An older Landlock would let a file that is only readable be emptied.
-        rules.insert(libc::SYS_openat, vec![masked(2, libc::O_TRUNC, 0)?]);
+        // And none looks at an open that asks for neither reading nor writing.
+        let modes =
+            [libc::O_RDONLY, libc::O_WRONLY, libc::O_RDWR].map(|mode| masked(2, libc::O_TRUNC | 3, mode));
+        rules.insert(libc::SYS_openat, modes.into_iter().collect::<Result<_, _>>()?);
         // Not `F_SETOWN` and its kin, which send signals, nor locks and leases.
         let commands = [libc::F_GETFD, libc::F_SETFD, libc::F_GETFL, libc::F_DUPFD_CLOEXEC];
         rules.insert(

@@ -103,10 +103,11 @@ async fn it_reads_its_grants_and_writes_its_staging_and_does_nothing_else() {
     let only_inside = [
         ("exec", &*program),
         ("variable", "PATH"),
+        ("open-for-nothing", &place.path("other/b")),
         ("stage-link", &place.path("other/b")),
         ("stage-hard-link", &place.path("work/a")),
     ];
-    assert_eq!(place.answers("", &only_inside).await, "no no no no ");
+    assert_eq!(place.answers("", &only_inside).await, "no no no no no ");
     assert_eq!(fs::read_to_string(place.path("work/a")).unwrap(), "old");
 
     for (action, target) in &refused {
@@ -140,6 +141,9 @@ async fn its_edits_are_judged_again() {
         assert!(!report.succeeded() && !fs::exists(place.path("work/fine")).unwrap(), "{path}: {report:?}");
         assert_ne!(fs::read_to_string(place.path(path)).unwrap_or_default(), "staged");
     }
+    fs::create_dir_all(place.path("work/vendor/lib/.git")).unwrap();
+    let around = place.escape("", &[("delete-around", &place.path("work/vendor"))]).await;
+    assert!(!around.succeeded() && fs::exists(place.path("work/vendor/lib/.git")).unwrap());
     assert_eq!(place.escape("", &[("edit", &place.path("work/fine"))]).await.outcome, Outcome::Failed);
     let report = place.escape("", &[("stage", "0"), ("edit", &place.path("work/fine"))]).await;
     assert_eq!(
@@ -184,7 +188,11 @@ async fn one_that_lies_floods_crashes_or_hangs_applies_nothing() {
     ] {
         let policy = if limit.is_some() { "[limits]\ntimeout = '500ms'" } else { "" };
         let report = place.escape(policy, &[("stage", "0"), ("edit", &place.path("work/new")), last]).await;
-        assert_eq!((report.outcome, report.limit), (outcome, limit), "{report:?}");
+        assert_eq!(
+            (report.outcome, report.limit, report.warnings.len()),
+            (outcome, limit, limit.iter().len()),
+            "{report:?}"
+        );
         assert_eq!(fs::exists(place.path("work/new")).unwrap(), outcome == Outcome::Exited);
     }
 }

@@ -2,7 +2,7 @@
 
 use super::link::Link;
 use crate::{
-    entry::{Content, Edit, Entry},
+    entry::{Content, Edit, Entry, Kind, Stamp, Times, Timestamp},
     seam::{Ending, FileSetup, Output},
     worker::{
         entry::exit,
@@ -84,9 +84,25 @@ fn act(link: &Link, files: &FileSetup, action: &str, target: &str) -> io::Result
                 after: Some(after),
             }])));
         }
+        "delete-around" => {
+            let before = Some(Stamp::of_kind(Kind::Dir));
+            let times = Times { modified: Some(Timestamp(1, 0)), accessed: None };
+            let kept = Edit {
+                path: format!("{target}/lib"),
+                before,
+                after: Some(Entry { content: Content::Dir, source: None, times }),
+            };
+            link.send(&FromWorker::Edits(List(vec![
+                Edit { path: target.to_owned(), before, after: None },
+                kept,
+            ])));
+        }
+        "open-for-nothing" => {
+            _ = rustix::fs::open(target, rustix::fs::OFlags::from_bits_retain(3), rustix::fs::Mode::empty())?
+        }
         "log" => link.send(&FromWorker::Call { ns: 0, fields: target.as_bytes() }),
         "request" => return request(link, target),
-        "flood" => (0..).for_each(|id| {
+        "flood" => (0..u64::MAX).for_each(|id| {
             link.send(&FromWorker::Ask(id, Ask::CallTool { name: "a".to_owned(), input: String::new() }))
         }),
         "hang" => loop {

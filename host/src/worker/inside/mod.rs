@@ -90,7 +90,7 @@ fn receive_and_confine(socket: &UnixStream, inbox: &mut Inbox) -> io::Result<(Pr
     };
     if terms.asks_for_files { &mut cell.listable } else { &mut cell.readable }
         .extend(granted.iter().map(AsFd::as_fd));
-    let confinement = confine(&cell, door.ok_or_else(|| terms.why_no_cgroup.clone()));
+    let confinement = confine(&cell, door.ok_or_else(|| terms.why_no_cgroup.clone()))?;
     Ok((given, confinement))
 }
 
@@ -165,7 +165,7 @@ async fn run(
             Finished::default()
         }
     };
-    let Finished { ending, result, memory_bytes, edits } = finished;
+    let Finished { ending, result, memory_bytes, edits, .. } = finished;
     link.queue_accounts();
     link.queue_edits(edits);
     let result = result.map(|result| result.to_string());

@@ -34,6 +34,8 @@ use std::{
 /// Each of a guest's handles stands for at most two asks. These are beside them.
 const SPARE_ASKS: u64 = 64;
 const MAX_HEAD_BYTES: usize = 1 << 20;
+/// Well short of what a `HeaderMap` holds, since more are added.
+const MAX_HEADERS: usize = 8192;
 const MAX_NAME_BYTES: usize = 64 << 10;
 
 pub(super) struct Asks {
@@ -174,6 +176,7 @@ impl Asks {
         let header_bytes: usize = headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
         if header_bytes + method.len() + scheme.len() + authority.len() + path_and_query.len()
             > MAX_HEAD_BYTES
+            || headers.len() > MAX_HEADERS
         {
             self.channel.send(&ToWorker::Release(id));
             return Ok(Box::pin(async { (Answer::Response(Err(HttpFailure::Protocol)), None) }));

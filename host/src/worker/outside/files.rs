@@ -2,7 +2,7 @@
 //! rest, so such a worker can open none itself.
 
 use crate::{
-    entry::{MAX_PATH_BYTES, Stamp, is_plain},
+    entry::{Stamp, could_be_real},
     nofollow,
     policy::{Intent, relative, split},
     seam::{FileSetup, Outside},
@@ -12,7 +12,7 @@ use std::{fs::File, io};
 
 pub(super) fn open(files: &FileSetup, path: &str, outside: &dyn Outside) -> io::Result<File> {
     let FileSetup { rules, roots, hidden, .. } = files;
-    let is_granted = is_plain(path) && path.len() <= 16 * MAX_PATH_BYTES && rules.root_of(path).is_some();
+    let is_granted = could_be_real(path) && rules.root_of(path).is_some();
     let (dir_path, name) = split(path);
     let found = roots.iter().find_map(|(root, dir)| Some((dir, relative(dir_path, root)?)));
     let (root, inside) = found

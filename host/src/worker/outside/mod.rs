@@ -20,7 +20,8 @@ use crate::{
     policy::{Payloads, SCRATCH_ROOT},
     seam::{Call, FileSetup, Finished, MAX_PROGRAM_BYTES, Outside, Setup, Surface},
 };
-use std::{fs::File, io, os::fd::AsFd, pin::pin, sync::Arc, time::Duration};
+use futures::FutureExt;
+use std::{fs::File, io, os::fd::AsFd, panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
 
 /// A worker holds copies of what its guest passes, and the guest's names, listings and bodies, each up to `limits.memory`.
 const MEMORY_FACTOR: u64 = 4;
@@ -97,7 +98,11 @@ impl Worker {
         shares_budget: bool,
     ) -> Finished {
         let Self { mut process, channel, inbox } = self;
-        let served = attend(channel, inbox, setup, &control, outside, shares_budget).await;
+        let attending = AssertUnwindSafe(attend(channel, inbox, setup, &control, outside, shares_budget));
+        let served = attending
+            .catch_unwind()
+            .await
+            .unwrap_or_else(|_| Err(malformed("it made wasmhost panic; please report this as a bug")));
         // Nothing of its staging is read while it could still write there.
         let how = process.end().await.unwrap_or_default();
         served.unwrap_or_else(|cause| {
@@ -106,8 +111,13 @@ impl Worker {
             } else {
                 format!("died ({how})")
             };
+            // The first reason to stop is the one that is reported.
+            let warning = control.reason().map(|_| {
+                "the guest's worker did not stop in time, so its file changes and its last calls are lost"
+                    .to_owned()
+            });
             control.stop(Stop::Failed(format!("the guest's worker {what}")));
-            Finished::default()
+            Finished { warning, ..Finished::default() }
         })
     }
 

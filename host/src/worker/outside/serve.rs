@@ -253,7 +253,7 @@ impl Server {
             Ending::ToolFailed(why) => Ending::ToolFailed(short(why)),
             Ending::BadCall(why) => Ending::BadCall(short(why)),
         });
-        Ok(Finished { ending, result, memory_bytes, edits: std::mem::take(&mut self.edits).0 })
+        Ok(Finished { ending, result, memory_bytes, edits: std::mem::take(&mut self.edits).0, warning: None })
     }
 }
 
