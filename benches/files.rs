@@ -1,8 +1,9 @@
 //! How staging and committing scale.
 
 use crate::{
+    bench::Bench,
     guests::guest,
-    measure::{Bench, compare, time},
+    measure::{compare, time},
 };
 use std::{fs, path::Path, process::Command, time::Duration};
 use wasmhost::{Policy, Task};
@@ -61,7 +62,7 @@ pub fn commit_time(bench: &Bench) {
     );
 }
 
-/// The command's peak resident memory, commit included.
+/// The command's peak resident memory, commit included. With no worker, so that one process has all of it.
 pub fn big_file(bench: &Bench) {
     fill(&bench.path("work"), 0);
     fs::write(bench.path("task.toml"), "[[dir]]\npath = 'work'\naccess = 'write'").unwrap();
@@ -70,6 +71,7 @@ pub fn big_file(bench: &Bench) {
         command
             .current_dir(bench.path(""))
             .env("WASMHOST_HOME", bench.path("state"))
+            .env("WASMHOST_ISOLATION", "off")
             .stderr(std::process::Stdio::null());
         let peak = peak_kib(command.arg("exec").arg(guest("probe")).args([
             "-p",

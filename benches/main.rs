@@ -1,25 +1,40 @@
 //! Speed and memory, each as a ratio to a peer measured in the same run. Run it with `scripts/bench`.
 
+mod bench;
+mod command;
 mod files;
 #[allow(dead_code, reason = "shared with the tests, which use the rest")]
 #[path = "../tests/support/guests.rs"]
 mod guests;
 mod measure;
+mod memory;
 mod python;
 mod scripts;
+#[allow(dead_code, reason = "shared with the tests, which use the rest")]
+#[path = "../tests/support/server.rs"]
+mod server;
 mod session;
 #[path = "../tests/support/stock.rs"]
 mod stock;
 
-use measure::Bench;
+use bench::Bench;
 
 type Case = (&'static str, fn(&Bench));
 
-const CASES: [Case; 7] = [
+const CASES: [Case; 16] = [
     ("fresh-session", session::fresh),
+    ("python-fresh", |bench| python::run(bench, "fresh")),
+    ("python-confined", |bench| python::run(bench, "confined")),
+    ("python-steps", |bench| python::run(bench, "steps")),
+    ("exec-hello", command::hello),
+    ("exec-compute", command::compute),
+    ("exec-small-files", command::small_files),
+    ("exec-clock", command::clock),
+    ("exec-requests", command::requests),
     ("exec-python", scripts::python),
     ("exec-javascript", scripts::javascript),
-    ("python-threads", python::threads),
+    ("python-threads", |bench| python::run(bench, "threads")),
+    ("idle-memory", memory::idle),
     ("grant-size", files::grant_size),
     ("commit-time", files::commit_time),
     ("big-file", files::big_file),

@@ -1,34 +1,28 @@
 //! The Python package, from a release wheel. `python_package.py` does the timing.
 
 use crate::{
-    guests::{python_tool, repository},
-    measure::Bench,
+    bench::{Bench, PEERS, output},
+    guests::repository,
 };
-use std::{path::Path, process::Command, sync::Once};
+use std::{process::Command, sync::Once};
 
-pub fn threads(bench: &Bench) {
-    run(bench, "threads");
-}
-
-fn run(bench: &Bench, case: &str) {
+pub fn run(bench: &Bench, case: &str) {
     static INSTALLED: Once = Once::new();
-    let succeed = |command: &mut Command| assert!(command.status().unwrap().success());
-    let wheels = Path::new(env!("CARGO_TARGET_TMPDIR")).join("release-wheel");
+    let (python, wheels) = (PEERS.join("python/bin/python"), PEERS.join("wheel"));
     INSTALLED.call_once(|| {
-        succeed(Command::new(repository().join("scripts/wheel")).arg(&wheels));
-        let mut pip = python_tool("pip");
-        pip.args([
-            "install",
-            "--quiet",
-            "--disable-pip-version-check",
-            "--upgrade",
-            "--no-index",
-            "--find-links",
-        ])
-        .arg(&wheels);
-        succeed(pip.arg("--target").arg(wheels.join("site")).arg("wasmhost-sandbox"));
+        output(Command::new(repository().join("scripts/wheel")).arg(&wheels));
+        let install =
+            ["-m", "pip", "install", "--force-reinstall", "--no-index", "wasmhost-sandbox", "--find-links"];
+        output(Command::new(&python).args(install).arg(&wheels));
     });
-    let mut python = python_tool("python");
-    python.arg("-B").arg(repository().join("benches/python_package.py")).arg(case);
-    succeed(python.env("PYTHONPATH", wheels.join("site")).env("WASMHOST_HOME", bench.home()));
+    assert!(
+        bench
+            .command(python)
+            .arg("-B")
+            .arg(repository().join("benches/python_package.py"))
+            .arg(case)
+            .status()
+            .unwrap()
+            .success()
+    );
 }

@@ -1,6 +1,9 @@
 //! What it costs to start a script, against the real interpreters.
 
-use crate::measure::{Bench, compare, time};
+use crate::{
+    bench::{Bench, output},
+    measure::race,
+};
 use std::process::Command;
 
 pub fn python(bench: &Bench) {
@@ -25,18 +28,17 @@ pub fn javascript(bench: &Bench) {
 fn one_line(bench: &Bench, name: &str, source: &str, peer: &str) {
     let script = bench.path(name);
     std::fs::write(&script, source).unwrap();
-    let mut ours = Command::new(env!("CARGO_BIN_EXE_wasmhost"));
-    ours.arg("exec").arg(&script).env("WASMHOST_HOME", bench.home());
-    let mut theirs = Command::new(peer);
+    // The interpreter is built on first use, which needs this process's variables.
+    output(bench.exec(&script).envs(std::env::vars_os()).env("WASMHOST_HOME", bench.path("home")));
     // Variables such as NODE_EXTRA_CA_CERTS would slow the peer, and so would the `.pth` files that -S skips.
-    theirs.env_clear().args(name.ends_with(".py").then_some("-S")).arg(&script);
-    compare(
-        15,
-        ("wasmhost exec, caches warm", &mut || time(20, || assert_eq!(output(&mut ours), "1"))),
-        (peer.rsplit('/').next().unwrap_or(peer), &mut || time(20, || assert_eq!(output(&mut theirs), "1"))),
+    let theirs = || {
+        assert_eq!(output(bench.command(peer).args(name.ends_with(".py").then_some("-S")).arg(&script)), "1")
+    };
+    race(
+        20,
+        &[
+            ("wasmhost exec", &|| assert_eq!(output(&mut bench.exec(&script)), "1")),
+            (peer.rsplit('/').next().unwrap_or(peer), &theirs),
+        ],
     );
-}
-
-fn output(command: &mut Command) -> String {
-    String::from_utf8(command.output().unwrap().stdout).unwrap().trim().to_owned()
 }

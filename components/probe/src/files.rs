@@ -62,7 +62,11 @@ pub fn run(step: &[&str]) -> io::Result<()> {
         ["many", dir, count, text] => {
             (0..number(count)).try_for_each(|index| fs::write(format!("{dir}/{index}"), text))?
         }
-        ["hold", path, count] => {
+        ["gather", dir, count] => {
+let sizes = (0..number(count)).map(|index| Ok(fs::read(format!("{dir}/{index}"))?.len()));
+println!("{}", sizes.sum::<io::Result<usize>>()?)
+}
+["hold", path, count] => {
             _ = (0..number(count)).map(|_| File::open(path)).collect::<io::Result<Vec<_>>>()?
         }
         ["interleave", dir, count] => {
