@@ -149,7 +149,9 @@ fn the_host_is_killed_at_any_moment() {
             Some(verified) if verified.status == Some(0) => assert_eq!(files, "new"),
             Some(verified) => _ = verified.exits(1).says("is unsealed"),
         }
-        assert!(sandbox.state("staging").is_empty() && sandbox.state("journal").is_empty());
+        assert_eq!(sandbox.state("staging"), [""; 0]);
+// A journal that was still being written has a temporary name, and counts for nothing.
+assert!(sandbox.state("journal").iter().all(|name| name.starts_with(".tmp")));
     }
 }
 

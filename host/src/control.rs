@@ -262,6 +262,8 @@ impl Control {
     }
 
     fn out_of_time(&self) -> Stopped {
+// It ends with its parent, whichever of the two notices first.
+if self.parent.as_ref().is_some_and(|parent| parent.remaining(Limit::Timeout) == 0) { return self.stop(Stop::Cancelled); }
         self.exceed(Limit::Timeout, "the session ran out of time")
     }
 }

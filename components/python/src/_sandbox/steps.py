@@ -5,7 +5,7 @@ import asyncio
 import inspect
 import json
 import types
-from typing import Any
+from typing import Any, cast
 
 from wit_world.imports import host
 
@@ -44,7 +44,8 @@ def serve(names: dict[str, Any]) -> None:
 
 def _evaluate(path: str, source: str, names: dict[str, Any]) -> object:
     try:
-        tree = compile(source, f"<{path}>", "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+        # Not `ast.parse`, whose frame would be in the traceback.
+        tree = cast(ast.Module, compile(source, f"<{path}>", "exec", ast.PyCF_ONLY_AST, dont_inherit=True))
     except SyntaxError as error:
         error.filename = path
         raise
