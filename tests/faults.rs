@@ -150,8 +150,8 @@ fn the_host_is_killed_at_any_moment() {
             Some(verified) => _ = verified.exits(1).says("is unsealed"),
         }
         assert_eq!(sandbox.state("staging"), [""; 0]);
-// A journal that was still being written has a temporary name, and counts for nothing.
-assert!(sandbox.state("journal").iter().all(|name| name.starts_with(".tmp")));
+        // A journal that was still being written has a temporary name, and counts for nothing.
+        assert!(sandbox.state("journal").iter().all(|name| name.starts_with(".tmp")));
     }
 }
 

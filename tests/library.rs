@@ -149,3 +149,31 @@ async fn an_embedder_sees_the_session_and_its_denials_in_tracing() {
     assert_has(ours[0], "denial denied=\"read /work/../x\"");
     assert_has(ours[1], "trigger=\"nightly\" outcome=exited");
 }
+
+#[tokio::test]
+async fn memory_that_is_used_again_is_as_new_also_when_more_sessions_run_than_the_pool_holds() {
+    // Traps unless its data is as it was built and the page that it grows is zero, and then overwrites both.
+    let scribbler = r#"(module (import "wasi_snapshot_preview1" "fd_read" (func $read (param i32 i32 i32 i32) (result i32)))
+        (memory (export "memory") 1) (data (i32.const 8) "\07")
+        (func (export "_start") (local $page i32)
+            (local.set $page (i32.shl (memory.grow (i32.const 1)) (i32.const 16)))
+            (if (i32.or (i32.ne (i32.load (i32.const 8)) (i32.const 7)) (i32.load (local.get $page))) (then unreachable))
+            (i32.store (i32.const 8) (i32.const -1)) (i32.store (local.get $page) (i32.const -1))
+            (i64.store (i32.const 16) (i64.const 0x1_0000_0020))
+            (drop (call $read (i32.const 0) (i32.const 16) (i32.const 1) (i32.const 24)))))"#;
+    let sandbox = Sandbox::new();
+    let host = Host::builder().home(&sandbox.home).isolation(wasmhost::Isolation::Off).build().unwrap();
+    let program = host.load_bytes("scribbler.wasm", wat::parse_str(scribbler).unwrap()).await.unwrap();
+    for _ in 0..3 {
+        let (held_open, readers): (Vec<_>, Vec<_>) = (0..80).map(|_| tokio::io::duplex(1)).unzip();
+        let sessions = readers
+            .into_iter()
+            .map(|stdin| host.run(Task::new(&program, &Policy::default()).stdin_from(stdin)));
+        let closing = async {
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+            drop(held_open);
+        };
+        let (reports, ()) = tokio::join!(futures::future::join_all(sessions), closing);
+        reports.into_iter().map(Result::unwrap).for_each(|report| assert!(report.succeeded(), "{report:?}"));
+    }
+}

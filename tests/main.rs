@@ -18,6 +18,7 @@ mod formats;
 mod gate;
 mod guarded_files;
 mod guest_api;
+mod help;
 mod host_tools;
 mod http;
 #[cfg(target_os = "linux")]

@@ -262,8 +262,10 @@ impl Control {
     }
 
     fn out_of_time(&self) -> Stopped {
-// It ends with its parent, whichever of the two notices first.
-if self.parent.as_ref().is_some_and(|parent| parent.remaining(Limit::Timeout) == 0) { return self.stop(Stop::Cancelled); }
+        // It ends with its parent, whichever of the two notices first.
+        if self.parent.as_ref().is_some_and(|parent| parent.remaining(Limit::Timeout) == 0) {
+            return self.stop(Stop::Cancelled);
+        }
         self.exceed(Limit::Timeout, "the session ran out of time")
     }
 }

@@ -133,12 +133,12 @@ impl HostBuilder {
     /// Creates the state directory and the signing key if they are missing.
     pub fn build(self) -> Result<Host> {
         tools::check_names(&self.tools)?;
+        let isolation = self.isolation.resolve()?;
+        let workers = Workers::start(&isolation)?.map(Arc::new);
         let proxies =
             self.proxy.map_or_else(|| Ok(Proxies::from_env()), |url| Proxies::explicit(url.as_deref()))?;
         let network = Arc::new(Network::new(proxies, Tls::new(&self.root_files)?));
         let state = Arc::new(State::open(self.home)?);
-        let isolation = self.isolation.resolve()?;
-        let workers = Workers::start(&isolation)?.map(Arc::new);
         let compiler = Compiler::new(state.home.code.clone(), workers.clone())?;
         if let Err(cause) = commit::sweep(&state.home).and_then(|_| tokens::sweep_leases(&state.home)) {
             tracing::warn!(%cause, "cannot remove what a dead session has left");

@@ -55,6 +55,7 @@ pub(crate) struct Choices {
     mode: Option<Isolation>,
     /// For where neither says.
     pub(crate) fallback: Option<Isolation>,
+    pub(crate) is_for_one_session: bool,
     required: Vec<Protection>,
     compile_limits: Option<(Duration, u64)>,
 }
@@ -63,6 +64,8 @@ pub(crate) struct Choices {
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub(crate) is_on: bool,
+    /// Its one worker starts with the host, and none is kept ready after that.
+    pub(crate) is_for_one_session: bool,
     pub(crate) required: Vec<Protection>,
     pub(crate) compile_time: Duration,
     pub(crate) compile_bytes: u64,
@@ -114,6 +117,7 @@ impl Choices {
             .unwrap_or((time.unwrap_or(Duration::from_secs(300)), memory.unwrap_or(4 << 30)));
         Ok(Settings {
             is_on: mode != Isolation::Off,
+            is_for_one_session: self.is_for_one_session,
             required: all.chain(self.required).collect(),
             compile_time,
             compile_bytes,

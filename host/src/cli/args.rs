@@ -1,31 +1,16 @@
 //! The commands and their flags.
 
+use super::help;
 use crate::{Host, HostBuilder, Isolation, Language, Protection, policy::units::parse_duration};
 use clap::{Args, Parser, Subcommand};
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-const EXEC_HELP: &str = "\
-Examples:
-  wasmhost exec script.py --policy task.toml
-  echo 'console.log(6 * 7)' | wasmhost exec - --language javascript
-  wasmhost exec tool.wasm --policy task.toml
-  wasmhost exec tool.wasm --policy task.toml --report report.json -- --verbose input.txt
-  wasmhost exec library.wasm --call resize --input '{\"width\": 80}'
-
-Exit status:
-  the guest's  it exited (it may choose one of those below: the report is authoritative)
-  124          a limit stopped it
-  125          wasmhost failed: a bad policy or program, an unwritable log, a conflict at commit
-  126          it was refused before it started
-  130, 143     it was interrupted or terminated
-  134          it trapped";
-
-/// Run untrusted WebAssembly with only what one TOML policy grants.
+/// Run untrusted Python, JavaScript and WebAssembly with only what one TOML policy grants.
 #[derive(Parser)]
 #[command(
     name = "wasmhost",
     version,
-    after_help = "State and cache live in $WASMHOST_HOME, else in the platform's directories."
+    after_help = help::TOP
 )]
 pub(super) struct Cli {
     #[command(subcommand)]
@@ -35,32 +20,38 @@ pub(super) struct Cli {
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Run a program under a policy
-    #[command(after_help = EXEC_HELP)]
+    #[command(after_help = help::EXEC)]
     Exec(Exec),
     /// Say what a program imports, what a policy grants, and what is risky; nothing runs
+    #[command(after_help = help::CHECK)]
     Check(Check),
     /// Serve sandboxed Python, JavaScript and components to an MCP client
+    #[command(after_help = help::MCP)]
     Mcp(Mcp),
     /// Suggest a policy from a session, or print the JSON Schema of policies
-    #[command(subcommand)]
+    #[command(subcommand, after_help = help::POLICY)]
     Policy(PolicyCommand),
     /// Verify minted tokens, rotate their key, and retry revocations
-    #[command(subcommand)]
+    #[command(subcommand, after_help = help::TOKEN)]
     Token(Token),
     /// Read, verify and prune the logs of sessions
-    #[command(subcommand)]
+    #[command(subcommand, after_help = help::AUDIT)]
     Audit(Audit),
     /// Review, apply and discard the file changes of sessions
-    #[command(subcommand)]
+    #[command(subcommand, after_help = help::CHANGES)]
     Changes(Changes),
     /// List and install the interpreters
-    #[command(subcommand)]
+    #[command(subcommand, after_help = help::RUNTIME)]
     Runtime(Runtime),
     /// Write a Rust project for a new tool, with its policy
+    #[command(after_help = help::NEW)]
     New {
         /// The directory to create; its last part names the tool
         name: PathBuf,
     },
+    /// Print the completions for a shell
+    #[command(after_help = help::COMPLETIONS)]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -101,9 +92,7 @@ pub(super) struct Exec {
 }
 
 #[derive(Args)]
-#[command(
-    after_help = "Exits with 126 if the program would be refused, and with --strict, 1 if there is a warning."
-)]
+
 pub(super) struct Check {
     /// As for `exec`; without one, only the policy is checked
     #[arg(required_unless_present = "policy")]
@@ -134,9 +123,13 @@ pub(super) struct Wall {
 
 impl Wall {
     pub(super) fn host(&self) -> crate::Result<Host> {
+        self.builder().build()
+    }
+
+    pub(super) fn builder(&self) -> HostBuilder {
         let mut builder = self.isolation.into_iter().fold(Host::builder(), HostBuilder::isolation);
         builder.isolation.fallback = Some(Isolation::Auto);
-        self.require.iter().copied().fold(builder, HostBuilder::require).build()
+        self.require.iter().copied().fold(builder, HostBuilder::require)
     }
 }
 

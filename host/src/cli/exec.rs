@@ -25,7 +25,9 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
         .map(|name| read_input(args.input.as_deref().unwrap_or("{}")).map(|input| (name, input)))
         .transpose()?;
     let source = read_source(&args.program, args.language)?;
-    let host = args.wall.host()?;
+    let mut builder = args.wall.builder();
+    builder.isolation.is_for_one_session = true;
+    let host = builder.build()?;
     // A program that is not pinned never reaches the compiler.
     let program = match policy.grants().decide_program(&source.name, &source.sha256) {
         Ok(()) => super::runtime::compile(&host, source)?,

@@ -6,6 +6,7 @@ mod changes;
 mod check;
 mod console;
 mod exec;
+mod help;
 mod mcp;
 mod new;
 mod policy;
@@ -65,6 +66,16 @@ fn run(command: Command) -> Result<u8> {
             Command::Check(args) => check::run(args),
             Command::Policy(command) => policy::run(command).map(|()| 0),
             Command::Token(command) => token::run(command).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(
+                    shell,
+                    &mut <Cli as clap::CommandFactory>::command(),
+                    "wasmhost",
+                    &mut script,
+                );
+                console::print(|out| std::io::Write::write_all(out, &script)).map(|()| 0)
+            }
             Command::New { name } => new::run(&name).map(|()| 0),
             Command::Runtime(command) => runtime::run(command).map(|()| 0),
             Command::Audit(command) => audit::run(command).map(|()| 0),

@@ -27,7 +27,7 @@ pub(crate) struct Linked {
     run: Option<ComponentExportIndex>,
     /// `list-tools` and `call-tool`.
     tool: Option<(ComponentExportIndex, ComponentExportIndex)>,
-    pub(super) is_preview1: bool,
+    pub(crate) is_preview1: bool,
     exports: OnceLock<Vec<Export>>,
 }
 

@@ -10,6 +10,9 @@ use std::sync::{
 };
 use wasmtime::{ResourceLimiter, Result};
 
+/// What a place in the pool holds. A guest outside the pool gets no more, so that it cannot tell.
+pub(crate) const MAX_TABLE_ELEMENTS: usize = 1 << 20;
+
 pub(super) struct MemoryMeter {
     control: Arc<Control>,
     bytes: u64,
@@ -59,7 +62,12 @@ impl ResourceLimiter for MemoryMeter {
     }
 
     fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
-        self.grow(current, desired, maximum, size_of::<usize>())
+        self.grow(
+            current,
+            desired,
+            Some(maximum.unwrap_or(usize::MAX).min(MAX_TABLE_ELEMENTS)),
+            size_of::<usize>(),
+        )
     }
 
     /// Each memory reserves 4 GiB of address space, however small it is.

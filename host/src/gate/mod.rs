@@ -26,6 +26,7 @@ mod stdio;
 pub(crate) use cli::PREVIEW1_PROCESS;
 pub(crate) use guest::Guest;
 pub(crate) use invoke::Linked;
+pub(crate) use memory::MAX_TABLE_ELEMENTS;
 
 use crate::{
     control::Control,

@@ -24,7 +24,7 @@ pub(crate) struct Built {
     pub(crate) surface: Surface,
 }
 
-pub(crate) fn new_engine() -> Result<Engine> {
+pub(super) fn engine_config() -> Config {
     let mut config = Config::new();
     config
         .strategy(Strategy::Cranelift)
@@ -34,7 +34,11 @@ pub(crate) fn new_engine() -> Result<Engine> {
         // Set here, because another crate in the embedder's build could turn the defaults on.
         .wasm_features(RISKY_FEATURES, false)
         .concurrency_support(false);
-    Engine::new(&config).map_err(|cause| {
+    config
+}
+
+pub(crate) fn new_engine() -> Result<Engine> {
+    Engine::new(&engine_config()).map_err(|cause| {
         Error::new(ErrorKind::Host, format!("cannot start the WebAssembly engine: {cause:#}"))
     })
 }

@@ -5,6 +5,7 @@ use super::{
     cache::{self, CodeCache},
     compile::{compile, new_engine},
     identify,
+    pool::Loaded,
 };
 use crate::{Denial, Result, entry::Stamp, gate::Linked, worker::Workers};
 use std::{
@@ -53,9 +54,10 @@ impl Compiler {
         let cache::Entry { file, path, surface } = self.cache.get(sha256)?;
         let place = match self.workers {
             Some(_) => Place::ForWorkers(file),
-            None => Place::Here(
+            None => Place::Here(Loaded::new(
                 Linked::new(&cache::map_code(&self.engine, &path).ok()?, surface.is_preview1).ok()?,
-            ),
+                Some(path),
+            )),
         };
         Some(Code { surface, place })
     }
@@ -75,7 +77,7 @@ impl Compiler {
         }
         let place = match (linked, self.cached(&source.sha256)) {
             (_, Some(cached)) => cached.place,
-            (Some(linked), None) => Place::Here(linked),
+            (Some(linked), None) => Place::Here(Loaded::new(linked, None)),
             (None, None) => Place::ForWorkers(Workers::keep_in_memory(&built.code)?),
         };
         Ok(Ok(Code { surface: built.surface, place }))

@@ -6,6 +6,7 @@ mod compile;
 mod engine;
 mod identify;
 mod outline;
+mod pool;
 mod script;
 
 pub use script::Language;
@@ -25,7 +26,6 @@ use crate::{
     Denial, Error, ErrorKind, Result,
     call::{self, Export},
     digest, files,
-    gate::Linked,
     seam::{Call, MAX_PROGRAM_BYTES, Surface},
     text,
 };
@@ -59,7 +59,7 @@ pub(crate) struct Code {
 
 /// Compiled code is native code, so a host that has workers never loads any itself.
 pub(crate) enum Place {
-    Here(Linked),
+    Here(pool::Loaded),
     ForWorkers(std::fs::File),
 }
 

@@ -129,12 +129,23 @@ async fn run_admitted(
     let running = async {
         let finished = match (worker, &code.place) {
             (Some(worker), _) => {
-                worker.run(setup, control.clone(), broker.clone(), family.shares_budget()).await
+                worker
+                    .run(
+                        setup,
+                        control.clone(),
+                        broker.clone(),
+                        family.shares_budget(),
+                        family.host.tracker(),
+                    )
+                    .await
             }
-            (None, Place::Here(linked)) => match Guest::new(linked, setup, control.clone(), broker.clone()) {
-                Ok(guest) => guest.run(linked).await,
-                Err(cause) => failed("the guest", cause),
-            },
+            (None, Place::Here(loaded)) => {
+                let (linked, _place) = loaded.for_a_session();
+                match Guest::new(linked, setup, control.clone(), broker.clone()) {
+                    Ok(guest) => guest.run(linked).await,
+                    Err(cause) => failed("the guest", cause),
+                }
+            }
             (None, Place::ForWorkers(_)) => failed("the guest", io::ErrorKind::Unsupported.into()),
         };
         family.subtasks.end().await;

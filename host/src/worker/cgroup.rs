@@ -34,23 +34,25 @@ pub(super) struct Cgroup {
 }
 
 impl Cgroup {
-    pub(super) fn new(memory_bytes: u64) -> Result<Self, String> {
+    pub(super) fn new() -> Result<Self, String> {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let (own, files) = OWN.as_ref()?;
         // With its namespace, because a pid from another says nothing about who is alive.
         let dir = own.join(format!("{}{}-{}", prefix(), std::process::id(), MADE.fetch_add(1, Relaxed)));
-        let failed = |cause: io::Error| format!("none can be made beneath ours: {}", describe_io(&cause));
-        fs::create_dir(&dir).map_err(failed)?;
-        let cgroup = Self { dir, files };
-        if memory_bytes < 1 << 62 {
-            fs::write(cgroup.dir.join(files.limit), memory_bytes.to_string()).map_err(failed)?;
-        }
-        Ok(cgroup)
+        fs::create_dir(&dir)
+            .map_err(|cause| format!("none can be made beneath ours: {}", describe_io(&cause)))?;
+        Ok(Self { dir, files })
     }
 
-    /// A process joins by writing `0` to this.
-    pub(super) fn door(&self) -> io::Result<File> {
-        File::options().write(true).open(self.dir.join(self.files.members))
+    /// Sets its limit. A process joins by writing `0` to the file.
+    pub(super) fn door(&self, memory_bytes: u64) -> Result<File, String> {
+        let open = || {
+            if memory_bytes < 1 << 62 {
+                fs::write(self.dir.join(self.files.limit), memory_bytes.to_string())?;
+            }
+            File::options().write(true).open(self.dir.join(self.files.members))
+        };
+        open().map_err(|cause: io::Error| format!("it cannot be set up: {}", describe_io(&cause)))
     }
 
     pub(super) fn has_run_out(&self) -> bool {

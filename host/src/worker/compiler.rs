@@ -55,7 +55,7 @@ impl Workers {
         let failed = |cause: io::Error| {
             Error::new(ErrorKind::Host, format!("cannot start the compiler: {}", describe_io(&cause)))
         };
-        let (socket, starting) = self.launcher.launch("compiler", memory).map_err(failed)?;
+        let (socket, starting) = self.launcher.launch("compiler").map_err(failed)?;
         let mut process =
             futures::executor::block_on(starting).map_err(io::Error::other).flatten().map_err(failed)?;
 
@@ -63,9 +63,9 @@ impl Workers {
         let goes_on = || started.elapsed() < time && !source.is_abandoned.load(Relaxed);
         let mut converse = || {
             let mut terms = Terms { memory_bytes: memory, ..Terms::default() };
-            match process.cgroup.as_ref().map(|cgroup| cgroup.door()) {
-                Ok(door) => send(&socket, &Provision::Cgroup, Some(door?.as_fd()), &goes_on)?,
-                Err(why) => terms.why_no_cgroup.clone_from(why),
+            match process.door(memory) {
+                Ok(door) => send(&socket, &Provision::Cgroup, Some(door.as_fd()), &goes_on)?,
+                Err(why) => terms.why_no_cgroup = why,
             }
             send(&socket, &Provision::Confine(terms), None, &goes_on)?;
             if let Err(denial) = self.settings.judge(&receive::<Confinement>(&socket, &mut inbox, &goes_on)?)

@@ -15,6 +15,8 @@ use tokio::sync::oneshot;
 
 pub(super) const OUT_OF_MEMORY: &str = "it ran out of memory";
 
+/// Our end of its socket, and the process once it exists.
+pub(super) type Launched = (UnixStream, oneshot::Receiver<io::Result<Process>>);
 type Job = Box<dyn FnOnce() + Send>;
 
 pub(super) struct Launcher {
@@ -27,7 +29,7 @@ pub(super) struct Launcher {
 /// Dropping it kills the process.
 pub(super) struct Process {
     child: Option<Child>,
-    pub(super) cgroup: Result<Cgroup, String>,
+    cgroup: Result<Cgroup, String>,
     _starter: mpsc::Sender<Job>,
     reaper: mpsc::Sender<Job>,
 }
@@ -41,12 +43,7 @@ impl Launcher {
         })
     }
 
-    /// The process can use `memory_bytes`, where there are cgroups.
-    pub(super) fn launch(
-        &self,
-        role: &str,
-        memory_bytes: u64,
-    ) -> io::Result<(UnixStream, oneshot::Receiver<io::Result<Process>>)> {
+    pub(super) fn launch(&self, role: &str) -> io::Result<Launched> {
         let (ours, theirs) = UnixStream::pair()?;
         let mut command = Command::new("/proc/self/exe");
         command.arg0(format!("wasmhost-{role}")).current_dir("/").process_group(0).env_clear();
@@ -65,7 +62,7 @@ impl Launcher {
             drop(command);
             _ = started.send(spawned.map(|child| Process {
                 child: Some(child),
-                cgroup: Cgroup::new(memory_bytes),
+                cgroup: Cgroup::new(),
                 _starter: starter,
                 reaper,
             }));
@@ -76,6 +73,11 @@ impl Launcher {
 }
 
 impl Process {
+    /// The way into its cgroup, which then allows `memory_bytes`, or why there is none.
+    pub(super) fn door(&self, memory_bytes: u64) -> Result<File, String> {
+        self.cgroup.as_ref()?.door(memory_bytes)
+    }
+
     /// Kills it. Once it is gone, the answer says how it ended.
     pub(super) fn end(&mut self) -> oneshot::Receiver<String> {
         let (ended, how) = oneshot::channel();

@@ -30,6 +30,8 @@ use std::{
 pub(crate) struct Workers {
     launcher: launch::Launcher,
     settings: Settings,
+    /// Started ahead, and told nothing yet.
+    spare: parking_lot::Mutex<Option<launch::Launched>>,
 }
 
 impl Workers {
@@ -42,7 +44,15 @@ impl Workers {
             Error::new(ErrorKind::Host, format!("cannot start workers: {}", describe_io(&cause)))
                 .with_help("they need /proc; or set WASMHOST_ISOLATION=off, which leaves the WebAssembly sandbox as the only wall")
         })?;
-        Ok(Some(Self { launcher, settings: settings.clone() }))
+        let spare = settings.is_for_one_session.then(|| launcher.launch("session").ok()).flatten();
+        Ok(Some(Self { launcher, settings: settings.clone(), spare: spare.into() }))
+    }
+
+    /// Starts the next one meanwhile.
+    fn take_spare(&self) -> Option<launch::Launched> {
+        let next =
+            (!self.settings.is_for_one_session).then(|| self.launcher.launch("session").ok()).flatten();
+        std::mem::replace(&mut self.spare.lock(), next)
     }
 
     /// For code that the cache cannot take. No worker can change the file.

@@ -37,7 +37,14 @@ impl Workers {
 }
 
 impl Worker {
-    pub(crate) async fn run(self, _: Setup, _: Arc<Control>, _: Arc<dyn Outside>, _: bool) -> Finished {
+    pub(crate) async fn run(
+        self,
+        _: Setup,
+        _: Arc<Control>,
+        _: Arc<dyn Outside>,
+        _: bool,
+        _: &tokio_util::task::TaskTracker,
+    ) -> Finished {
         match self {}
     }
 }

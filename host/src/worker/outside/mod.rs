@@ -11,7 +11,7 @@ mod serve;
 use super::{
     Workers,
     frame::{Inbox, malformed},
-    launch::Process,
+    launch::{Launched, Process},
     message::{FromWorker, Provision, Start, Terms, ToWorker},
 };
 use crate::{
@@ -22,6 +22,7 @@ use crate::{
 };
 use futures::FutureExt;
 use std::{fs::File, io, os::fd::AsFd, panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
+use tokio_util::task::TaskTracker;
 
 /// A worker holds copies of what its guest passes, and the guest's names, listings and bodies, each up to `limits.memory`.
 const MEMORY_FACTOR: u64 = 4;
@@ -45,9 +46,27 @@ impl Workers {
         files: &FileSetup,
         control: &Control,
     ) -> io::Result<(Worker, Confinement)> {
+        // A spare may have been killed while it waited.
+        if let Some(spare) = self.take_spare()
+            && let Ok(prepared) = Worker::prepare(spare, code, surface, files, control).await
+        {
+            return Ok(prepared);
+        }
+        Worker::prepare(self.launcher.launch("session")?, code, surface, files, control).await
+    }
+}
+
+impl Worker {
+    async fn prepare(
+        (socket, starting): Launched,
+        code: &File,
+        surface: &Surface,
+        files: &FileSetup,
+        control: &Control,
+    ) -> io::Result<(Self, Confinement)> {
         let memory = control.limit(Limit::Memory);
         let memory_bytes = memory.saturating_mul(MEMORY_FACTOR).saturating_add(BASE_MEMORY_BYTES);
-        let (socket, starting) = self.launcher.launch("session", memory_bytes)?;
+
         let channel = channel::Channel::new(socket)?;
         channel.send_with(&Provision::Code, code.as_fd())?;
         let dirs = files.roots.iter().map(|(path, dir)| (Provision::Root(path.clone()), dir));
@@ -68,9 +87,9 @@ impl Workers {
             why_no_cgroup: String::new(),
             is_preview1: surface.is_preview1,
         };
-        match &process.cgroup {
-            Ok(cgroup) => channel.send_with(&Provision::Cgroup, cgroup.door()?.as_fd())?,
-            Err(why) => terms.why_no_cgroup.clone_from(why),
+        match process.door(memory_bytes) {
+            Ok(door) => channel.send_with(&Provision::Cgroup, door.as_fd())?,
+            Err(why) => terms.why_no_cgroup = why,
         }
         channel.send(&Provision::Confine(terms));
 
@@ -86,9 +105,7 @@ impl Workers {
             }
         }
     }
-}
 
-impl Worker {
     /// A worker that dies or misbehaves fails its session, and has no edits.
     pub(crate) async fn run(
         self,
@@ -96,6 +113,7 @@ impl Worker {
         control: Arc<Control>,
         outside: Arc<dyn Outside>,
         shares_budget: bool,
+        tracker: &TaskTracker,
     ) -> Finished {
         let Self { mut process, channel, inbox } = self;
         let attending = AssertUnwindSafe(attend(channel, inbox, setup, &control, outside, shares_budget));
@@ -103,8 +121,14 @@ impl Worker {
             .catch_unwind()
             .await
             .unwrap_or_else(|_| Err(malformed("it made wasmhost panic; please report this as a bug")));
-        // Nothing of its staging is read while it could still write there.
-        let how = process.end().await.unwrap_or_default();
+        let ending = process.end();
+        // Nothing of its staging is read while it could still write there, but with no edits nothing is.
+        let how = if served.as_ref().is_ok_and(|finished| finished.edits.is_empty()) {
+            tracker.spawn(ending);
+            String::new()
+        } else {
+            ending.await.unwrap_or_default()
+        };
         served.unwrap_or_else(|cause| {
             let what = if cause.kind() == io::ErrorKind::InvalidData {
                 format!("broke the rules, and was killed: {cause}")
