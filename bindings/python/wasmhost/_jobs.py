@@ -151,25 +151,25 @@ class _Threads:
         self._idle = threading.Semaphore(0)
 
     def submit(self, work: Callable[[], None]) -> None:
-        if self._idle.acquire(blocking=False):
-            self._work.put(work)
-            return
         try:
-            threading.Thread(target=self._serve, args=(work,), name="wasmhost-callback", daemon=True).start()
+            if not self._idle.acquire(blocking=False):
+                threading.Thread(target=self._serve, name="wasmhost-callback", daemon=True).start()
         except RuntimeError:
             # The interpreter is shutting down, and this may be a revocation.
             work()
+        else:
+            self._work.put(work)
 
-    def _serve(self, work: Callable[[], None]) -> None:
+    def _serve(self) -> None:
         while True:
-            work()
-            self._idle.release()
             try:
-                work = self._work.get(timeout=_IDLE_THREAD_SECONDS)
+                # With no name for it, an idle thread keeps nothing of the user's alive.
+                self._work.get(timeout=_IDLE_THREAD_SECONDS)()
             except queue.Empty:
                 if self._idle.acquire(blocking=False):
                     return
-                work = self._work.get()
+            else:
+                self._idle.release()
 
 
 _threads = _Threads()
