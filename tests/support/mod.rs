@@ -31,6 +31,7 @@ pub fn records(report: &wasmhost::Report, kind: &str) -> Vec<serde_json::Value> 
 }
 
 /// The session workers of the process `parent`.
+#[cfg(target_os = "linux")]
 pub fn workers_of(parent: u32) -> Vec<rustix::process::Pid> {
     let worker = |entry: std::fs::DirEntry| {
         let status = std::fs::read_to_string(entry.path().join("status")).ok()?;

@@ -130,6 +130,7 @@ impl Server {
     }
 
     /// Answers with exactly `bytes`, and then resets the connection.
+    #[cfg(target_os = "linux")]
     pub fn resetting(bytes: &'static [u8]) -> Self {
         Self::raw("http", move |mut stream, _| async move {
             read_head(&mut stream).await;

@@ -59,7 +59,7 @@ pub(crate) struct Code {
 
 /// Compiled code is native code, so a host that has workers never loads any itself.
 pub(crate) enum Place {
-    Here(pool::Loaded),
+    Here(Box<pool::Loaded>),
     ForWorkers(std::fs::File),
 }
 

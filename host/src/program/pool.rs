@@ -37,8 +37,8 @@ pub(crate) struct Loaded {
 }
 
 impl Loaded {
-    pub(super) fn new(plain: Linked, path: Option<PathBuf>) -> Self {
-        Self { plain, path, has_run: false.into(), pooled: OnceLock::new() }
+    pub(super) fn new(plain: Linked, path: Option<PathBuf>) -> Box<Self> {
+        Box::new(Self { plain, path, has_run: false.into(), pooled: OnceLock::new() })
     }
 
     /// The permit has to outlive the store.
