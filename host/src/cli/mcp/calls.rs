@@ -10,9 +10,12 @@ use crate::{Error, ErrorKind, Language, Program, Result, Task, text};
 use rmcp::{ErrorData, model::CallToolResult};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 use tokio::{sync::mpsc, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
+
+/// No client is told when a call that it has cancelled is over, so its next one may come first.
+const WAIT_FOR_A_PLACE: Duration = Duration::from_secs(1);
 
 /// Dropping it stops the guest.
 pub(super) struct Call {
@@ -69,8 +72,11 @@ impl Server {
         let (server, caller) =
             (self.clone(), Caller { route: Route::new(sender), cancel: cancel.clone(), trigger });
         let finished = tokio::spawn(async move {
-            let place = server.places.clone().try_acquire_owned();
-            if place.is_err() && !matches!(target, Target::Close) {
+            let is_close = matches!(target, Target::Close);
+            let patience = if is_close { Duration::ZERO } else { WAIT_FOR_A_PLACE };
+            let place = tokio::time::timeout(patience, server.places.clone().acquire_owned());
+            let place = caller.cancel.run_until_cancelled(place).await;
+            if !matches!(place, Some(Ok(Ok(_)))) && !is_close {
                 let running = text::count(server.max_calls, "call");
                 return result::refusal(format!(
                     "The server is busy: it runs {running} at a time. Nothing ran; try again when one has finished."
