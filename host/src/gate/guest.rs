@@ -77,8 +77,8 @@ impl Guest {
         Ok(Self { store, call: setup.call })
     }
 
-    /// Runs the command or the function until it ends or the session is stopped, then drops the store.
-    pub(crate) async fn run(mut self, linked: &Linked) -> Finished {
+    /// Runs the command or the function until it ends or the session is stopped. Dropping this then frees the store.
+    pub(crate) async fn run(&mut self, linked: &Linked) -> Finished {
         let (control, fuel) = (self.store.data().control.clone(), self.store.data().fuel.clone());
         let running = AssertUnwindSafe(linked.invoke(&mut self.store, self.call.take())).catch_unwind();
         let (ending, result) = match control.unless_stopped(fuel.watch(running)).await {
@@ -91,7 +91,7 @@ impl Guest {
             Err(_stopped) => (None, None),
         };
         _ = fuel.settle(&mut self.store);
-        let mut gate = self.store.into_data();
+        let gate = self.store.data_mut();
         gate.close_interrupted_call();
         Finished { ending, result, memory_bytes: gate.memory.bytes(), edits: gate.fs.edits(), warning: None }
     }

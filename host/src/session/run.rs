@@ -142,7 +142,7 @@ async fn run_admitted(
             (None, Place::Here(loaded)) => {
                 let (linked, _place) = loaded.for_a_session();
                 match Guest::new(linked, setup, control.clone(), broker.clone()) {
-                    Ok(guest) => guest.run(linked).await,
+                    Ok(mut guest) => guest.run(linked).await,
                     Err(cause) => failed("the guest", cause),
                 }
             }

@@ -183,7 +183,8 @@ pub(crate) struct Subtask {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Answer {
     Input(Option<Bytes>),
-    Response(Result<(u16, Headers), HttpFailure>),
+    /// With a small body that is already there.
+    Response(Result<(u16, Headers, Vec<Piece>), HttpFailure>),
     Pieces(Vec<Piece>),
     Text(Option<String>),
     Budget(Vec<(String, u64)>),
@@ -192,7 +193,12 @@ pub(super) enum Answer {
     ToolResult(Result<String, ToolFailure>),
     StepFinished(bool),
     TaskStarted(Result<(), TaskFailure>),
-    TaskEnded { succeeded: bool, report: String, stdout: Bytes, stderr: Bytes },
+    TaskEnded {
+        succeeded: bool,
+        report: String,
+        stdout: Bytes,
+        stderr: Bytes,
+    },
 }
 
 /// Of a body.

@@ -46,14 +46,19 @@ pub(super) fn send(
     let mut exchange = proxy.ask(Ask::Send(head), lent);
     Box::pin(async move {
         let Answer::Response(response) = (&mut exchange).await else { exit(70) };
-        let (status, headers) = response?;
+        let (status, headers, pieces) = response?;
         let mut response = http::Response::new(
-            Download { exchange, reading: None, arrived: VecDeque::new(), has_ended: false }.boxed_unsync(),
+            Download { exchange, reading: None, has_ended: ends(&pieces), arrived: pieces.into() }
+                .boxed_unsync(),
         );
         *response.status_mut() = status.try_into().map_err(|_| HttpFailure::Protocol)?;
         *response.headers_mut() = headers.into_map().ok_or(HttpFailure::Protocol)?;
         Ok(response)
     })
+}
+
+fn ends(pieces: &[Piece]) -> bool {
+    matches!(pieces.last(), Some(Piece::End | Piece::Failed(_)))
 }
 
 impl Body for Download {
@@ -68,7 +73,7 @@ impl Body for Download {
         if arrived.is_empty() && !*has_ended {
             let asking = reading.get_or_insert_with(|| exchange.proxy.ask(Ask::Read(exchange.id), None));
             let Answer::Pieces(pieces) = ready!(asking.poll_unpin(cx)) else { exit(70) };
-            *has_ended = matches!(pieces.last(), Some(Piece::End | Piece::Failed(_)));
+            *has_ended = ends(&pieces);
             (*reading, *arrived) = (None, pieces.into());
         }
         Poll::Ready(arrived.pop_front().and_then(Piece::into_frame))

@@ -140,14 +140,15 @@ async fn run(
         payloads: if logs_in_full { Payloads::Full } else { Payloads::Digest },
         files,
     };
-    let started = linked.as_ref().map_err(|cause| format!("{cause:#}")).and_then(|linked| {
+    let mut started = linked.as_ref().map_err(|cause| format!("{cause:#}")).and_then(|linked| {
         Ok((
             Guest::new(linked, setup, control.clone(), Arc::new(proxy))
                 .map_err(|cause| describe_io(&cause))?,
             linked,
         ))
     });
-    let finished = match started {
+    // The store is left for the kernel to take apart, once the host has heard.
+    let finished = match &mut started {
         Ok((guest, linked)) => {
             let mut running = pin!(guest.run(linked));
             // Records and output wait in a buffer only for as long as the guest runs without a break.

@@ -36,6 +36,7 @@ const SPARE_ASKS: u64 = 64;
 const MAX_HEAD_BYTES: usize = 1 << 20;
 /// Well short of what a `HeaderMap` holds, since more are added.
 const MAX_HEADERS: usize = 8192;
+const MAX_EAGER_BYTES: u64 = 16 << 10;
 const MAX_NAME_BYTES: usize = 64 << 10;
 
 pub(super) struct Asks {
@@ -195,13 +196,20 @@ impl Asks {
             body,
             timeouts,
         });
-        Ok(Box::pin(sending.map(move |response| match response.map(http::Response::into_parts) {
-            Ok((head, body)) => (
-                Answer::Response(Ok((head.status.as_u16(), Headers::of(&head.headers)))),
+        Ok(Box::pin(async move {
+            let (head, mut body) = match sending.await {
+                Ok(response) => response.into_parts(),
+                Err(failure) => return (Answer::Response(Err(failure)), None),
+            };
+            let mut pieces = Vec::new();
+            if matches!(seam::content_length(&head.headers), Ok(Some(..=MAX_EAGER_BYTES))) {
+                add_ready(&mut pieces, &mut body).await;
+            }
+            (
+                Answer::Response(Ok((head.status.as_u16(), Headers::of(&head.headers), pieces))),
                 Some(Left::Body(id, body)),
-            ),
-            Err(failure) => (Answer::Response(Err(failure)), None),
-        })))
+            )
+        }))
     }
 
     fn start_task(&self, id: u64, Subtask { program, policy, args, stdin, call }: Subtask) -> Answering {
@@ -224,11 +232,16 @@ impl Asks {
     }
 }
 
-/// With what follows at once, which is most often the end, and spares a round trip.
 async fn read(exchange: u64, mut body: seam::Body) -> (Answer, Option<Left>) {
     let mut pieces = vec![Piece::of(body.frame().await)];
-    if matches!(pieces[0], Piece::Data(_)) {
-        pieces.extend(futures::future::poll_immediate(body.frame()).await.map(Piece::of));
-    }
+    add_ready(&mut pieces, &mut body).await;
     (Answer::Pieces(pieces), Some(Left::Body(exchange, body)))
+}
+
+/// What follows data at once is most often the end, and sending it along spares a round trip.
+async fn add_ready(pieces: &mut Vec<Piece>, body: &mut seam::Body) {
+    while pieces.len() < 2 && matches!(pieces.last(), None | Some(Piece::Data(_))) {
+        let Some(frame) = futures::future::poll_immediate(body.frame()).await else { break };
+        pieces.push(Piece::of(frame));
+    }
 }
