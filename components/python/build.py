@@ -1,4 +1,7 @@
-"""Builds interpreter.wasm, where `wasmhost runtime install` has put `wit`, `tools` and `site`."""
+"""Builds interpreter.wasm, where `wasmhost runtime install` has put `wit`, `tools` and `site`.
+
+That then joins its shared libraries into one module, and makes the objects of its snapshot immortal.
+"""
 
 import importlib
 import sys

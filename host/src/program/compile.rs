@@ -29,6 +29,8 @@ pub(super) fn engine_config() -> Config {
     config
         .strategy(Strategy::Cranelift)
         .consume_fuel(true)
+        // Only a native debugger would read it, and registering it slows every start.
+        .native_unwind_info(false)
         .max_wasm_stack(GUEST_STACK_BYTES)
         .async_stack_size(GUEST_STACK_BYTES + HOST_STACK_BYTES)
         // Set here, because another crate in the embedder's build could turn the defaults on.

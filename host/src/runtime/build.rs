@@ -105,8 +105,14 @@ pub(super) fn build(runtime: Runtime, dir: &Path, progress: &dyn Fn(&str)) -> Re
     progress("building it");
     run(dir, if runtime == Runtime::Python { &["python3", "build.py"] } else { &["node", "build/main.js"] })
         .map_err(failed)?;
-    let built = fs::read(dir.join("interpreter.wasm")).map_err(|cause| failed(describe_io(&cause)))?;
-    if runtime == Runtime::Python { Ok(built) } else { componentize(built, &dir.join("wit")).map_err(failed) }
+    let read = |path| fs::read(dir.join(path)).map_err(|cause| failed(describe_io(&cause)));
+    let built = read("interpreter.wasm")?;
+    if runtime == Runtime::Python {
+        super::flatten::flatten(&built, &read("src/_sandbox/objects.bin")?)
+            .map_err(|cause| failed(format!("{cause:#}")))
+    } else {
+        componentize(built, &dir.join("wit")).map_err(failed)
+    }
 }
 
 /// QuickJS comes as a WASI 0.1 module, to which the build has added the imports of `wit`.

@@ -1,7 +1,10 @@
 //! The interpreters: finding one, and keeping it loaded.
 
 mod build;
+mod flatten;
+mod image;
 mod install;
+mod wiring;
 
 use crate::{Error, ErrorKind, Language, Program, Result, assets, home::Home, program::Compiler};
 use parking_lot::Mutex;

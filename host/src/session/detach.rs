@@ -17,7 +17,7 @@ pub(crate) async fn run(host: &Host, task: Task) -> Result<Report> {
     }
     let session = Run::start(host, task, None).await?;
     let (control, span) = (session.control(), session.span());
-    let running = Box::pin(host.tracker().track_future(session.run().instrument(span)));
+    let running = Box::pin(host.tracker().track_future(Box::pin(session.run()).instrument(span)));
     let mut guard = FinishOnDrop { running: Some(running), control, runtime: Handle::current() };
     let report = poll_fn(|cx| {
         // Taken out while it is polled, so that one that has panicked is not polled again.

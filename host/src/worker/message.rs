@@ -27,6 +27,10 @@ pub(super) const OUTPUT_WINDOW_BYTES: u64 = 256 << 10;
 /// The first messages. Each but `Confine` has a descriptor beside it.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Provision {
+    /// For a spare: the interpreter that it will most likely run, to load while it waits. No guest's code comes so.
+    Interpreter {
+        is_preview1: bool,
+    },
     Code,
     /// An outermost granted directory, by its real path.
     Root(String),

@@ -1,7 +1,7 @@
 //! The second wall: the inside of a session, or the compiler, in a confined process of its own.
 //!
 //! A worker is this executable again, taken over before its `main` ([`entry`]). It is told what it needs, locks
-//! itself in ([`confine`]), and only then loads any code. From that moment [`outside`] trusts nothing that it says.
+//! itself in ([`confine`]), and only then loads any code but an interpreter's. From that moment [`outside`] trusts nothing that it says.
 
 mod cgroup;
 mod compiler;
@@ -19,18 +19,19 @@ mod tests;
 #[cfg(any(test, fuzzing))]
 pub(crate) use outside::replay;
 
-use crate::{Error, ErrorKind, Result, error::describe_io, isolation::Settings};
+use crate::{Error, ErrorKind, Result, error::describe_io, isolation::Settings, seam::Surface};
 use rustix::fs::{MemfdFlags, SealFlags};
 use std::{
     fs::File,
     io::{self, Write},
+    os::fd::AsFd,
 };
 
 /// One host's way to start workers.
 pub(crate) struct Workers {
     launcher: launch::Launcher,
     settings: Settings,
-    /// Started ahead, and told nothing yet.
+    /// Started ahead, and told nothing of any session.
     spare: parking_lot::Mutex<Option<launch::Launched>>,
 }
 
@@ -48,10 +49,20 @@ impl Workers {
         Ok(Some(Self { launcher, settings: settings.clone(), spare: spare.into() }))
     }
 
-    /// Starts the next one meanwhile.
-    fn take_spare(&self) -> Option<launch::Launched> {
-        let next =
-            (!self.settings.is_for_one_session).then(|| self.launcher.launch("session").ok()).flatten();
+    /// Starts the next one meanwhile, and has that load `interpreter`.
+    fn take_spare(&self, interpreter: Option<(&File, &Surface)>) -> Option<launch::Launched> {
+        let launch = || {
+            let (socket, process) = self.launcher.launch("session").ok()?;
+            if let Some((code, &Surface { is_preview1, .. })) = interpreter {
+                let mut bytes = Vec::new();
+                frame::encode(&message::Provision::Interpreter { is_preview1 }, &mut bytes);
+                frame::send_some(&socket, &bytes, Some(code.as_fd()))
+                    .ok()
+                    .filter(|sent| *sent == bytes.len())?;
+            }
+            Some((socket, process))
+        };
+        let next = (!self.settings.is_for_one_session).then(launch).flatten();
         std::mem::replace(&mut self.spare.lock(), next)
     }
 

@@ -28,6 +28,7 @@ impl Workers {
     pub(crate) async fn prepare(
         &self,
         _: &File,
+        _: bool,
         _: &Surface,
         _: &FileSetup,
         _: &Control,

@@ -58,7 +58,7 @@ def install() -> None:
 
 
 def flush_all() -> None:
-    for file in list(_written):
+    for file in list(_written) if _written else ():
         with contextlib.suppress(ValueError):
             file.flush()
 

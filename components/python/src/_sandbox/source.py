@@ -1,5 +1,6 @@
 """Compiling a script or a step, and reporting its exceptions."""
 
+import _imp
 import ast
 import contextlib
 import importlib.util
@@ -19,20 +20,14 @@ def compiled(path: str, source: bytes | ast.Module | ast.Expression, flags: int 
     except SyntaxError as error:
         error.filename = path
         raise
-    return code if "/" in path else _renamed(code, path)
+    _imp._fix_co_filename(code, path)
+    return code
 
 
 def remember(path: str, source: bytes) -> None:
     bundle.scripts[path] = source
     # `inspect` takes a name that is in the cache for a file that exists.
     linecache.cache[path] = (lambda: importlib.util.decode_source(source),)
-
-
-def _renamed(code: types.CodeType, path: str) -> types.CodeType:
-    constants = (
-        _renamed(each, path) if isinstance(each, types.CodeType) else each for each in code.co_consts
-    )
-    return code.replace(co_filename=path, co_consts=tuple(constants))
 
 
 def report(error: BaseException) -> None:

@@ -53,7 +53,7 @@ def _evaluate(path: str, source: str, names: dict[str, Any]) -> object:
     parts: list[ast.Module | ast.Expression] = [tree]
     if tree.body and isinstance(last := tree.body[-1], ast.Expr):
         tree.body.pop()
-        parts.append(ast.Expression(last.value))
+        parts = [tree, ast.Expression(last.value)] if tree.body else [ast.Expression(last.value)]
     value = None
     for code in [compiled(path, part, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT) for part in parts]:
         value = _run(code, names)

@@ -80,9 +80,12 @@ def connect() -> None:
 def flush() -> None:
     """Called before the script waits for anything."""
     for stream in _outputs:
-        with contextlib.suppress(OSError, ValueError):
+        # Each step comes here, and `contextlib.suppress` costs more than the flush.
+        try:
             stream.flush()
             io.BufferedWriter.flush(stream.buffer)  # type: ignore[arg-type]
+        except (OSError, ValueError):
+            pass
 
 
 def flush_fully() -> None:
@@ -91,6 +94,7 @@ def flush_fully() -> None:
         buffer = getattr(stream, "buffer", None)
         if isinstance(buffer, _Output):
             buffer.flushes = 0
-        with contextlib.suppress(Exception):
-            stream.flush()
+        if stream is not _outputs[0] and stream is not _outputs[1]:
+            with contextlib.suppress(Exception):
+                stream.flush()
     flush()

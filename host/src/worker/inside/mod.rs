@@ -34,11 +34,13 @@ use std::{
     pin::pin,
     sync::Arc,
 };
+use wasmtime::Engine;
 
 /// What the host has handed over.
 #[derive(Default)]
 struct Provisions {
     code: Option<OwnedFd>,
+    interpreter: Option<(OwnedFd, wasmtime::Result<Linked>)>,
     files: FileSetup,
     terms: Terms,
 }
@@ -46,13 +48,16 @@ struct Provisions {
 pub(super) fn serve(socket: UnixStream) -> io::Result<()> {
     let (engine, mut inbox) = (program::new_engine().map_err(io::Error::other)?, Inbox::from_the_host());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
-    let (Provisions { code, mut files, terms }, confinement) = receive_and_confine(&socket, &mut inbox)?;
+    let (Provisions { code, interpreter, mut files, terms }, confinement) =
+        receive_and_confine(&socket, &mut inbox, &engine)?;
     let link = Link::new(socket, inbox);
     link.send(&FromWorker::Ready(confinement));
 
-    let path = format!("/proc/self/fd/{}", code.as_ref().ok_or(io::ErrorKind::NotFound)?.as_raw_fd());
-    let linked = program::map_code(&engine, path.as_ref())
-        .and_then(|component| Linked::new(&component, terms.is_preview1));
+    let code = code.ok_or(io::ErrorKind::NotFound)?;
+    let linked = match interpreter.filter(|(file, _)| is_same_file(file, &code)) {
+        Some((_, linked)) => linked,
+        None => load(&engine, &code, terms.is_preview1),
+    };
     let ToWorker::Start(start) = link.wait()? else { return Err(malformed("it was not told to start")) };
     #[cfg(test)]
     escaped::take_over(&link, &start.args, &files);
@@ -61,11 +66,30 @@ pub(super) fn serve(socket: UnixStream) -> io::Result<()> {
     runtime.block_on(run(&link, *start, files, linked))
 }
 
-fn receive_and_confine(socket: &UnixStream, inbox: &mut Inbox) -> io::Result<(Provisions, Confinement)> {
+fn load(engine: &Engine, code: &OwnedFd, is_preview1: bool) -> wasmtime::Result<Linked> {
+    let path = format!("/proc/self/fd/{}", code.as_raw_fd());
+    Linked::new(&program::map_code(engine, path.as_ref())?, is_preview1)
+}
+
+fn is_same_file(first: &OwnedFd, second: &OwnedFd) -> bool {
+    let identity = |file| rustix::fs::fstat(file).ok().map(|status| (status.st_dev, status.st_ino));
+    identity(first).is_some_and(|first| Some(first) == identity(second))
+}
+
+fn receive_and_confine(
+    socket: &UnixStream,
+    inbox: &mut Inbox,
+    engine: &Engine,
+) -> io::Result<(Provisions, Confinement)> {
     let (mut given, mut door) = (Provisions::default(), None);
     let dir = |inbox: &mut Inbox| inbox.take_descriptor().map(|fd| Arc::new(Dir::from(fd)));
     given.terms = loop {
         match inbox.wait_for(socket)? {
+            Provision::Interpreter { is_preview1 } => {
+                let file = inbox.take_descriptor()?;
+                let linked = load(engine, &file, is_preview1);
+                given.interpreter = Some((file, linked));
+            }
             Provision::Code => given.code = Some(inbox.take_descriptor()?),
             Provision::Root(path) => given.files.roots.push((path, dir(inbox)?)),
             Provision::Staging => given.files.staging = Some(dir(inbox)?),
@@ -74,7 +98,7 @@ fn receive_and_confine(socket: &UnixStream, inbox: &mut Inbox) -> io::Result<(Pr
             Provision::Confine(terms) => break terms,
         }
     };
-    let Provisions { code, files, terms } = &given;
+    let Provisions { code, files, terms, .. } = &given;
     // A sub-task's grant may exist only among its parent's staged files.
     let open = |path: &String| {
         files.roots.iter().find_map(|(root, dir)| nofollow::descend(dir, relative(path, root)?).ok())

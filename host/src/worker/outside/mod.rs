@@ -39,15 +39,17 @@ pub(crate) struct Worker {
 }
 
 impl Workers {
+    /// `is_interpreter` says that the code is the operator's own.
     pub(crate) async fn prepare(
         &self,
         code: &File,
+        is_interpreter: bool,
         surface: &Surface,
         files: &FileSetup,
         control: &Control,
     ) -> io::Result<(Worker, Confinement)> {
         // A spare may have been killed while it waited.
-        if let Some(spare) = self.take_spare()
+        if let Some(spare) = self.take_spare(is_interpreter.then_some((code, surface)))
             && let Ok(prepared) = Worker::prepare(spare, code, surface, files, control).await
         {
             return Ok(prepared);

@@ -1,0 +1,106 @@
+"""At build time: arranges memory so that a session writes to few pages, since each has to be copied."""
+
+import array
+import atexit
+import concurrent.futures.thread
+import contextlib
+import functools
+import gc
+import io
+import logging
+import multiprocessing.util
+import os
+import sys
+import types
+from unittest import mock
+
+from wit_world.imports import host
+
+from . import bundle, main
+
+_SCRIPT = "import os\nvalues = [n * 2 for n in range(3)]\nprint(values, f'{1.5}')\n"
+_STEPS = ["total = 0", "total += 1", "print(total)", "total"]
+# CPython rewrites an instruction once it has run a few times.
+_REHEARSALS = 70
+_MAX_HOLES = 1 << 17
+_LARGE_HOLE_BYTES = 256
+_UNBROKEN_RUN_BYTES = 32 << 10
+# What the allocator and CPython add to the length of a `bytes`, with some to spare.
+_BYTES_OVERHEAD = 24
+
+_kept: list[object] = []
+
+
+def rehearse() -> None:
+    """Runs what every session runs, with nothing leaving the interpreter, so that its caches are full."""
+    steps = iter([*_STEPS, None] * _REHEARSALS)
+    scripts = iter(
+        [
+            host.Script("main.py", _SCRIPT.encode(), "/", [], "python", has_steps)
+            for has_steps in (False, True)
+        ]
+        * _REHEARSALS
+    )
+    stand_ins: list[tuple[object, str, object]] = [
+        (host, "get_script", scripts.__next__),
+        (host, "next_step", steps.__next__),
+        (host, "finish_step", lambda *_: None),
+        (host, "exit", lambda status: status and sys.exit("the rehearsal has failed")),
+        (os, "write", lambda _, data: len(data)),
+        (sys, "argv", [""]),
+        (atexit, "_run_exitfuncs", logging.shutdown),
+        (concurrent.futures.thread, "_shutdown", False),
+    ]
+    # At exit, these would have nothing to do: there are no processes, and stderr is flushed anyway.
+    atexit.unregister(multiprocessing.util._exit_function)  # type: ignore[attr-defined]
+    logging._handlerList.clear()  # type: ignore[attr-defined]
+    with contextlib.ExitStack() as patches:
+        for stand_in in stand_ins:
+            patches.enter_context(mock.patch.object(*stand_in))
+        for _ in range(2 * _REHEARSALS):
+            main.run()
+    bundle.scripts.clear()
+
+
+def settle() -> None:
+    gc.collect()
+    _list_objects()
+    # So that a collection does not touch them.
+    gc.freeze()
+    # This one empties CPython's own lists of freed objects.
+    gc.collect()
+    _fill_holes()
+
+
+def _list_objects() -> None:
+    """The build makes these immortal, which Python cannot do itself. Using one then writes nothing."""
+    found: dict[int, object] = {}
+    pending = gc.get_objects()
+    while pending:
+        each = pending.pop()
+        if id(each) not in found and each is not found and each is not pending:
+            found[id(each)] = each
+            pending += gc.get_referents(each)
+            if isinstance(each, types.CodeType):
+                pending += (each.co_consts, each.co_names)
+            elif type(each) is dict:
+                pending += each
+    _kept.append(tuple(found.values()))
+    with io.FileIO(f"{os.path.dirname(__file__)}/objects.bin", "w") as file:
+        file.write(array.array("I", found))
+
+
+def _fill_holes() -> None:
+    """The allocator would scatter a session's objects over them, a page for each.
+
+    It keeps holes by size, and has no more of one when it hands out a long run of neighbours.
+    """
+    fillers: list[object] = [None] * _MAX_HOLES
+    _kept.append(fillers)
+    places = iter(range(_MAX_HOLES))
+    for size in range(_LARGE_HOLE_BYTES, 0, -16):
+        make = object if size <= 16 else functools.partial(bytes, size - _BYTES_OVERHEAD)
+        run = last = 0
+        while run < _UNBROKEN_RUN_BYTES:
+            filler = fillers[next(places)] = make()
+            run, last = run + size if id(filler) - last == size else 0, id(filler)
