@@ -1,9 +1,9 @@
 //! Choosing the second wall, and what is said of it. The tests of the wall itself are in `host/src/worker/tests.rs`.
 
-use crate::support::{Sandbox, WRITABLE, assert_has, guests::guest, workers_of};
+use crate::support::{Sandbox, WRITABLE, assert_has, guests::guest, interpreters::sandbox_for, workers_of};
 use serde_json::json;
 use std::{fs, time::Duration};
-use wasmhost::{ErrorKind, Host, Isolation, Outcome, Policy, Protection, Task};
+use wasmhost::{ErrorKind, Host, Isolation, Language, Outcome, Policy, Protection, Task};
 
 const REQUIRED: [&str; 2] = ["--isolation", "required"];
 
@@ -163,4 +163,18 @@ fn what_a_confined_compiler_put_out_is_only_for_workers_and_they_run_without_a_c
     hello("required");
     hello("off");
     assert_eq!(sandbox.state("cache/code").len(), 4);
+}
+
+#[tokio::test]
+async fn a_worker_that_was_made_ready_for_one_interpreter_runs_whatever_comes() {
+    let (_, sandbox) = (sandbox_for("js"), sandbox_for("py"));
+    let host = Host::builder().home(&sandbox.home).isolation(Isolation::Required).build().unwrap();
+    let python = (host.load_source(Language::Python, "print('py')").await.unwrap(), "py\n");
+    let script = (host.load_source(Language::JavaScript, "console.log('js')").await.unwrap(), "js\n");
+    let component = (host.load(guest("hello")).await.unwrap(), "hello\n");
+    for (program, printed) in [&python, &python, &script, &component, &python] {
+        let report = host.run(Task::new(program, &Policy::default())).await.unwrap();
+        assert_eq!(report.stdout, printed.as_bytes());
+        assert!(report.isolation.in_force.contains(&Protection::Seccomp));
+    }
 }

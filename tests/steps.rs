@@ -225,3 +225,31 @@ async fn a_value_that_json_would_change_is_only_text() {
     .await;
     assert_has(session.run("10**5000").await.unwrap().text.unwrap(), "<int that cannot be shown");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn with_no_grant_tmp_works_and_each_session_starts_clean_in_a_reused_place() {
+    let sandbox = sandbox_for("py");
+    let host = sandbox.host();
+    let python = host.interpreter(Language::Python).await.unwrap();
+    for _ in 0..4 {
+        let mut session = host.open(Task::new(&python, &Default::default())).await.unwrap();
+        let steps = [
+            (
+                "import gc, json, os; os.listdir('/tmp'), hasattr(json, 'mark')",
+                "",
+                "([], False)",
+                json!([[], false]),
+            ),
+            ("json.mark = [open('/tmp/a', 'w').write('kept')]", "", "", Value::Null),
+            (
+                "gc.unfreeze(); gc.collect(); open('/tmp/a').read(), json.mark",
+                "",
+                "('kept', [4])",
+                json!(["kept", [4]]),
+            ),
+        ];
+        expect(&mut session, &steps).await;
+        assert_eq!(sandbox.state("staging").len(), 1);
+        assert!(session.close().await.succeeded() && sandbox.state("staging").is_empty());
+    }
+}

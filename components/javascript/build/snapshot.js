@@ -5,6 +5,8 @@ const STACK_BYTES = 3.5 * 2 ** 20;
 const STACK_MARGIN = 2 ** 18;
 /** A collection touches every page of the snapshot, so the first is put off. */
 const BYTES_BEFORE_COLLECTING = 2 ** 24;
+const LARGE_HOLE_BYTES = 256;
+const UNBROKEN_RUN_BYTES = 2 ** 15;
 const FILENAME = "wasmhost:runtime";
 const SECTION = { memory: 5, export: 7, data: 11, dataCount: 12 };
 
@@ -32,6 +34,7 @@ export function snapshot(linked, runtime) {
   engine.qjs_set_module_loader(1);
   engine.qjs_set_promise_rejection_handler(1);
   engine.qjs_run_gc();
+  fillHoles(engine);
   engine.JS_SetGCThreshold(
     engine.qjs_get_runtime_ptr(),
     engine.memory.buffer.byteLength + BYTES_BEFORE_COLLECTING,
@@ -39,6 +42,20 @@ export function snapshot(linked, runtime) {
 
   const memory = Buffer.from(engine.memory.buffer).fill(0, stackBottom, stackBottom + STACK_BYTES);
   return withMemory(linked, memory);
+}
+
+/**
+ * The allocator would scatter a session's objects over them, and each page that is written has to be copied.
+ * It keeps holes by size, and has no more of one when it hands out a long run of neighbours.
+ */
+function fillHoles(engine) {
+  for (let size = LARGE_HOLE_BYTES; size > 0; size -= 16) {
+    for (let run = 0, last = 0; run < UNBROKEN_RUN_BYTES;) {
+      const address = engine.malloc(size - 8);
+      if (!address) throw new Error("the allocator never runs out of holes");
+      [run, last] = [address - last === size ? run + size : 0, address];
+    }
+  }
 }
 
 /** In an instance of its own, so that the compiler's garbage is not in the snapshot. */

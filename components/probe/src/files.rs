@@ -63,10 +63,10 @@ pub fn run(step: &[&str]) -> io::Result<()> {
             (0..number(count)).try_for_each(|index| fs::write(format!("{dir}/{index}"), text))?
         }
         ["gather", dir, count] => {
-let sizes = (0..number(count)).map(|index| Ok(fs::read(format!("{dir}/{index}"))?.len()));
-println!("{}", sizes.sum::<io::Result<usize>>()?)
-}
-["hold", path, count] => {
+            let sizes = (0..number(count)).map(|index| Ok(fs::read(format!("{dir}/{index}"))?.len()));
+            println!("{}", sizes.sum::<io::Result<usize>>()?)
+        }
+        ["hold", path, count] => {
             _ = (0..number(count)).map(|_| File::open(path)).collect::<io::Result<Vec<_>>>()?
         }
         ["interleave", dir, count] => {

@@ -36,8 +36,8 @@ fn run(step: &[&str]) -> io::Result<()> {
         ["clock", times] => (0..number(times)).for_each(|_| _ = black_box(Instant::now())),
         ["alloc", mib] => _ = black_box(vec![1u8; (number(mib) << 20) as usize]),
         ["sort", count] => println!("{}", sort(number(count))),
-["times", count, ref step @ ..] => (0..number(count)).try_for_each(|_| run(step))?,
-["recurse"] => _ = recurse(0),
+        ["times", count, ref step @ ..] => (0..number(count)).try_for_each(|_| run(step))?,
+        ["recurse"] => _ = recurse(0),
         ["trap"] => std::process::abort(),
         ["exit", code] => exit(number(code) as i32),
         ["count"] => println!("{}", count_runs()),
@@ -60,9 +60,10 @@ fn number(text: &str) -> u64 {
 
 /// Computing, with no host call.
 fn sort(count: u64) -> String {
-let mut words: Vec<String> = (0..count).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15).to_string()).collect();
-words.sort();
-words.swap_remove(words.len() / 2)
+    let mut words: Vec<String> =
+        (0..count).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15).to_string()).collect();
+    words.sort();
+    words.swap_remove(words.len() / 2)
 }
 
 fn recurse(depth: u64) -> u64 {

@@ -2,9 +2,19 @@
 //! files cannot use up the embedder's descriptors.
 
 use super::tree::{NodeId, Origin, Tree};
-use crate::{entry::Identity, entry::Stamp, nofollow, seam::Opener};
+use crate::{
+    entry::Identity,
+    entry::Stamp,
+    nofollow,
+    seam::{Opener, Stager},
+};
 use cap_std::fs::{Dir, Metadata, OpenOptions, OpenOptionsExt};
-use std::{collections::HashMap, fs::File, io, sync::Arc};
+use std::{
+    collections::HashMap,
+    fs::File,
+    io,
+    sync::{Arc, OnceLock},
+};
 
 const KEPT_OPEN: usize = 32;
 
@@ -14,7 +24,8 @@ pub(super) struct Handles {
     files: Recent<File>,
     /// Which real file each open node is reading, so that reopening never switches files midway.
     reading: HashMap<NodeId, Identity>,
-    staging: Option<Arc<Dir>>,
+    staging: OnceLock<Arc<Dir>>,
+    stager: Option<Stager>,
     opener: Option<Opener>,
 }
 
@@ -22,13 +33,14 @@ pub(super) struct Handles {
 struct Recent<T>(Vec<(NodeId, Arc<T>)>);
 
 impl Handles {
-    pub(super) fn new(staging: Option<Arc<Dir>>, opener: Option<Opener>) -> Self {
+    pub(super) fn new(staging: Option<Arc<Dir>>, stager: Option<Stager>, opener: Option<Opener>) -> Self {
         Self {
             roots: Vec::new(),
             dirs: Recent(Vec::new()),
             files: Recent(Vec::new()),
             reading: HashMap::new(),
-            staging,
+            staging: staging.map_or_else(OnceLock::new, OnceLock::from),
+            stager,
             opener,
         }
     }
@@ -118,7 +130,11 @@ impl Handles {
     }
 
     pub(super) fn staging(&self) -> io::Result<&Dir> {
-        self.staging.as_deref().ok_or_else(|| io::ErrorKind::ReadOnlyFilesystem.into())
+        if let Some(dir) = self.staging.get() {
+            return Ok(dir);
+        }
+        let made = self.stager.as_ref().ok_or(io::ErrorKind::ReadOnlyFilesystem)?()?;
+        Ok(self.staging.get_or_init(|| Arc::new(made)))
     }
 }
 

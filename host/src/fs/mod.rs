@@ -73,7 +73,7 @@ impl Filesystem {
         outside: Arc<dyn Outside>,
     ) -> std::io::Result<Self> {
         let mut tree = Tree::default();
-        let mut handles = Handles::new(setup.staging, setup.opener);
+        let mut handles = Handles::new(setup.staging, setup.stager, setup.opener);
         for (path, dir) in setup.roots {
             handles.add_root(tree.add_root(path, &dir.dir_metadata()?), dir);
         }

@@ -1,6 +1,6 @@
 //! `wasi:cli`: arguments, variables, the standard streams and exit.
 
-use super::{Gate, import::Interface, stdio::Stdout};
+use super::{Gate, Seat, import::Interface, stdio::Stdout};
 use crate::seam::Output;
 use std::fmt;
 use wasmtime::{
@@ -21,7 +21,7 @@ struct TerminalInput;
 #[derive(Default)]
 struct TerminalOutput;
 
-pub(super) fn link(linker: &mut Linker<Gate>) {
+pub(super) fn link(linker: &mut Linker<Seat>) {
     let mut environment = Interface::wasi(linker, "wasi:cli/environment");
     environment.call("get-environment", |g, ()| Ok(g.env.clone()));
     environment.call("get-arguments", |g, ()| Ok(g.args.clone()));
@@ -50,7 +50,7 @@ pub(super) fn link(linker: &mut Linker<Gate>) {
         .quick("get-terminal-stderr", |g, ()| g.terminal::<TerminalOutput>(g.terminals.stderr));
 }
 
-pub(super) fn link_preview1(linker: &mut Linker<Gate>) {
+pub(super) fn link_preview1(linker: &mut Linker<Seat>) {
     Interface::versioned(linker, PREVIEW1_PROCESS.0, PREVIEW1_PROCESS.1)
         .quick("exit(code)", |_, (code,): (u32,)| exit_with(code.cast_signed()));
 }

@@ -1,6 +1,6 @@
 //! `wasi:clocks`. The monotonic clock is the session's own, so a guest's timeouts wait for a person too.
 
-use super::{Gate, import::Interface};
+use super::{Gate, Seat, import::Interface};
 use crate::control::Control;
 use std::sync::Arc;
 use wasmtime::{
@@ -23,7 +23,7 @@ struct Timer {
     must_yield: bool,
 }
 
-pub(super) fn link(linker: &mut Linker<Gate>) {
+pub(super) fn link(linker: &mut Linker<Seat>) {
     let mut monotonic = Interface::wasi(linker, "wasi:clocks/monotonic-clock");
     monotonic.quick("now", |g, ()| Ok(g.control.charged_ns()));
     monotonic.quick("resolution", |g, ()| Monotonic::resolution(&mut g.clocks()));

@@ -1,6 +1,6 @@
 //! `wasi:config`: the policy's `[env]` again, for components that read their settings this way.
 
-use super::{Gate, import::Interface, logged::Logged, record::Record};
+use super::{Seat, import::Interface, logged::Logged, record::Record};
 use wasmtime::component::{ComponentType, Linker, Lower};
 
 /// Its two drafts are the same, and no linker matches one pre-release with another.
@@ -16,7 +16,7 @@ enum Failure {
     Io(String),
 }
 
-pub(super) fn link(linker: &mut Linker<Gate>) {
+pub(super) fn link(linker: &mut Linker<Seat>) {
     for version in VERSIONS {
         let mut store = Interface::versioned(linker, "wasi:config/store", version);
         store.call("get(key)", |g, (key,): (String,)| {

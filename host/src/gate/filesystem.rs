@@ -1,7 +1,7 @@
 //! `wasi:filesystem`, over the staged view.
 
 use super::{
-    Gate,
+    Gate, Seat,
     import::Interface,
     logged::{Logged, Returned},
     record::Record,
@@ -20,7 +20,7 @@ type Fd = Resource<Descriptor>;
 /// An error for the guest inside, and one that ends it outside.
 type Answer<T> = Result<Result<T, ErrorCode>>;
 
-pub(super) fn link(linker: &mut Linker<Gate>) {
+pub(super) fn link(linker: &mut Linker<Seat>) {
     Interface::wasi(linker, "wasi:filesystem/preopens").call("get-directories", |g, ()| {
         // A WASI 0.1 guest can tell that descriptor 3 is taken, so it gets no stand-in.
         let preopens = answer(g.fs.preopens(!g.is_preview1))?

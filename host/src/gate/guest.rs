@@ -1,7 +1,7 @@
 //! One guest in one fresh store, from instantiation to the end.
 
 use super::{
-    Gate, Linked,
+    Gate, Linked, Seat,
     cli::Exit,
     fuel::{FUEL_PER_SLICE, FuelMeter},
     http::HttpState,
@@ -28,7 +28,7 @@ const PANIC_MACHINERY: [&str; 6] =
     ["abort", "__rustc::", "core::panicking::", "std::panicking::", "std::process::abort", "std::sys::"];
 
 pub(crate) struct Guest {
-    store: Store<Gate>,
+    store: Store<Seat>,
     call: Option<Call>,
 }
 
@@ -66,7 +66,7 @@ impl Guest {
             control,
             outside,
         };
-        let mut store = Store::new(linked.engine(), gate);
+        let mut store = Store::new(linked.engine(), Seat(Some(gate)));
         store.limiter(|gate| &mut gate.memory);
         store.set_max_component_handles(handles);
         store.set_hostcall_fuel(MAX_CALL_BYTES);
@@ -77,7 +77,7 @@ impl Guest {
         Ok(Self { store, call: setup.call })
     }
 
-    /// Runs the command or the function until it ends or the session is stopped. Dropping this then frees the store.
+    /// Runs the command or the function until it ends or the session is stopped.
     pub(crate) async fn run(&mut self, linked: &Linked) -> Finished {
         let (control, fuel) = (self.store.data().control.clone(), self.store.data().fuel.clone());
         let running = AssertUnwindSafe(linked.invoke(&mut self.store, self.call.take())).catch_unwind();
@@ -94,6 +94,12 @@ impl Guest {
         let gate = self.store.data_mut();
         gate.close_interrupted_call();
         Finished { ending, result, memory_bytes: gate.memory.bytes(), edits: gate.fs.edits(), warning: None }
+    }
+
+    /// Closes all that the guest had open. What is left is only its memory, which takes a while to wipe.
+    pub(crate) fn into_remains(mut self) -> impl Send + 'static {
+        self.store.data_mut().0 = None;
+        self.store
     }
 
     /// `None` where the error is a limit's, which the session's control then holds.

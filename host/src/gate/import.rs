@@ -1,7 +1,7 @@
 //! Registering a function so that each call to it is checked against the deadline and logged.
 
 use super::{
-    Gate,
+    Gate, Seat,
     cli::Exit,
     logged::{Arguments, Logged, Returned},
 };
@@ -24,7 +24,7 @@ const TIME_SLICE_NS: u64 = 2_000_000;
 /// A function is named by a signature such as `"[method]descriptor.read(self, length, offset)"`:
 /// its name in the component model, then the names that its arguments get in the log.
 pub(super) struct Interface<'a> {
-    instance: LinkerInstance<'a, Gate>,
+    instance: LinkerInstance<'a, Seat>,
     name: &'static str,
 }
 
@@ -37,11 +37,11 @@ pub(super) struct Signature {
 }
 
 impl<'a> Interface<'a> {
-    pub(super) fn wasi(linker: &'a mut Linker<Gate>, name: &'static str) -> Self {
+    pub(super) fn wasi(linker: &'a mut Linker<Seat>, name: &'static str) -> Self {
         Self::versioned(linker, name, WASI_VERSION)
     }
 
-    pub(super) fn versioned(linker: &'a mut Linker<Gate>, name: &'static str, version: &str) -> Self {
+    pub(super) fn versioned(linker: &'a mut Linker<Seat>, name: &'static str, version: &str) -> Self {
         Self { instance: once(linker.instance(&format!("{name}@{version}"))), name }
     }
 
@@ -53,7 +53,7 @@ impl<'a> Interface<'a> {
     ) {
         let (name, signature) = self.parse(signature);
         once(self.instance.func_wrap(name, move |mut store, params: P| {
-            let gate = store.data_mut();
+            let gate = &mut **store.data_mut();
             let now = gate.enter(&signature, &params)?;
             let result = body(gate, params);
             gate.leave(now, result)
@@ -89,7 +89,7 @@ impl<'a> Interface<'a> {
     pub(super) fn unreachable_function(&mut self, name: &str) {
         let (_, signature) = self.parse(name);
         once(self.instance.func_new(name, move |mut store, _, _, _| {
-            let gate = store.data_mut();
+            let gate = &mut **store.data_mut();
             let now = gate.enter(&signature, &())?;
             gate.leave::<()>(now, Err(wasmtime::format_err!("the guest used a handle that it cannot have")))
         }));
@@ -107,7 +107,7 @@ impl<'a> Interface<'a> {
     ) {
         let (_, signature) = self.parse(&format!("{name}.drop(self)"));
         once(self.instance.resource(name, ResourceType::host::<T>(), move |mut store, rep| {
-            let gate = store.data_mut();
+            let gate = &mut **store.data_mut();
             let params = (Resource::new_own(rep),);
             let now = gate.enter(&signature, &params)?;
             let result = drop(gate, params.0);
@@ -124,7 +124,7 @@ impl<'a> Interface<'a> {
                 if is_metered {
                     store.data().fuel.clone().settle(&mut store)?;
                 }
-                let gate = store.data_mut();
+                let gate = &mut **store.data_mut();
                 gate.fuel.set_in_host_call(true);
                 if entered.saturating_sub(gate.yielded_at) > TIME_SLICE_NS {
                     tokio::task::yield_now().await;

@@ -1,7 +1,7 @@
 //! The ways into a component: its `main`, an exported function, or one of its tools.
 
 use super::{
-    Gate,
+    Seat,
     guest_api::{Definition, ToolError},
 };
 use crate::{
@@ -23,7 +23,7 @@ const MAX_MESSAGE_BYTES: usize = 16 << 10;
 
 /// A component whose imports are all resolved to the gate.
 pub(crate) struct Linked {
-    pre: InstancePre<Gate>,
+    pre: InstancePre<Seat>,
     run: Option<ComponentExportIndex>,
     /// `list-tools` and `call-tool`.
     tool: Option<(ComponentExportIndex, ComponentExportIndex)>,
@@ -74,7 +74,7 @@ impl Linked {
         self.pre.engine()
     }
 
-    pub(super) async fn invoke(&self, store: &mut Store<Gate>, call: Option<Call>) -> Result<Returned> {
+    pub(super) async fn invoke(&self, store: &mut Store<Seat>, call: Option<Call>) -> Result<Returned> {
         let instance = self.pre.instantiate_async(&mut *store).await?;
         match call {
             Some(Call::Named { name, input }) if self.has_tools() => {
@@ -95,7 +95,7 @@ impl Linked {
         }
     }
 
-    async fn list_tools(&self, store: &mut Store<Gate>, instance: Instance) -> Result<Vec<seam::Definition>> {
+    async fn list_tools(&self, store: &mut Store<Seat>, instance: Instance) -> Result<Vec<seam::Definition>> {
         let Some((export, _)) = self.tool else { return Ok(Vec::new()) };
         let list = instance.get_typed_func::<(), (Vec<Definition>,)>(&mut *store, export)?;
         Ok(list.call_async(store, ()).await?.0.into_iter().map(Into::into).collect())
@@ -103,7 +103,7 @@ impl Linked {
 
     async fn call_tool(
         &self,
-        store: &mut Store<Gate>,
+        store: &mut Store<Seat>,
         instance: Instance,
         name: &str,
         input: &Value,
@@ -138,7 +138,7 @@ impl Linked {
     /// A function that returns an `err` has failed, as a command has that exits with 1.
     async fn call_export(
         &self,
-        store: &mut Store<Gate>,
+        store: &mut Store<Seat>,
         instance: Instance,
         export: &Export,
         input: &Value,

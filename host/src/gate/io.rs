@@ -1,6 +1,6 @@
 //! `wasi:io`: streams and polling, as wasmtime implements them on the table.
 
-use super::{Gate, import::Interface};
+use super::{Gate, Seat, import::Interface};
 use wasmtime::{
     Result,
     component::{Linker, Resource},
@@ -13,7 +13,7 @@ use wasmtime_wasi::p2::{
     },
 };
 
-pub(super) fn link(linker: &mut Linker<Gate>) {
+pub(super) fn link(linker: &mut Linker<Seat>) {
     let mut error = Interface::wasi(linker, "wasi:io/error");
     error.resource::<wasmtime::Error>("error");
     // Not the `Debug` form, which can hold a host backtrace.

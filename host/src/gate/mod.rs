@@ -33,7 +33,10 @@ use crate::{
     fs::Filesystem,
     seam::{Outside, Terminals},
 };
-use std::sync::Arc;
+use std::{
+    ops::{Deref, DerefMut},
+    sync::Arc,
+};
 use wasmtime::component::{Component, Linker, ResourceTable};
 use wasmtime_wasi::clocks::WasiClocksCtx;
 
@@ -58,7 +61,24 @@ pub(crate) struct Gate {
     http: http::HttpState,
 }
 
-type Link = fn(&mut Linker<Gate>);
+/// What a store holds. The gate leaves it when the guest has ended, so that the store can be freed later.
+pub(crate) struct Seat(Option<Gate>);
+
+impl Deref for Seat {
+    type Target = Gate;
+
+    fn deref(&self) -> &Gate {
+        self.0.as_ref().expect("no guest runs without its gate")
+    }
+}
+
+impl DerefMut for Seat {
+    fn deref_mut(&mut self) -> &mut Gate {
+        self.0.as_mut().expect("no guest runs without its gate")
+    }
+}
+
+type Link = fn(&mut Linker<Seat>);
 
 /// Every import that wasmhost offers, by the start of its name.
 const PACKAGES: [(&str, Link); 11] = [
@@ -76,7 +96,7 @@ const PACKAGES: [(&str, Link); 11] = [
 ];
 
 /// With only the packages that `component` imports: defining them all is a tenth of a short command's time.
-fn linker(component: &Component) -> Linker<Gate> {
+fn linker(component: &Component) -> Linker<Seat> {
     let (mut linker, ty) = (Linker::new(component.engine()), component.component_type());
     for (prefix, link) in PACKAGES {
         if ty.imports(component.engine()).any(|(name, _)| name.starts_with(prefix)) {

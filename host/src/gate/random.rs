@@ -1,11 +1,11 @@
 //! `wasi:random`, straight from the operating system, so that no generator's state outlives a session.
 
-use super::{Gate, import::Interface};
+use super::{Seat, import::Interface};
 use wasmtime::{Result, component::Linker, ensure, format_err};
 
 const MAX_BYTES_A_CALL: u64 = 16 << 20;
 
-pub(super) fn link(linker: &mut Linker<Gate>) {
+pub(super) fn link(linker: &mut Linker<Seat>) {
     let mut random = Interface::wasi(linker, "wasi:random/random");
     random.call("get-random-bytes(len)", |_, (len,)| bytes(len));
     random.call("get-random-u64", |_, ()| number());

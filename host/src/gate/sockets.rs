@@ -1,7 +1,7 @@
 //! `wasi:sockets`, which no policy grants. Stock guests import it whether or not they use it, so it links,
 //! and each way to get a socket is refused.
 
-use super::{Gate, import::Interface};
+use super::{Gate, Seat, import::Interface};
 use crate::policy::Denial;
 use wasmtime::{
     Result,
@@ -49,7 +49,7 @@ const TCP_METHODS: [&str; 18] = [
     "shutdown",
 ];
 
-pub(super) fn link(linker: &mut Linker<Gate>) {
+pub(super) fn link(linker: &mut Linker<Seat>) {
     Interface::wasi(linker, "wasi:sockets/network").resource::<Network>("network");
     Interface::wasi(linker, "wasi:sockets/instance-network")
         .quick("instance-network", |g, ()| Ok(g.table.push(Network)?));

@@ -29,8 +29,9 @@ pub(super) fn engine_config() -> Config {
     config
         .strategy(Strategy::Cranelift)
         .consume_fuel(true)
-        // Only a native debugger would read it, and registering it slows every start.
+        // Only a debugger would read these, and they slow every start and exit.
         .native_unwind_info(false)
+        .generate_address_map(false)
         .max_wasm_stack(GUEST_STACK_BYTES)
         .async_stack_size(GUEST_STACK_BYTES + HOST_STACK_BYTES)
         // Set here, because another crate in the embedder's build could turn the defaults on.

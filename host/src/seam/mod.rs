@@ -184,8 +184,9 @@ pub(crate) struct FileSetup {
     pub(crate) roots: Vec<(String, Arc<Dir>)>,
     /// Files and directories that stay hidden under any name, such as a hard link to a token's file.
     pub(crate) hidden: Vec<Identity>,
-    /// Where staged bytes go. Absent when there can be none.
+    /// Where staged bytes go. Absent when there can be none, or there is a `stager`.
     pub(crate) staging: Option<Arc<Dir>>,
+    pub(crate) stager: Option<Stager>,
     /// For a sub-task, what its parent has changed so far. The bytes are on the `shelf`, under [`lent`].
     pub(crate) lent: Vec<Edit>,
     /// Apart from `staging`, because these are the parent's own files under second names, and only to be read.
@@ -194,6 +195,8 @@ pub(crate) struct FileSetup {
     pub(crate) opener: Option<Opener>,
 }
 
+/// Makes the staging directory when it is first needed. Dropping it deletes that.
+pub(crate) type Stager = Arc<dyn Fn() -> std::io::Result<Dir> + Send + Sync>;
 pub(crate) type Opener = Arc<dyn Fn(String) -> std::io::Result<std::fs::File> + Send + Sync>;
 
 #[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]

@@ -23,11 +23,18 @@ use std::{
     task::Poll,
     time::Duration,
 };
+use tokio::{
+    runtime::{Handle, RuntimeFlavor},
+    sync::SemaphorePermit,
+};
+use tokio_util::task::TaskTracker;
 
 /// The longest that a record waits in the buffer while its guest is slow or asleep.
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
 /// How long a stopped session waits for its last output to be read.
 const OUTPUT_GRACE: Duration = Duration::from_millis(200);
+/// A smaller memory is wiped sooner than it is handed to another thread.
+const SLOW_TO_WIPE_BYTES: u64 = 16 << 20;
 
 pub(super) struct Run {
     pub(super) context: Context,
@@ -141,9 +148,13 @@ async fn run_admitted(
                     .await
             }
             (None, Place::Here(loaded)) => {
-                let (linked, _place) = loaded.for_a_session();
+                let (linked, place) = loaded.for_a_session();
                 match Guest::new(linked, setup, control.clone(), broker.clone()) {
-                    Ok(mut guest) => guest.run(linked).await,
+                    Ok(mut guest) => {
+                        let finished = guest.run(linked).await;
+                        free(guest, finished.memory_bytes, place, family.host.tracker());
+                        finished
+                    }
                     Err(cause) => failed("the guest", cause),
                 }
             }
@@ -153,6 +164,17 @@ async fn run_admitted(
         finished
     };
     Ok(supervise(broker, running, sinks).await)
+}
+
+/// The report need not wait for this, where a thread is sure to get to it and the pool bounds how much can wait.
+fn free(guest: Guest, memory_bytes: u64, place: Option<SemaphorePermit<'static>>, tracker: &TaskTracker) {
+    let remains = (guest.into_remains(), place);
+    if memory_bytes >= SLOW_TO_WIPE_BYTES
+        && remains.1.is_some()
+        && Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread
+    {
+        tracker.spawn(async move { drop(remains) });
+    }
 }
 
 /// Keeps the log flushed and the output moving while `guest` runs, then lets the output drain.

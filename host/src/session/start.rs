@@ -19,14 +19,14 @@ use crate::{
     labels::Labels,
     net::Client,
     oversight::Oversight,
-    policy::{EnvValue, FileRules, Intent, join, parse_label},
-    seam::{Call, FileSetup, Script, Setup},
+    policy::{EnvValue, FileRules, Intent, SCRATCH_ROOT, join, parse_label},
+    seam::{Call, FileSetup, Script, Setup, Stager},
     text,
     tokens::{Holder, PLACEHOLDER, Tokens},
     tools::{self, Toolbox},
 };
 use parking_lot::Mutex;
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 /// A trigger is repeated in every change's record.
 const MAX_TRIGGER_BYTES: usize = 4096;
@@ -72,7 +72,13 @@ impl Run {
         };
         let script = prepare_script(&program, &mut files, script_file);
         let id = audit::new_session_id()?;
-        let [staging, _shelf] = stage(&state, &id, &mut files, parent.map(|parent| &**parent))?;
+        let is_alone =
+            parent.is_none() && host.workers().is_none() && policy.grants().decide_subtask(0).is_err();
+        let stager = is_alone.then(|| stage_later(&state, &id, &files.rules)).flatten();
+        let [staging, _shelf] = match stager {
+            Some(_) => [None, None],
+            None => stage(&state, &id, &mut files, parent.map(|parent| &**parent))?,
+        };
         let secrets = parent.map(|parent| parent.trail.secrets()).unwrap_or_default();
         let holder = Holder {
             state: state.clone(),
@@ -165,6 +171,7 @@ impl Run {
         });
         let as_argument = script.iter().filter(|script| script.needs_file).map(|script| script.path.clone());
         let args = std::iter::once(program.name().to_owned()).chain(as_argument).chain(args).collect();
+        files.stager = stager;
         let setup = Setup { call, script, args, env, terminals, payloads, files };
         Ok(Self {
             context: Context { state, staging, _shelf, isolation: Default::default(), link, broker },
@@ -233,6 +240,19 @@ fn stage(
         parent.share_staged(&files.lent, shelf).map_err(unusable)?;
     }
     Ok([staging, shelf])
+}
+
+/// For a guest that can write only to its `/tmp`. Most never do, and nothing there outlasts it.
+fn stage_later(state: &Arc<State>, id: &str, rules: &FileRules) -> Option<Stager> {
+    let mut writable = rules.grants().iter().filter(|(_, grant)| grant.is_writable());
+    if !matches!((writable.next(), writable.next()), (Some((root, _)), None) if root == SCRATCH_ROOT) {
+        return None;
+    }
+    let (state, id, kept) = (state.clone(), id.to_owned(), Mutex::new(None));
+    Some(Arc::new(move || {
+        let made = Staging::create(&state.home, &id).map_err(|error| io::Error::other(error.to_string()))?;
+        kept.lock().insert(made).open_dir()
+    }))
 }
 
 /// No guest may see a directory that a dead process left half committed.

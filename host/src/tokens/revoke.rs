@@ -9,7 +9,7 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use std::{
     collections::HashMap,
-    fmt,
+    fmt, fs,
     time::{Duration, Instant, SystemTime},
 };
 
@@ -19,10 +19,16 @@ const RETRY_AT_MOST_EVERY: Duration = Duration::from_secs(60);
 const REST_AFTER_A_HANG: Duration = Duration::from_secs(600);
 const SLOW: Duration = Duration::from_secs(5);
 const AT_ONCE: usize = 8;
+/// Two changes this close may leave a directory with the same time.
+const COARSEST_TICK: Duration = Duration::from_secs(2);
 
-/// When this process last tried each file.
 #[derive(Default)]
-pub(crate) struct Retries(Mutex<HashMap<String, Instant>>);
+pub(crate) struct Retries {
+    /// When this process last tried each file.
+    tried: Mutex<HashMap<String, Instant>>,
+    /// The directory's time when it was last found empty. Every session asks, and listing it costs far more.
+    empty_at: Mutex<Option<SystemTime>>,
+}
 
 /// How one more try went.
 pub(crate) struct Retried {
@@ -41,11 +47,17 @@ impl Retries {
         providers: &[TokenProvider],
         insists: bool,
     ) -> Result<Vec<Retried>> {
-        let names = home::names_in(&home.revocations)?;
-        if names.is_empty() {
+        let changed = fs::metadata(&home.revocations).and_then(|dir| dir.modified()).ok();
+        let settled = changed.filter(|time| time.elapsed().is_ok_and(|age| age > COARSEST_TICK));
+        if settled.is_some() && settled == *self.empty_at.lock() {
             return Ok(Vec::new());
         }
-        self.0.lock().retain(|_, tried| tried.elapsed() < RETRY_AT_MOST_EVERY);
+        let names = home::names_in(&home.revocations)?;
+        if names.is_empty() {
+            *self.empty_at.lock() = settled;
+            return Ok(Vec::new());
+        }
+        self.tried.lock().retain(|_, tried| tried.elapsed() < RETRY_AT_MOST_EVERY);
         let tries = futures::stream::iter(names)
             .map(|name| self.retry(home, name, providers, insists))
             .buffered(AT_ONCE);
@@ -65,10 +77,10 @@ impl Retries {
             .metadata()
             .and_then(|metadata| metadata.modified())
             .is_ok_and(|until| until > SystemTime::now());
-        if self.0.lock().contains_key(&name) || (is_resting && !insists) {
+        if self.tried.lock().contains_key(&name) || (is_resting && !insists) {
             return None;
         }
-        self.0.lock().insert(name, Instant::now());
+        self.tried.lock().insert(name, Instant::now());
         // Set first, because a try that hangs is cut off without a word.
         let (started, same_file) = (Instant::now(), lock.try_clone().ok()?);
         _ = same_file.set_modified(SystemTime::now() + REST_AFTER_A_HANG);
@@ -98,5 +110,27 @@ impl fmt::Display for Retried {
             Some(why) => write!(f, " is still NOT revoked: {why}"),
             None => f.write_str(" had outlived it, and is revoked now"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_directory_that_has_long_been_empty_is_listed_again_once_it_changes() {
+        let dir = tempfile::tempdir().unwrap();
+        let (home, retries) = (Home::open(Some(dir.path().join("state"))).unwrap(), Retries::default());
+        let age = |seconds| {
+            fs::File::open(&home.revocations)
+                .unwrap()
+                .set_modified(SystemTime::now() - Duration::from_secs(seconds))
+                .unwrap()
+        };
+        age(100);
+        assert!(retries.run(&home, &[], false).await.unwrap().is_empty());
+        fs::write(home.revocations.join("left.json"), "{}").unwrap();
+        age(50);
+        assert_eq!(retries.run(&home, &[], false).await.unwrap().len(), 1);
     }
 }

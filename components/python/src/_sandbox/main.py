@@ -23,7 +23,8 @@ def run() -> None:
         report(error)
         status = 1
     _finalise()
-    host.exit(status)
+    if status:
+        host.exit(status)
 
 
 def _enter(script: host.Script) -> None:

@@ -16,11 +16,13 @@ def compiled(path: str, source: bytes | ast.Module | ast.Expression, flags: int 
     mode = "eval" if isinstance(source, ast.Expression) else "exec"
     try:
         # To show a mistake, the compiler would open a file of the script's name. There is none by this one.
-        code = compile(source, path if "/" in path else f"<{path}>", mode, flags, dont_inherit=True)
+        code: types.CodeType = compile(
+            source, path if "/" in path else f"<{path}>", mode, flags, dont_inherit=True
+        )
     except SyntaxError as error:
         error.filename = path
         raise
-    _imp._fix_co_filename(code, path)
+    _imp._fix_co_filename(code, path)  # type: ignore[attr-defined]
     return code
 
 

@@ -7,14 +7,14 @@ mod types;
 
 pub(super) use types::{Definition, ToolError};
 
-use super::{Gate, import::Interface};
+use super::{Seat, import::Interface};
 use crate::seam::Note;
 use types::{Denial, Level};
 use wasmtime::component::Linker;
 
 const VERSION: &str = "0.1.0";
 
-pub(super) fn link(linker: &mut Linker<Gate>) {
+pub(super) fn link(linker: &mut Linker<Seat>) {
     let mut grants = Interface::versioned(linker, "wasmhost:guest/grants", VERSION);
     grants.wait("policy", |g, ()| Box::pin(async { Ok(g.outside.describe_policy().await) }));
     grants.metered("budget", |g, ()| Box::pin(async { Ok(g.outside.budget().await) }));

@@ -8,7 +8,7 @@ mod send;
 
 pub(super) use outgoing::scheme_name;
 
-use super::{Gate, import::Interface};
+use super::{Gate, Seat, import::Interface};
 use crate::seam::Outside;
 use std::sync::{Arc, atomic::AtomicU64};
 use wasmtime::component::Linker;
@@ -32,7 +32,7 @@ impl HttpState {
     }
 }
 
-pub(super) fn link(linker: &mut Linker<Gate>) {
+pub(super) fn link(linker: &mut Linker<Seat>) {
     let mut types = Interface::wasi(linker, "wasi:http/types");
     fields::link(&mut types);
     outgoing::link(&mut types);

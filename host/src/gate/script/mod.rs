@@ -3,7 +3,7 @@
 mod exchange;
 
 use super::{
-    Gate,
+    Seat,
     cli::Exit,
     import::Interface,
     logged::{Logged, Returned, logged, returned},
@@ -30,7 +30,7 @@ struct Script {
     has_steps: bool,
 }
 
-pub(super) fn link(linker: &mut Linker<Gate>) {
+pub(super) fn link(linker: &mut Linker<Seat>) {
     let mut host = Interface::versioned(linker, INTERFACE, "0.1.0");
     host.call("get-script", |g, ()| {
         let script = g
