@@ -63,8 +63,12 @@ impl Bench {
 
     /// `wasmhost exec`, confined.
     pub fn exec(&self, program: &Path) -> Command {
+        self.exec_with("required", program)
+    }
+
+    pub fn exec_with(&self, isolation: &str, program: &Path) -> Command {
         let mut command = self.command(env!("CARGO_BIN_EXE_wasmhost"));
-        command.args(["exec", "--isolation", "required"]).arg(program);
+        command.args(["exec", "--isolation", isolation]).arg(program);
         command
     }
 }

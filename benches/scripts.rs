@@ -34,11 +34,8 @@ fn one_line(bench: &Bench, name: &str, source: &str, peer: &str) {
     let theirs = || {
         assert_eq!(output(bench.command(peer).args(name.ends_with(".py").then_some("-S")).arg(&script)), "1")
     };
-    race(
-        20,
-        &[
-            ("wasmhost exec", &|| assert_eq!(output(&mut bench.exec(&script)), "1")),
-            (peer.rsplit('/').next().unwrap_or(peer), &theirs),
-        ],
-    );
+    for (name, isolation) in [("wasmhost exec", "required"), ("wasmhost exec --isolation off", "off")] {
+        let ours = || assert_eq!(output(&mut bench.exec_with(isolation, &script)), "1");
+        race(20, &[(name, &ours), (peer.rsplit('/').next().unwrap_or(peer), &theirs)]);
+    }
 }

@@ -5,8 +5,9 @@ const STACK_BYTES = 3.5 * 2 ** 20;
 const STACK_MARGIN = 2 ** 18;
 /** A collection touches every page of the snapshot, so the first is put off. */
 const BYTES_BEFORE_COLLECTING = 2 ** 24;
-const LARGE_HOLE_BYTES = 256;
-const UNBROKEN_RUN_BYTES = 2 ** 15;
+const UNBROKEN_RUN_BYTES = 2 ** 14;
+/** At most this lies between neighbours, where one of the engine's arenas ends. */
+const HEADER_BYTES = 96;
 const FILENAME = "wasmhost:runtime";
 const SECTION = { memory: 5, export: 7, data: 11, dataCount: 12 };
 
@@ -34,7 +35,9 @@ export function snapshot(linked, runtime) {
   engine.qjs_set_module_loader(1);
   engine.qjs_set_promise_rejection_handler(1);
   engine.qjs_run_gc();
-  fillHoles(engine);
+  fillHoles(engine.malloc, 248, 16);
+  // The engine has an allocator of its own for small sizes, on top of that one.
+  fillHoles((size) => engine.js_malloc_rt(engine.qjs_get_runtime_ptr(), size), 504, 8);
   engine.JS_SetGCThreshold(
     engine.qjs_get_runtime_ptr(),
     engine.memory.buffer.byteLength + BYTES_BEFORE_COLLECTING,
@@ -48,12 +51,13 @@ export function snapshot(linked, runtime) {
  * The allocator would scatter a session's objects over them, and each page that is written has to be copied.
  * It keeps holes by size, and has no more of one when it hands out a long run of neighbours.
  */
-function fillHoles(engine) {
-  for (let size = LARGE_HOLE_BYTES; size > 0; size -= 16) {
+function fillHoles(allocate, largest, step) {
+  for (let size = largest; size > 0; size -= step) {
     for (let run = 0, last = 0; run < UNBROKEN_RUN_BYTES;) {
-      const address = engine.malloc(size - 8);
+      const address = allocate(size);
       if (!address) throw new Error("the allocator never runs out of holes");
-      [run, last] = [address - last === size ? run + size : 0, address];
+      const gap = address - last;
+      [run, last] = [gap > 0 && gap < 2 * size + HEADER_BYTES ? run + gap : 0, address];
     }
   }
 }
