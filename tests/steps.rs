@@ -253,3 +253,15 @@ async fn with_no_grant_tmp_works_and_each_session_starts_clean_in_a_reused_place
         assert!(session.close().await.succeeded() && sandbox.state("staging").is_empty());
     }
 }
+
+#[tokio::test]
+async fn closing_runs_pythons_exit_handlers() {
+    let (_sandbox, mut session) = open(Language::Python, "").await;
+    let source = "import atexit, logging.handlers as h, logging, multiprocessing.util as m, sys
+atexit.register(print, 'atexit')
+m.Finalize(None, print, ['finalise'], exitpriority=1)
+logging.root.addHandler(h.MemoryHandler(9, target=logging.StreamHandler(sys.stdout)))
+logging.warning('logged')";
+    assert_eq!(session.run(source).await.unwrap().stdout, b"");
+    assert_eq!(session.close().await.stdout, b"atexit\nlogged\nfinalise\n");
+}

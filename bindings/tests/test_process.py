@@ -71,3 +71,24 @@ def test_a_session_that_is_left_open_at_exit_is_revoked_and_sealed(tmp_path):
 def test_a_forked_child_is_told_why_it_cannot_run(tmp_path):
     with start("host.run('1')\nif os.fork(): os.wait()\nelse: host.run('1')", tmp_path) as child:
         assert "was forked from one that had used wasmhost" in child.communicate(timeout=120)[1]
+
+
+def test_a_forked_child_that_exits_leaves_its_parents_worker_alone():
+    script = """
+import gc, os, wasmhost
+host = wasmhost.Host(isolation="required")
+host.run("1")
+wait, go = os.pipe()
+if not os.fork():
+    os.read(wait, 1)
+    del host
+    gc.collect()
+    os._exit(0)
+with host.session() as session:
+    session.run("x = 7")
+    os.write(go, b"!")
+    os.wait()
+    print(session.run("x").value)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    assert done.stdout == "7\n", done.stderr

@@ -14,7 +14,7 @@ use crate::{
     session,
     tokens::{self, Keys, Retries},
     tools,
-    worker::Workers,
+    worker::{Spare, Workers},
 };
 use std::{
     fmt,
@@ -71,6 +71,7 @@ pub struct HostBuilder {
     root_files: Vec<PathBuf>,
     retention: Option<Duration>,
     pub(crate) isolation: isolation::Choices,
+    pub(crate) spare: Option<Arc<Spare>>,
 }
 
 impl HostBuilder {
@@ -134,7 +135,7 @@ impl HostBuilder {
     pub fn build(self) -> Result<Host> {
         tools::check_names(&self.tools)?;
         let isolation = self.isolation.resolve()?;
-        let workers = Workers::start(&isolation)?.map(Arc::new);
+        let workers = Workers::start(&isolation, self.spare)?.map(Arc::new);
         let proxies =
             self.proxy.map_or_else(|| Ok(Proxies::from_env()), |url| Proxies::explicit(url.as_deref()))?;
         let network = Arc::new(Network::new(proxies, Tls::new(&self.root_files)?));
@@ -274,6 +275,9 @@ impl Host {
     pub async fn shutdown(&self) {
         self.0.sessions.close();
         self.0.sessions.wait().await;
+        if let Some(workers) = self.workers() {
+            workers.dismiss_spare().await;
+        }
     }
 
     /// The newest `limit` sessions and all with held changes, oldest first.

@@ -64,7 +64,7 @@ pub(crate) struct Choices {
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub(crate) is_on: bool,
-    /// Its one worker starts with the host, and none is kept ready after that.
+    /// No worker is kept ready for a next one.
     pub(crate) is_for_one_session: bool,
     pub(crate) required: Vec<Protection>,
     pub(crate) compile_time: Duration,

@@ -3,12 +3,14 @@
 use super::{args::Exec, console, signals::Signals, status};
 use crate::{
     Approver, Commit, Error, ErrorKind, Language, Outcome, Policy, Program, Report, Result, Task, files,
-    program::Source, text,
+    program::Source, text, worker::Spare,
 };
 use std::{
+    ffi::OsString,
     fs::{self, File},
     io::{self, Write},
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -18,7 +20,15 @@ const MAX_DENIALS_SHOWN: usize = 10;
 /// After a limit or a signal, a pipe that nobody reads must not keep the process alive.
 const READER_GRACE: Duration = Duration::from_millis(250);
 
-pub(super) async fn run(args: Exec) -> Result<u8> {
+/// A worker takes as long to start as this process has, so it begins before the arguments are parsed. A wrong guess
+/// only costs time.
+pub(super) fn start_worker_ahead(args: &[OsString]) -> Option<Arc<Spare>> {
+    let mut choices = args.iter().cloned().chain(std::env::var_os("WASMHOST_ISOLATION"));
+    let is_likely = args.get(1)? == "exec" && !choices.any(|word| word == "off" || word == "--isolation=off");
+    is_likely.then(Spare::new)?.ok().inspect(Spare::fill).map(Arc::new)
+}
+
+pub(super) async fn run(args: Exec, spare: Option<Arc<Spare>>) -> Result<u8> {
     let policy = args.policy.as_ref().map(Policy::load).transpose()?.unwrap_or_default();
     let call = args
         .call
@@ -26,7 +36,7 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
         .transpose()?;
     let source = read_source(&args.program, args.language)?;
     let mut builder = args.wall.builder();
-    builder.isolation.is_for_one_session = true;
+    (builder.isolation.is_for_one_session, builder.spare) = (true, spare);
     let host = builder.build()?;
     // A program that is not pinned never reaches the compiler.
     let program = match policy.grants().decide_program(&source.name, &source.sha256) {
@@ -37,6 +47,7 @@ pub(super) async fn run(args: Exec) -> Result<u8> {
         let json = serde_json::json!(host.functions(&program).await?);
         return console::print(|out| writeln!(out, "{}", text::inert_json(&format!("{json:#}")))).map(|()| 0);
     }
+    host.workers().inspect(|workers| workers.expect(&program));
     let report_file = args.report.as_deref().map(ReportFile::open).transpose()?;
 
     let signals = Signals::watch(policy.grants().tokens.values().any(|token| token.revoke.is_some()))?;

@@ -16,10 +16,10 @@ mod signals;
 mod timeline;
 mod token;
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, worker::Spare};
 use args::{Cli, Command};
 use clap::Parser;
-use std::ffi::OsString;
+use std::{ffi::OsString, sync::Arc};
 use tokio::runtime::Builder;
 
 /// The exit statuses that are wasmhost's own.
@@ -33,6 +33,14 @@ mod status {
 
 /// Runs the command, and returns its exit status.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let args: Vec<_> = args.into_iter().collect();
+    let spare = exec::start_worker_ahead(&args);
+    let status = parse_and_run(args, spare.clone());
+    spare.inspect(|spare| futures::executor::block_on(spare.dismiss()));
+    status
+}
+
+fn parse_and_run(args: Vec<OsString>, spare: Option<Arc<Spare>>) -> u8 {
     let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
         Err(usage) => {
@@ -40,7 +48,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
             return if usage.use_stderr() { status::FAILED } else { 0 };
         }
     };
-    run(cli.command).unwrap_or_else(|error| {
+    run(cli.command, spare).unwrap_or_else(|error| {
         console::error(&error);
         if matches!(error.kind(), ErrorKind::Unsealed | ErrorKind::Tampered | ErrorKind::InactiveToken) {
             status::UNVERIFIED
@@ -50,7 +58,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     })
 }
 
-fn run(command: Command) -> Result<u8> {
+fn run(command: Command, spare: Option<Arc<Spare>>) -> Result<u8> {
     // One session needs one thread, and starts sooner without more.
     let mut builder = if matches!(command, Command::Mcp(_)) {
         Builder::new_multi_thread()
@@ -61,7 +69,7 @@ fn run(command: Command) -> Result<u8> {
     let runtime = runtime.map_err(|cause| Error::new(ErrorKind::Host, format!("cannot start: {cause}")))?;
     let status = runtime.block_on(async {
         match command {
-            Command::Exec(args) => exec::run(args).await,
+            Command::Exec(args) => exec::run(args, spare).await,
             Command::Mcp(args) => mcp::run(args).await,
             Command::Check(args) => check::run(args),
             Command::Policy(command) => policy::run(command).map(|()| 0),

@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 use std::path::PathBuf;
 
 const WIT: &str = "interpreter-wit";
+/// Raise it when this module builds something else from the same sources.
+const BUILD_STEPS: u32 = 1;
 
 /// An interpreter. TypeScript has none of its own.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -99,7 +101,7 @@ impl Runtimes {
     /// Named for its sources, so that a wasmhost with other sources builds its own.
     fn built_path(&self, runtime: Runtime) -> PathBuf {
         self.home.built.join(format!(
-            "{}-{}.wasm",
+            "{}-{}{BUILD_STEPS}.wasm",
             runtime.name(),
             assets::fingerprint(&[runtime.name(), WIT])
         ))

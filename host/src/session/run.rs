@@ -122,8 +122,7 @@ async fn run_admitted(
     let mut worker = None;
     *confinement = family.host.isolation().without_a_worker();
     if let (Place::ForWorkers(file), Some(workers)) = (&code.place, family.host.workers()) {
-        let preparing =
-            workers.prepare(file, family.program.script().is_some(), &code.surface, &setup.files, control);
+        let preparing = workers.prepare(&family.program, file, &code.surface, &setup.files, control);
         match control.unless_stopped(preparing).await {
             Ok(Ok(prepared)) => (worker, *confinement) = (Some(prepared.0), prepared.1),
             Ok(Err(cause)) => return Ok(failed("a worker", cause)),

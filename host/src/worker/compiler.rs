@@ -55,7 +55,7 @@ impl Workers {
         let failed = |cause: io::Error| {
             Error::new(ErrorKind::Host, format!("cannot start the compiler: {}", describe_io(&cause)))
         };
-        let (socket, starting) = self.launcher.launch("compiler").map_err(failed)?;
+        let (socket, starting) = self.spare.launcher.launch("compiler").map_err(failed)?;
         let mut process =
             futures::executor::block_on(starting).map_err(io::Error::other).flatten().map_err(failed)?;
 

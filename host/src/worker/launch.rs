@@ -29,6 +29,8 @@ pub(super) struct Launcher {
 /// Dropping it kills the process.
 pub(super) struct Process {
     child: Option<Child>,
+    /// A fork of the host has a copy of this, and must leave the worker alone.
+    owner: u32,
     cgroup: Result<Cgroup, String>,
     _starter: mpsc::Sender<Job>,
     reaper: mpsc::Sender<Job>,
@@ -62,6 +64,7 @@ impl Launcher {
             drop(command);
             _ = started.send(spawned.map(|child| Process {
                 child: Some(child),
+                owner: std::process::id(),
                 cgroup: Cgroup::new(),
                 _starter: starter,
                 reaper,
@@ -101,7 +104,11 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        drop(self.end());
+        if self.owner == std::process::id() {
+            drop(self.end());
+        } else {
+            std::mem::forget(std::mem::replace(&mut self.cgroup, Err(String::new())));
+        }
     }
 }
 

@@ -13,57 +13,63 @@ mod launch;
 mod message;
 mod outside;
 mod seccomp;
+mod spare;
 #[cfg(test)]
 mod tests;
 
 #[cfg(any(test, fuzzing))]
 pub(crate) use outside::replay;
+pub(crate) use spare::Spare;
 
-use crate::{Error, ErrorKind, Result, error::describe_io, isolation::Settings, seam::Surface};
+use crate::{Error, ErrorKind, Program, Result, error::describe_io, isolation::Settings, program::Place};
 use rustix::fs::{MemfdFlags, SealFlags};
 use std::{
     fs::File,
     io::{self, Write},
-    os::fd::AsFd,
+    sync::Arc,
 };
 
 /// One host's way to start workers.
 pub(crate) struct Workers {
-    launcher: launch::Launcher,
+    spare: Arc<Spare>,
     settings: Settings,
-    /// Started ahead, and told nothing of any session.
-    spare: parking_lot::Mutex<Option<launch::Launched>>,
 }
 
 impl Workers {
-    /// `None` where guests run in this process.
-    pub(crate) fn start(settings: &Settings) -> Result<Option<Self>> {
+    /// `None` where guests run in this process. `spare` is one that the command has started already.
+    pub(crate) fn start(settings: &Settings, spare: Option<Arc<Spare>>) -> Result<Option<Self>> {
         if !settings.is_on {
             return Ok(None);
         }
-        let launcher = launch::Launcher::new().map_err(|cause| {
+        let spare = spare.map_or_else(|| Spare::new().map(Arc::new), Ok).map_err(|cause| {
             Error::new(ErrorKind::Host, format!("cannot start workers: {}", describe_io(&cause)))
                 .with_help("they need /proc; or set WASMHOST_ISOLATION=off, which leaves the WebAssembly sandbox as the only wall")
         })?;
-        let spare = settings.is_for_one_session.then(|| launcher.launch("session").ok()).flatten();
-        Ok(Some(Self { launcher, settings: settings.clone(), spare: spare.into() }))
+        Ok(Some(Self { spare, settings: settings.clone() }))
     }
 
-    /// Starts the next one meanwhile, and has that load `interpreter`.
-    fn take_spare(&self, interpreter: Option<(&File, &Surface)>) -> Option<launch::Launched> {
-        let launch = || {
-            let (socket, process) = self.launcher.launch("session").ok()?;
-            if let Some((code, &Surface { is_preview1, .. })) = interpreter {
-                let mut bytes = Vec::new();
-                frame::encode(&message::Provision::Interpreter { is_preview1 }, &mut bytes);
-                frame::send_some(&socket, &bytes, Some(code.as_fd()))
-                    .ok()
-                    .filter(|sent| *sent == bytes.len())?;
-            }
-            Some((socket, process))
-        };
-        let next = (!self.settings.is_for_one_session).then(launch).flatten();
-        std::mem::replace(&mut self.spare.lock(), next)
+    /// Has the waiting worker load the interpreter of `program`, if that is a script.
+    pub(crate) fn expect(&self, program: &Program) {
+        let interpreter = program.script().and_then(|(_, interpreter)| interpreter.code().ok());
+        if let Some(code) = interpreter
+            && let Place::ForWorkers(file) = &code.place
+        {
+            self.spare.expect(file, &code.surface);
+        }
+    }
+
+    pub(crate) async fn dismiss_spare(&self) {
+        self.spare.dismiss().await;
+    }
+
+    /// Starts the next one meanwhile, for more of `program`.
+    fn take_spare(&self, program: &Program) -> Option<launch::Launched> {
+        let taken = self.spare.take();
+        if !self.settings.is_for_one_session {
+            self.spare.fill();
+            self.expect(program);
+        }
+        taken
     }
 
     /// For code that the cache cannot take. No worker can change the file.

@@ -1,7 +1,7 @@
 //! Systems other than Linux have no workers, and their sessions say so.
 
 use crate::{
-    Confinement, Denial, Result,
+    Confinement, Denial, Program, Result,
     control::Control,
     isolation::Settings,
     program::{Built, Source},
@@ -11,10 +11,35 @@ use std::{fs::File, io, sync::Arc};
 
 pub(crate) enum Workers {}
 pub(crate) enum Worker {}
+pub(crate) enum Spare {}
+
+#[cfg(feature = "cli")]
+impl Spare {
+    pub(crate) fn new() -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(crate) fn fill(&self) {
+        match *self {}
+    }
+
+    pub(crate) async fn dismiss(&self) {
+        match *self {}
+    }
+}
 
 impl Workers {
-    pub(crate) fn start(_: &Settings) -> Result<Option<Self>> {
+    pub(crate) fn start(_: &Settings, _: Option<Arc<Spare>>) -> Result<Option<Self>> {
         Ok(None)
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn expect(&self, _: &Program) {
+        match *self {}
+    }
+
+    pub(crate) async fn dismiss_spare(&self) {
+        match *self {}
     }
 
     pub(crate) fn keep_in_memory(_: &[u8]) -> Result<File> {
@@ -27,8 +52,8 @@ impl Workers {
 
     pub(crate) async fn prepare(
         &self,
+        _: &Program,
         _: &File,
-        _: bool,
         _: &Surface,
         _: &FileSetup,
         _: &Control,

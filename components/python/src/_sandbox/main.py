@@ -3,14 +3,18 @@
 import atexit
 import builtins
 import gc
+import multiprocessing.util
 import os
 import sys
 import types
+from typing import Any
 
 from wit_world.imports import host
 
 from . import files, gaps, steps, streams, threads
 from .source import compiled, remember, report
+
+_multiprocessing: Any = multiprocessing.util
 
 
 def run() -> None:
@@ -64,6 +68,8 @@ def _execute(script: host.Script) -> int:
 
 def _finalise() -> None:
     atexit._run_exitfuncs()
+    if _multiprocessing._finalizer_registry:
+        _multiprocessing._run_finalizers()
     files.flush_all()
     # Runs the `__del__` of the script's globals, which may well use its functions and imports.
     names = vars(sys.modules["__main__"])

@@ -51,7 +51,7 @@ def rehearse() -> None:
         (atexit, "_run_exitfuncs", logging.shutdown),
         (concurrent.futures.thread, "_shutdown", False),
     ]
-    # At exit, these would have nothing to do: there are no processes, and stderr is flushed anyway.
+    # At exit, these would do nothing that `main` does not: there are no processes, and stderr is flushed.
     atexit.unregister(multiprocessing.util._exit_function)  # type: ignore[attr-defined]
     logging._handlerList.clear()  # type: ignore[attr-defined]
     with contextlib.ExitStack() as patches:

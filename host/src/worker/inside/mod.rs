@@ -85,6 +85,8 @@ fn receive_and_confine(
     let dir = |inbox: &mut Inbox| inbox.take_descriptor().map(|fd| Arc::new(Dir::from(fd)));
     given.terms = loop {
         match inbox.wait_for(socket)? {
+            // Sessions that start together may each name theirs.
+            Provision::Interpreter { .. } if given.interpreter.is_some() => drop(inbox.take_descriptor()?),
             Provision::Interpreter { is_preview1 } => {
                 let file = inbox.take_descriptor()?;
                 let linked = load(engine, &file, is_preview1);

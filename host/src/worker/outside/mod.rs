@@ -15,7 +15,7 @@ use super::{
     message::{FromWorker, Provision, Start, Terms, ToWorker},
 };
 use crate::{
-    Confinement, Limit,
+    Confinement, Limit, Program,
     control::{Control, Stop},
     policy::{Payloads, SCRATCH_ROOT},
     seam::{Call, FileSetup, Finished, MAX_PROGRAM_BYTES, Outside, Setup, Surface},
@@ -39,22 +39,21 @@ pub(crate) struct Worker {
 }
 
 impl Workers {
-    /// `is_interpreter` says that the code is the operator's own.
     pub(crate) async fn prepare(
         &self,
+        program: &Program,
         code: &File,
-        is_interpreter: bool,
         surface: &Surface,
         files: &FileSetup,
         control: &Control,
     ) -> io::Result<(Worker, Confinement)> {
         // A spare may have been killed while it waited.
-        if let Some(spare) = self.take_spare(is_interpreter.then_some((code, surface)))
+        if let Some(spare) = self.take_spare(program)
             && let Ok(prepared) = Worker::prepare(spare, code, surface, files, control).await
         {
             return Ok(prepared);
         }
-        Worker::prepare(self.launcher.launch("session")?, code, surface, files, control).await
+        Worker::prepare(self.spare.launcher.launch("session")?, code, surface, files, control).await
     }
 }
 
