@@ -124,6 +124,11 @@ impl FileRules {
         &self.grants
     }
 
+    /// Whether a guest can have changes to commit, which its private `/tmp` never has.
+    pub(crate) fn can_change_real_files(&self) -> bool {
+        self.grants().iter().any(|(root, grant)| grant.is_writable() && root != SCRATCH_ROOT)
+    }
+
     pub(super) fn parent(&self) -> Option<&Self> {
         self.parent.as_ref().map(|(parent, _)| &**parent)
     }

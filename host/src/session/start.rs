@@ -19,7 +19,7 @@ use crate::{
     labels::Labels,
     net::Client,
     oversight::Oversight,
-    policy::{EnvValue, FileRules, Intent, SCRATCH_ROOT, join, parse_label},
+    policy::{EnvValue, FileRules, Intent, join, parse_label},
     seam::{Call, FileSetup, Script, Setup, Stager},
     text,
     tokens::{Holder, PLACEHOLDER, Tokens},
@@ -244,8 +244,7 @@ fn stage(
 
 /// For a guest that can write only to its `/tmp`. Most never do, and nothing there outlasts it.
 fn stage_later(state: &Arc<State>, id: &str, rules: &FileRules) -> Option<Stager> {
-    let mut writable = rules.grants().iter().filter(|(_, grant)| grant.is_writable());
-    if !matches!((writable.next(), writable.next()), (Some((root, _)), None) if root == SCRATCH_ROOT) {
+    if rules.can_change_real_files() || !rules.grants().iter().any(|(_, grant)| grant.is_writable()) {
         return None;
     }
     let (state, id, kept) = (state.clone(), id.to_owned(), Mutex::new(None));

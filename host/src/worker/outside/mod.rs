@@ -167,13 +167,7 @@ async fn attend(
     outside: Arc<dyn Outside>,
     shares_budget: bool,
 ) -> io::Result<Finished> {
-    let grace =
-        if setup.files.rules.grants().iter().any(|(root, grant)| grant.is_writable() && root != SCRATCH_ROOT)
-        {
-            GRACE_WITH_EDITS
-        } else {
-            GRACE
-        };
+    let grace = if setup.files.rules.can_change_real_files() { GRACE_WITH_EDITS } else { GRACE };
     let server = serve::Server::new(channel.clone(), control.clone(), outside.clone(), setup.files.clone());
     channel.send(&ToWorker::Start(Box::new(start(setup, control, &*outside, shares_budget))));
 
