@@ -25,14 +25,23 @@ pub struct Bench {
 }
 
 impl Bench {
-    /// The state directory is on the build directory's disk, since `/tmp` may be memory. Its cache is shared with the
-    /// tests, so that each interpreter is built once.
+    /// The state directory is on the build directory's disk, since `/tmp` may be memory. Its cache
+    /// is shared with the tests, so that each interpreter is built once.
     pub fn new() -> Self {
         let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let (home, cache) = (dir.path().join("home"), dir.path().with_file_name("compiled"));
-        fs::create_dir_all(&cache).and_then(|()| fs::create_dir(&home)).unwrap();
+        let (home, cache) = (
+            dir.path().join("home"),
+            dir.path().with_file_name("compiled"),
+        );
+        fs::create_dir_all(&cache)
+            .and_then(|()| fs::create_dir(&home))
+            .unwrap();
         std::os::unix::fs::symlink(cache, home.join("cache")).unwrap();
-        Self { host: host(&home, Isolation::Off), runtime: Runtime::new().unwrap(), dir }
+        Self {
+            host: host(&home, Isolation::Off),
+            runtime: Runtime::new().unwrap(),
+            dir,
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -50,14 +59,21 @@ impl Bench {
     }
 
     pub fn apply(&self, report: &Report) {
-        self.runtime.block_on(self.host.changes(&report.session).unwrap().apply()).unwrap();
+        self.runtime
+            .block_on(self.host.changes(&report.session).unwrap().apply())
+            .unwrap();
     }
 
     /// `program`, here, with no variable but those that keep its state here too.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.dir.path()).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-        command.env("HOME", self.dir.path()).env("WASMHOST_HOME", self.path("home"));
+        command
+            .current_dir(self.dir.path())
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap());
+        command
+            .env("HOME", self.dir.path())
+            .env("WASMHOST_HOME", self.path("home"));
         command
     }
 
@@ -68,18 +84,31 @@ impl Bench {
 
     pub fn exec_with(&self, isolation: &str, program: &Path) -> Command {
         let mut command = self.command(env!("CARGO_BIN_EXE_wasmhost"));
-        command.args(["exec", "--isolation", isolation]).arg(program);
+        command
+            .args(["exec", "--isolation", isolation])
+            .arg(program);
         command
     }
 }
 
 pub fn host(home: &Path, isolation: Isolation) -> Host {
-    Host::builder().home(home).no_proxy().isolation(isolation).build().unwrap()
+    Host::builder()
+        .home(home)
+        .no_proxy()
+        .isolation(isolation)
+        .build()
+        .unwrap()
 }
 
 /// Its stdout, trimmed. It has to succeed.
 pub fn output(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|cause| panic!("cannot run {command:?}: {cause}"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .output()
+        .unwrap_or_else(|cause| panic!("cannot run {command:?}: {cause}"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }

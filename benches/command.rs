@@ -11,7 +11,9 @@ use std::{fs, process::Command};
 const FUEL: [&str; 2] = ["-W", "fuel=1000000000000"];
 
 pub fn hello(bench: &Bench) {
-    let (hello, says_hello) = (guest("hello"), |command: &mut Command| assert_eq!(output(command), "hello"));
+    let (hello, says_hello) = (guest("hello"), |command: &mut Command| {
+        assert_eq!(output(command), "hello")
+    });
     let ours: Side = ("wasmhost exec", &|| says_hello(&mut bench.exec(&hello)));
     race(
         40,
@@ -30,8 +32,23 @@ pub fn hello(bench: &Bench) {
             }),
         ],
     );
-    let flags = ["--rootless", "--network=none", "--ignore-cgroups", "do", "/bin/echo", "hello"];
-    race(3, &[ours, ("gVisor, on a native hello", &|| says_hello(bench.command("runsc").args(flags)))]);
+    let flags = [
+        "--rootless",
+        "--network=none",
+        "--ignore-cgroups",
+        "do",
+        "/bin/echo",
+        "hello",
+    ];
+    race(
+        3,
+        &[
+            ours,
+            ("gVisor, on a native hello", &|| {
+                says_hello(bench.command("runsc").args(flags))
+            }),
+        ],
+    );
 }
 
 pub fn compute(bench: &Bench) {
@@ -40,7 +57,9 @@ pub fn compute(bench: &Bench) {
 
 pub fn small_files(bench: &Bench) {
     fs::create_dir(bench.path("work")).unwrap();
-    (0..2000).for_each(|index| fs::write(bench.path(&format!("work/{index}")), "x".repeat(500)).unwrap());
+    (0..2000).for_each(|index| {
+        fs::write(bench.path(&format!("work/{index}")), "x".repeat(500)).unwrap()
+    });
     versus_wasmtime(
         bench,
         "[[dir]]\npath = 'work'",
@@ -68,13 +87,36 @@ pub fn requests(bench: &Bench) {
 fn versus_wasmtime(bench: &Bench, policy: &str, flags: &[&str], steps: &[&str]) {
     fs::write(bench.path("task.toml"), policy).unwrap();
     let probe = guest("probe");
-    let theirs =
-        || output(wasmtime(bench).args(FUEL).args(["-S", "http"]).args(flags).arg(&probe).args(steps));
+    let theirs = || {
+        output(
+            wasmtime(bench)
+                .args(FUEL)
+                .args(["-S", "http"])
+                .args(flags)
+                .arg(&probe)
+                .args(steps),
+        )
+    };
     let expected = theirs();
     assert!(!expected.contains("error"), "{expected}");
-    let ours =
-        || assert_eq!(output(bench.exec(&probe).args(["-p", "task.toml", "--"]).args(steps)), expected);
-    race(1, &[("wasmhost exec", &ours), ("wasmtime run, with fuel", &|| drop(theirs()))]);
+    let ours = || {
+        assert_eq!(
+            output(
+                bench
+                    .exec(&probe)
+                    .args(["-p", "task.toml", "--"])
+                    .args(steps)
+            ),
+            expected
+        )
+    };
+    race(
+        1,
+        &[
+            ("wasmhost exec", &ours),
+            ("wasmtime run, with fuel", &|| drop(theirs())),
+        ],
+    );
 }
 
 fn wasmtime(bench: &Bench) -> Command {

@@ -27,7 +27,12 @@ pub fn grant_size(bench: &Bench) {
         let policy = granting(&dir, "on-success");
         move || {
             time(100, || {
-                assert_eq!(bench.run(Task::new(probe, &policy).args(["read", "7"])).stdout, b"old\n")
+                assert_eq!(
+                    bench
+                        .run(Task::new(probe, &policy).args(["read", "7"]))
+                        .stdout,
+                    b"old\n"
+                )
             })
         }
     };
@@ -62,10 +67,15 @@ pub fn commit_time(bench: &Bench) {
     );
 }
 
-/// The command's peak resident memory, commit included. With no worker, so that one process has all of it.
+/// The command's peak resident memory, commit included. With no worker, so that one process has all
+/// of it.
 pub fn big_file(bench: &Bench) {
     fill(&bench.path("work"), 0);
-    fs::write(bench.path("task.toml"), "[[dir]]\npath = 'work'\naccess = 'write'").unwrap();
+    fs::write(
+        bench.path("task.toml"),
+        "[[dir]]\npath = 'work'\naccess = 'write'",
+    )
+    .unwrap();
     let peak_mib = |file_mib: u64| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_wasmhost"));
         command
@@ -80,13 +90,18 @@ pub fn big_file(bench: &Bench) {
             "big",
             &file_mib.to_string(),
         ]));
-        assert_eq!(fs::metadata(bench.path("work/big")).unwrap().len(), file_mib << 20);
+        assert_eq!(
+            fs::metadata(bench.path("work/big")).unwrap().len(),
+            file_mib << 20
+        );
         fs::remove_file(bench.path("work/big")).unwrap();
         peak as f64 / 1024.0
     };
     // The first run compiles the guest.
     let [_, empty, big] = [0, 0, 1024].map(peak_mib);
-    println!("  {big:>6.1} MiB  at its peak, writing 1 GiB\n  {empty:>6.1} MiB  writing an empty file");
+    println!(
+        "  {big:>6.1} MiB  at its peak, writing 1 GiB\n  {empty:>6.1} MiB  writing an empty file"
+    );
     println!("  {:>9.2}×  ({:.1} MiB more)", big / empty, big - empty);
 }
 
@@ -95,12 +110,17 @@ fn peak_kib(command: &mut Command) -> u64 {
     let mut child = command.spawn().unwrap();
     let status = format!("/proc/{}/status", child.id());
     let read = || {
-        fs::read_to_string(&status)
-            .ok()?
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok())
+        fs::read_to_string(&status).ok()?.lines().find_map(|line| {
+            line.strip_prefix("VmHWM:")?
+                .trim_end_matches("kB")
+                .trim()
+                .parse()
+                .ok()
+        })
     };
-    let peak = std::iter::from_fn(read).inspect(|_| std::thread::sleep(Duration::from_micros(100))).last();
+    let peak = std::iter::from_fn(read)
+        .inspect(|_| std::thread::sleep(Duration::from_micros(100)))
+        .last();
     assert!(child.wait().unwrap().success());
     peak.expect("this benchmark needs Linux's /proc")
 }

@@ -1,4 +1,5 @@
-//! Speed and memory, each as a ratio to a peer measured in the same run. Run it with `scripts/bench`.
+//! Speed and memory, each as a ratio to a peer measured in the same run. Run it with
+//! `scripts/bench`.
 
 mod bench;
 mod command;
@@ -8,12 +9,14 @@ mod files;
 mod guests;
 mod measure;
 mod memory;
+mod packages;
 mod python;
 mod scripts;
 #[allow(dead_code, reason = "shared with the tests, which use the rest")]
 #[path = "../tests/support/server.rs"]
 mod server;
 mod session;
+mod shell;
 #[path = "../tests/support/stock.rs"]
 mod stock;
 
@@ -21,7 +24,7 @@ use bench::Bench;
 
 type Case = (&'static str, fn(&Bench));
 
-const CASES: [Case; 16] = [
+const CASES: [Case; 20] = [
     ("fresh-session", session::fresh),
     ("python-fresh", |bench| python::run(bench, "fresh")),
     ("python-confined", |bench| python::run(bench, "confined")),
@@ -33,6 +36,10 @@ const CASES: [Case; 16] = [
     ("exec-requests", command::requests),
     ("exec-python", scripts::python),
     ("exec-javascript", scripts::javascript),
+    ("exec-packages", packages::import),
+    ("shell-echo", shell::echo),
+    ("shell-python", shell::python),
+    ("shell-grep", shell::grep),
     ("python-threads", |bench| python::run(bench, "threads")),
     ("idle-memory", memory::idle),
     ("grant-size", files::grant_size),
@@ -41,9 +48,13 @@ const CASES: [Case; 16] = [
 ];
 
 fn main() {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with("--")).collect();
-    let chosen =
-        CASES.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|part| name.contains(part)));
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with("--"))
+        .collect();
+    let chosen = CASES
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|part| name.contains(part)));
     for (name, case) in chosen {
         println!("{name}");
         case(&Bench::new());

@@ -14,13 +14,18 @@ pub fn time(repeats: u32, mut work: impl FnMut()) -> Duration {
     start.elapsed() / repeats
 }
 
-/// Prints the latency of each side, its CPU time, and its throughput with a caller on every core. Then the ratio of
-/// the first side's latency to each other's.
+/// Prints the latency of each side, its CPU time, and its throughput with a caller on every core.
+/// Then the ratio of the first side's latency to each other's.
 pub fn race(repeats: u32, sides: &[Side]) {
     let cores = std::thread::available_parallelism().unwrap().get() as u32;
-    sides.iter().for_each(|(_, work)| _ = time(repeats.min(3), work));
-    let (mut latencies, mut crowded, mut cpu) =
-        (vec![Vec::new(); sides.len()], vec![Vec::new(); sides.len()], vec![Duration::ZERO; sides.len()]);
+    sides
+        .iter()
+        .for_each(|(_, work)| _ = time(repeats.min(3), work));
+    let (mut latencies, mut crowded, mut cpu) = (
+        vec![Vec::new(); sides.len()],
+        vec![Vec::new(); sides.len()],
+        vec![Duration::ZERO; sides.len()],
+    );
     // By turns, so that a busy moment hits all.
     for round in 0..ROUNDS {
         for (index, (_, work)) in sides.iter().enumerate() {
@@ -38,9 +43,14 @@ pub fn race(repeats: u32, sides: &[Side]) {
         }
     }
     for (index, (name, _)) in sides.iter().enumerate() {
-        let (latency, cpu) =
-            (Duration::from_secs_f64(median(&latencies[index])), cpu[index] / repeats / ROUNDS as u32);
-        println!("  {latency:>10.1?} {cpu:>10.1?} CPU {:>8.1}/s  {name}", median(&crowded[index]));
+        let (latency, cpu) = (
+            Duration::from_secs_f64(median(&latencies[index])),
+            cpu[index] / repeats / ROUNDS as u32,
+        );
+        println!(
+            "  {latency:>10.1?} {cpu:>10.1?} CPU {:>8.1}/s  {name}",
+            median(&crowded[index])
+        );
     }
     sides
         .iter()
@@ -56,19 +66,34 @@ pub fn compare(
     peer: (&str, &mut dyn FnMut() -> Duration),
 ) {
     // The first round only warms the caches.
-    let (mine, theirs): (Vec<f64>, Vec<f64>) =
-        (0..=rounds).map(|_| (ours.1().as_secs_f64(), peer.1().as_secs_f64())).collect();
+    let (mine, theirs): (Vec<f64>, Vec<f64>) = (0..=rounds)
+        .map(|_| (ours.1().as_secs_f64(), peer.1().as_secs_f64()))
+        .collect();
     for (name, times) in [(ours.0, &mine[1..]), (peer.0, &theirs[1..])] {
-        println!("  {:>10.1?}  {name}", Duration::from_secs_f64(median(times)));
+        println!(
+            "  {:>10.1?}  {name}",
+            Duration::from_secs_f64(median(times))
+        );
     }
     print_ratio(&mine[1..], &theirs[1..], peer.0);
 }
 
 fn print_ratio(ours: &[f64], theirs: &[f64], name: &str) {
-    let ratios: Vec<f64> = ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs).collect();
-    let (least, most) =
-        ratios.iter().fold((f64::MAX, 0.0f64), |(least, most), ratio| (least.min(*ratio), most.max(*ratio)));
-    println!("  {:>9.2}×  ({least:.2} to {most:.2} over {} rounds)  {name}", median(&ratios), ratios.len());
+    let ratios: Vec<f64> = ours
+        .iter()
+        .zip(theirs)
+        .map(|(ours, theirs)| ours / theirs)
+        .collect();
+    let (least, most) = ratios
+        .iter()
+        .fold((f64::MAX, 0.0f64), |(least, most), ratio| {
+            (least.min(*ratio), most.max(*ratio))
+        });
+    println!(
+        "  {:>9.2}×  ({least:.2} to {most:.2} over {} rounds)  {name}",
+        median(&ratios),
+        ratios.len()
+    );
 }
 
 fn median(values: &[f64]) -> f64 {
@@ -79,7 +104,8 @@ fn median(values: &[f64]) -> f64 {
 
 /// Of all threads, and of all processes that have been waited for, theirs included.
 fn cpu_time() -> Duration {
-    let stat = std::fs::read_to_string("/proc/self/stat").expect("the benchmarks need Linux's /proc");
+    let stat =
+        std::fs::read_to_string("/proc/self/stat").expect("the benchmarks need Linux's /proc");
     let ticks: u64 = stat
         .rsplit(')')
         .next()

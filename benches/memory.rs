@@ -7,11 +7,22 @@ use wasmhost::{Isolation, Language, Policy, Task};
 
 pub fn idle(bench: &Bench) {
     let most = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
-    for (name, isolation) in [("in this process", Isolation::Off), ("confined", Isolation::Required)] {
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: most,
+            maximum: most,
+        },
+    )
+    .unwrap();
+    for (name, isolation) in [
+        ("in this process", Isolation::Off),
+        ("confined", Isolation::Required),
+    ] {
         let [few, many] = bench.runtime.block_on(kib_for_each(bench, isolation));
         println!(
-            "  {few:>6.0} KiB for each of 100 Python sessions, {many:.0} KiB for each of 1,000: {:.2}×, {name}",
+            "  {few:>6.0} KiB for each of 100 Python sessions, {many:.0} KiB for each of 1,000: \
+             {:.2}×, {name}",
             many / few
         );
     }
@@ -20,12 +31,18 @@ pub fn idle(bench: &Bench) {
 async fn kib_for_each(bench: &Bench, isolation: Isolation) -> [f64; 2] {
     let host = host(&bench.path("home"), isolation);
     host.install(Language::Python).await.unwrap();
-    let (python, mut sessions, mut totals) =
-        (host.interpreter(Language::Python).await.unwrap(), Vec::new(), Vec::new());
+    let (python, mut sessions, mut totals) = (
+        host.interpreter(Language::Python).await.unwrap(),
+        Vec::new(),
+        Vec::new(),
+    );
     // The first few pay for what all of them share.
     for count in [4, 104, 1004] {
         while sessions.len() < count {
-            let mut session = host.open(Task::new(&python, &Policy::default())).await.unwrap();
+            let mut session = host
+                .open(Task::new(&python, &Policy::default()))
+                .await
+                .unwrap();
             assert!(session.run("x = 1").await.unwrap().succeeded());
             sessions.push(session);
         }
@@ -33,22 +50,29 @@ async fn kib_for_each(bench: &Bench, isolation: Isolation) -> [f64; 2] {
     }
     drop(sessions);
     host.shutdown().await;
-    [(totals[1] - totals[0]) / 100.0, (totals[2] - totals[0]) / 1000.0]
+    [
+        (totals[1] - totals[0]) / 100.0,
+        (totals[2] - totals[0]) / 1000.0,
+    ]
 }
 
 /// Each process's share of the pages that it maps, and its page tables.
 fn kib_with_workers() -> u64 {
     let field = |path: String, key: &str| {
-        fs::read_to_string(path)
-            .ok()?
-            .lines()
-            .find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse::<u64>().ok())
+        fs::read_to_string(path).ok()?.lines().find_map(|line| {
+            line.strip_prefix(key)?
+                .split_whitespace()
+                .next()?
+                .parse::<u64>()
+                .ok()
+        })
     };
     let own = u64::from(std::process::id());
     let pids = fs::read_dir("/proc")
         .unwrap()
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<u64>().ok());
-    let ours = pids.filter(|pid| *pid == own || field(format!("/proc/{pid}/status"), "PPid:") == Some(own));
+    let ours = pids
+        .filter(|pid| *pid == own || field(format!("/proc/{pid}/status"), "PPid:") == Some(own));
     ours.filter_map(|pid| {
         Some(
             field(format!("/proc/{pid}/smaps_rollup"), "Pss:")?

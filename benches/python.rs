@@ -11,8 +11,15 @@ pub fn run(bench: &Bench, case: &str) {
     let (python, wheels) = (PEERS.join("python/bin/python"), PEERS.join("wheel"));
     INSTALLED.call_once(|| {
         output(Command::new(repository().join("scripts/wheel")).arg(&wheels));
-        let install =
-            ["-m", "pip", "install", "--force-reinstall", "--no-index", "wasmhost-sandbox", "--find-links"];
+        let install = [
+            "-m",
+            "pip",
+            "install",
+            "--force-reinstall",
+            "--no-index",
+            "wasmhost-sandbox",
+            "--find-links",
+        ];
         output(Command::new(&python).args(install).arg(&wheels));
     });
     assert!(

@@ -29,13 +29,36 @@ fn one_line(bench: &Bench, name: &str, source: &str, peer: &str) {
     let script = bench.path(name);
     std::fs::write(&script, source).unwrap();
     // The interpreter is built on first use, which needs this process's variables.
-    output(bench.exec(&script).envs(std::env::vars_os()).env("WASMHOST_HOME", bench.path("home")));
-    // Variables such as NODE_EXTRA_CA_CERTS would slow the peer, and so would the `.pth` files that -S skips.
+    output(
+        bench
+            .exec(&script)
+            .envs(std::env::vars_os())
+            .env("WASMHOST_HOME", bench.path("home")),
+    );
+    // Variables such as NODE_EXTRA_CA_CERTS would slow the peer, and so would the `.pth` files that
+    // -S skips.
     let theirs = || {
-        assert_eq!(output(bench.command(peer).args(name.ends_with(".py").then_some("-S")).arg(&script)), "1")
+        assert_eq!(
+            output(
+                bench
+                    .command(peer)
+                    .args(name.ends_with(".py").then_some("-S"))
+                    .arg(&script)
+            ),
+            "1"
+        )
     };
-    for (name, isolation) in [("wasmhost exec", "required"), ("wasmhost exec --isolation off", "off")] {
+    for (name, isolation) in [
+        ("wasmhost exec", "required"),
+        ("wasmhost exec --isolation off", "off"),
+    ] {
         let ours = || assert_eq!(output(&mut bench.exec_with(isolation, &script)), "1");
-        race(20, &[(name, &ours), (peer.rsplit('/').next().unwrap_or(peer), &theirs)]);
+        race(
+            20,
+            &[
+                (name, &ours),
+                (peer.rsplit('/').next().unwrap_or(peer), &theirs),
+            ],
+        );
     }
 }

@@ -1,12 +1,10 @@
 # shellcheck shell=bash
 # Sourced by the other scripts: moves to the repository's root and installs the Rust targets for guests.
+# A script lists in `needs` what else `scripts/prerequisites` should look for.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
-if ! command -v rustup >/dev/null; then
-  echo "This needs Rust 1.95 or later, installed with rustup: see https://rustup.rs" >&2
-  exit 1
-fi
+scripts/prerequisites build ${needs-}
 rustup target add wasm32-wasip2
 
 # Outside the clone, so that every clone shares one build of the runtime.

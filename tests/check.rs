@@ -13,20 +13,31 @@ fn check(sandbox: &Sandbox, policy: &str, args: &[&str]) -> Run {
 }
 
 fn codes(sandbox: &Sandbox, policy: &str, args: &[&str]) -> Vec<Value> {
-    let warnings = check(sandbox, policy, &[args, &["--json"]].concat()).result()["warnings"].clone();
-    warnings.as_array().unwrap().iter().map(|warning| warning["code"].clone()).collect()
+    let warnings =
+        check(sandbox, policy, &[args, &["--json"]].concat()).result()["warnings"].clone();
+    warnings
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|warning| warning["code"].clone())
+        .collect()
 }
 
 fn shipped() -> Vec<PathBuf> {
-    let files = std::fs::read_dir(repository().join("policies")).unwrap().map(|entry| entry.unwrap().path());
-    files.filter(|path| path.extension().unwrap() == "toml").collect()
+    let files = std::fs::read_dir(repository().join("policies"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    files
+        .filter(|path| path.extension().unwrap() == "toml")
+        .collect()
 }
 
 #[test]
 fn it_says_what_is_imported_and_granted_and_runs_nothing() {
     let (sandbox, probe) = (Sandbox::new(), guest("probe").display().to_string());
     let policy = format!(
-        "token.t.command = ['touch', 'issued']\n{WRITABLE}[[http]]\nhost = 'api.test'\nmethods = ['GET']\ntoken = 't'\nask = true"
+        "token.t.command = ['touch', 'issued']\n{WRITABLE}[[http]]\nhost = 'api.test'\nmethods = \
+         ['GET']\ntoken = 't'\nask = true"
     );
     let text = check(&sandbox, &policy, &[&probe]).exits(0).stdout;
     for part in [
@@ -38,29 +49,57 @@ fn it_says_what_is_imported_and_granted_and_runs_nothing() {
     ] {
         assert_has(&text, part);
     }
-    let json = check(&sandbox, &policy, &[&probe, "--json", "--strict"]).exits(1).result();
-    assert_has(json["program"]["imports"].to_string(), "wasi:http/outgoing-handler@0.2");
+    let json = check(&sandbox, &policy, &[&probe, "--json", "--strict"])
+        .exits(1)
+        .result();
+    assert_has(
+        json["program"]["imports"].to_string(),
+        "wasi:http/outgoing-handler@0.2",
+    );
     assert_eq!(json["policy"]["http"][0]["ask"], true);
     assert!(!sandbox.has("issued") && sandbox.state("sessions").is_empty());
 
     assert_has(
-        check(&sandbox, "", &[probe_module().to_str().unwrap(), "--strict"]).exits(0).stdout,
+        check(
+            &sandbox,
+            "",
+            &[probe_module().to_str().unwrap(), "--strict"],
+        )
+        .exits(0)
+        .stdout,
         "a WASI 0.1 module",
     );
     let cold = Sandbox::with_cold_cache();
     cold.write("a.py", "print(1)");
-    assert_has(check(&cold, "", &["a.py"]).exits(0).stdout, "a python script");
+    assert_has(
+        check(&cold, "", &["a.py"]).exits(0).stdout,
+        "a python script",
+    );
 }
 
 #[test]
 fn a_program_that_would_be_refused_is_told_apart() {
     let sandbox = Sandbox::new();
-    sandbox.write("odd.wasm", wat::parse_str(r#"(component (import "acme:db/query" (func)))"#).unwrap());
-    assert_has(check(&sandbox, "", &["odd.wasm"]).exits(126).stdout, "imports: acme:db/query");
-    let (pinned, hello) =
-        (format!("program.sha256 = ['{}']", "0".repeat(64)), guest("hello").display().to_string());
-    assert_has(check(&sandbox, &pinned, &[&hello]).exits(126).stdout, "its digest is not pinned");
-    assert_eq!(codes(&sandbox, "[[http]]\nhost = 'a.test'", &[&hello]), ["never-applies"]);
+    sandbox.write(
+        "odd.wasm",
+        wat::parse_str(r#"(component (import "acme:db/query" (func)))"#).unwrap(),
+    );
+    assert_has(
+        check(&sandbox, "", &["odd.wasm"]).exits(126).stdout,
+        "imports: acme:db/query",
+    );
+    let (pinned, hello) = (
+        format!("program.sha256 = ['{}']", "0".repeat(64)),
+        guest("hello").display().to_string(),
+    );
+    assert_has(
+        check(&sandbox, &pinned, &[&hello]).exits(126).stdout,
+        "its digest is not pinned",
+    );
+    assert_eq!(
+        codes(&sandbox, "[[http]]\nhost = 'a.test'", &[&hello]),
+        ["never-applies"]
+    );
 }
 
 #[test]
@@ -69,11 +108,19 @@ fn each_warning_comes_with_its_cause_and_goes_with_its_repair() {
     ["home/.ssh/id_rsa", "home/app/.env", "home/.env.example"]
         .iter()
         .for_each(|name| sandbox.write(name, ""));
-    let (dir, rule, token) =
-        ("[[dir]]\npath = './work'\n", "[[http]]\nhost = 'a.test'\n", "token.t.env = 'T'\n");
-    let issuing = |more: &str| format!("[token.t]\ncommand = ['true']\n{more}\n{rule}token = 't'\n");
+    let (dir, rule, token) = (
+        "[[dir]]\npath = './work'\n",
+        "[[http]]\nhost = 'a.test'\n",
+        "token.t.env = 'T'\n",
+    );
+    let issuing =
+        |more: &str| format!("[token.t]\ncommand = ['true']\n{more}\n{rule}token = 't'\n");
     for (code, risky, repaired) in [
-        ("open-way-out", format!("{dir}{rule}"), format!("{dir}label = 'x'\n{rule}")),
+        (
+            "open-way-out",
+            format!("{dir}{rule}"),
+            format!("{dir}label = 'x'\n{rule}"),
+        ),
         (
             "open-way-out",
             format!("{dir}[[tool]]\nname = 'mail'"),
@@ -94,14 +141,22 @@ fn each_warning_comes_with_its_cause_and_goes_with_its_repair() {
             "[[dir]]\npath = './home'".to_owned(),
             "[[dir]]\npath = './home'\nhide = ['.ssh', '.env']".to_owned(),
         ),
-        ("credentials", "[[dir]]\npath = './home/.ssh'".to_owned(), dir.to_owned()),
+        (
+            "credentials",
+            "[[dir]]\npath = './home/.ssh'".to_owned(),
+            dir.to_owned(),
+        ),
         ("not-revoked", issuing(""), issuing("revoke = ['true']")),
         (
             "command-in-grant",
             issuing("revoke = ['true']\ndirectory = 'work'") + WRITABLE + "label = 'x'",
             issuing("revoke = ['true']") + WRITABLE + "label = 'x'",
         ),
-        ("unusable", "[[dir]]\npath = './absent'".to_owned(), dir.to_owned()),
+        (
+            "unusable",
+            "[[dir]]\npath = './absent'".to_owned(),
+            dir.to_owned(),
+        ),
         (
             "unusable",
             format!("token.t.env = 'ABSENT'\n{rule}token = 't'"),
@@ -123,40 +178,83 @@ fn each_warning_comes_with_its_cause_and_goes_with_its_repair() {
             format!("{dir}label = 'secret'\n{rule}accepts = ['secert']"),
             format!("{dir}label = 'secret'\n{rule}accepts = ['secret']"),
         ),
-        ("never-applies", format!("{dir}protect = ['a']"), format!("{WRITABLE}protect = ['a']")),
+        (
+            "never-applies",
+            format!("{dir}protect = ['a']"),
+            format!("{WRITABLE}protect = ['a']"),
+        ),
     ] {
         assert_eq!(codes(&sandbox, &risky, &[]), [code], "{risky}");
-        assert_eq!(codes(&sandbox, &repaired, &[]), Vec::<Value>::new(), "{repaired}");
+        assert_eq!(
+            codes(&sandbox, &repaired, &[]),
+            Vec::<Value>::new(),
+            "{repaired}"
+        );
     }
 }
 
 #[test]
 fn each_starting_point_checks_clean() {
     let sandbox = Sandbox::new().with_env("GITHUB_TOKEN", "x");
-    ["repo", "deploy", "data", "out"].iter().for_each(|dir| sandbox.write(&format!("{dir}/a"), ""));
-    for name in ["analyse-data", "edit-with-review", "internal-api", "pull-request", "research"] {
-        let policy = std::fs::read_to_string(repository().join(format!("policies/{name}.toml"))).unwrap();
+    ["repo", "deploy", "data", "out"]
+        .iter()
+        .for_each(|dir| sandbox.write(&format!("{dir}/a"), ""));
+    for name in [
+        "analyse-data",
+        "edit-with-review",
+        "internal-api",
+        "pull-request",
+        "research",
+    ] {
+        let policy =
+            std::fs::read_to_string(repository().join(format!("policies/{name}.toml"))).unwrap();
         check(&sandbox, &policy, &["--strict"]).exits(0);
     }
 }
 
 #[test]
 fn the_schema_has_exactly_the_keys_that_the_parser_knows() {
-    let schema = Sandbox::new().wasmhost(&["policy", "schema"]).exits(0).result();
+    let schema = Sandbox::new()
+        .wasmhost(&["policy", "schema"])
+        .exits(0)
+        .result();
     let table = |name: &str| &schema["properties"][name];
-    let mut tables =
-        vec![(String::new(), &schema), ("[token.t]".to_owned(), &table("token")["additionalProperties"])];
-    tables.push(("[token.t.mint]".to_owned(), &table("token")["additionalProperties"]["properties"]["mint"]));
+    let mut tables = vec![
+        (String::new(), &schema),
+        (
+            "[token.t]".to_owned(),
+            &table("token")["additionalProperties"],
+        ),
+    ];
+    tables.push((
+        "[token.t.mint]".to_owned(),
+        &table("token")["additionalProperties"]["properties"]["mint"],
+    ));
     tables.extend(
-        ["program", "limits", "changes", "approval", "subtasks", "audit"]
-            .map(|name| (format!("[{name}]"), table(name))),
+        [
+            "program", "limits", "changes", "approval", "subtasks", "audit",
+        ]
+        .map(|name| (format!("[{name}]"), table(name))),
     );
-    tables.extend(["dir", "http", "tool"].map(|name| (format!("[[{name}]]"), &table(name)["items"])));
+    tables
+        .extend(["dir", "http", "tool"].map(|name| (format!("[[{name}]]"), &table(name)["items"])));
     for (heading, table) in tables {
-        let error = format!("{heading}\nzzzzzzzzzzzz = 1").parse::<wasmhost::Policy>().unwrap_err();
-        let mut known: Vec<&str> = error.help().unwrap().split('`').skip(1).step_by(2).collect();
-        let mut described: Vec<&str> =
-            table["properties"].as_object().unwrap().keys().map(String::as_str).collect();
+        let error = format!("{heading}\nzzzzzzzzzzzz = 1")
+            .parse::<wasmhost::Policy>()
+            .unwrap_err();
+        let mut known: Vec<&str> = error
+            .help()
+            .unwrap()
+            .split('`')
+            .skip(1)
+            .step_by(2)
+            .collect();
+        let mut described: Vec<&str> = table["properties"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .map(String::as_str)
+            .collect();
         known.sort_unstable();
         described.sort_unstable();
         assert_eq!(known, described, "{heading}");
@@ -167,7 +265,10 @@ fn the_schema_has_exactly_the_keys_that_the_parser_knows() {
 fn a_json_schema_validator_accepts_each_shipped_policy_and_refuses_a_slip() {
     let sandbox = Sandbox::new();
     let validate = |toml: &str| {
-        sandbox.write("policy.json", toml::from_str::<Value>(toml).unwrap().to_string());
+        sandbox.write(
+            "policy.json",
+            toml::from_str::<Value>(toml).unwrap().to_string(),
+        );
         let mut validator = python_tool("jsonschema");
         validator
             .arg("--instance")
@@ -178,5 +279,7 @@ fn a_json_schema_validator_accepts_each_shipped_policy_and_refuses_a_slip() {
     for path in shipped() {
         validate(&std::fs::read_to_string(path).unwrap()).exits(0);
     }
-    validate("[[dir]]\npath = 'a'\nhied = ['b']").exits(1).says("hied");
+    validate("[[dir]]\npath = 'a'\nhied = ['b']")
+        .exits(1)
+        .says("hied");
 }

@@ -49,10 +49,21 @@ fn under(sandbox: &Sandbox, wrapper: &[&str], setting: &str, policy: &str, scrip
     let mut command = sandbox.tool("env");
     command
         .args(wrapper)
-        .args(["bash", "-ec", setting, "-", env!("CARGO_BIN_EXE_wasmhost"), "exec"])
+        .args([
+            "bash",
+            "-ec",
+            setting,
+            "-",
+            env!("CARGO_BIN_EXE_wasmhost"),
+            "exec",
+        ])
         .arg(guest("probe"));
     let mut run = sandbox
-        .spawn(command.args(["-p", "task.toml", "--report", "r.json", "--"]).args(steps(script)))
+        .spawn(
+            command
+                .args(["-p", "task.toml", "--report", "r.json", "--"])
+                .args(steps(script)),
+        )
         .finish();
     run.report = fs::read(sandbox.path("r.json"))
         .ok()
@@ -66,9 +77,16 @@ fn under(sandbox: &Sandbox, wrapper: &[&str], setting: &str, policy: &str, scrip
 fn on_a_small_disk(sandbox: &Sandbox, part: &str, size: &str, script: &str) -> Run {
     let setting = format!(
         "mount -t tmpfs -o size={size},mode=700 none state/{part}; \"$@\" || status=$?
-         cp -a state/{part} kept; umount state/{part}; cp -a kept/. state/{part}; rm -r kept; exit ${{status-0}}"
+         cp -a state/{part} kept; umount state/{part}; cp -a kept/. state/{part}; rm -r kept; exit \
+         ${{status-0}}"
     );
-    under(sandbox, &["unshare", "--map-root-user", "--mount"], &setting, WRITABLE, script)
+    under(
+        sandbox,
+        &["unshare", "--map-root-user", "--mount"],
+        &setting,
+        WRITABLE,
+        script,
+    )
 }
 
 #[test]
@@ -81,11 +99,20 @@ fn a_worker_that_dies_fails_its_session_and_its_token_is_revoked() {
         server.rule()
     );
     let sandbox = sandbox.with_env("WASMHOST_ISOLATION", "required");
-    let started = sandbox.start_probe(&policy, &format!("{REWRITE}; print up; wait")).expect("up");
+    let started = sandbox
+        .start_probe(&policy, &format!("{REWRITE}; print up; wait"))
+        .expect("up");
     kill_process(workers_of(started.child.id())[0], Signal::KILL).unwrap();
-    let run = started.wait_untended().exits(125).says("the guest's worker died");
+    let run = started
+        .wait_untended()
+        .exits(125)
+        .says("the guest's worker died");
     assert_eq!(
-        (run.report["outcome"].as_str(), &*tree(&sandbox), sandbox.read("revoked").trim()),
+        (
+            run.report["outcome"].as_str(),
+            &*tree(&sandbox),
+            sandbox.read("revoked").trim()
+        ),
         (Some("failed"), "old", "t0ken-0123456789")
     );
     sandbox.wasmhost(&["audit", "verify", "last"]).exits(0);
@@ -96,12 +123,16 @@ fn a_worker_that_dies_fails_its_session_and_its_token_is_revoked() {
 fn a_worker_dies_with_its_host() {
     let sandbox = Sandbox::new().with_env("WASMHOST_ISOLATION", "required");
     let started = sandbox
-        .start_probe("limits = { timeout = 'unlimited', fuel = 'unlimited' }", "print up; spin")
+        .start_probe(
+            "limits = { timeout = 'unlimited', fuel = 'unlimited' }",
+            "print up; spin",
+        )
         .expect("up");
     let worker = workers_of(started.child.id())[0];
     started.signal(Signal::KILL).finish();
-    let is_running =
-        |pid: Pid| fs::read(format!("/proc/{}/cmdline", pid.as_raw_pid())).is_ok_and(|line| !line.is_empty());
+    let is_running = |pid: Pid| {
+        fs::read(format!("/proc/{}/cmdline", pid.as_raw_pid())).is_ok_and(|line| !line.is_empty())
+    };
     let gone = (0..3000).any(|_| {
         !is_running(worker) || {
             std::thread::sleep(Duration::from_millis(10));
@@ -119,14 +150,21 @@ fn the_worker_is_killed_at_any_moment() {
         reset(&sandbox);
         let started = sandbox.start_probe(WRITABLE, &script);
         std::thread::sleep(moment);
-        workers_of(started.child.id()).into_iter().for_each(|worker| _ = kill_process(worker, Signal::KILL));
+        workers_of(started.child.id())
+            .into_iter()
+            .for_each(|worker| _ = kill_process(worker, Signal::KILL));
         let run = started.finish();
         let seen = (run.status, run.report["outcome"].as_str(), &*tree(&sandbox));
         assert!(
-            matches!(seen, (Some(0), Some("exited"), "new") | (Some(125), Some("failed"), "old")),
+            matches!(
+                seen,
+                (Some(0), Some("exited"), "new") | (Some(125), Some("failed"), "old")
+            ),
             "{run:#?}"
         );
-        sandbox.wasmhost(&["audit", "verify", run.session()]).exits(0);
+        sandbox
+            .wasmhost(&["audit", "verify", run.session()])
+            .exits(0);
     }
 }
 
@@ -135,10 +173,16 @@ fn the_host_is_killed_at_any_moment() {
     let sandbox = with_old_files();
     for moment in moments(|| _ = sandbox.probe(WRITABLE, REWRITE).exits(0)) {
         reset(&sandbox);
-        let (before, started) = (sandbox.state("sessions"), sandbox.start_probe(WRITABLE, REWRITE));
+        let (before, started) = (
+            sandbox.state("sessions"),
+            sandbox.start_probe(WRITABLE, REWRITE),
+        );
         std::thread::sleep(moment);
         started.signal(Signal::KILL).finish();
-        let session = sandbox.state("sessions").into_iter().find(|session| !before.contains(session));
+        let session = sandbox
+            .state("sessions")
+            .into_iter()
+            .find(|session| !before.contains(session));
         sandbox.wasmhost(&["changes", "recover"]).exits(0);
         let files = tree(&sandbox);
         match session
@@ -151,7 +195,12 @@ fn the_host_is_killed_at_any_moment() {
         }
         assert_eq!(sandbox.state("staging"), [""; 0]);
         // A journal that was still being written has a temporary name, and counts for nothing.
-        assert!(sandbox.state("journal").iter().all(|name| name.starts_with(".tmp")));
+        assert!(
+            sandbox
+                .state("journal")
+                .iter()
+                .all(|name| name.starts_with(".tmp"))
+        );
     }
 }
 
@@ -162,8 +211,14 @@ fn a_full_disk_under_the_log_stops_the_guest_and_applies_nothing() {
         let run = on_a_small_disk(&sandbox, "sessions", size, &script)
             .exits(125)
             .says("cannot write the audit log");
-        assert_eq!((run.report["outcome"].as_str(), &*tree(&sandbox)), (Some("failed"), "old"));
-        sandbox.wasmhost(&["audit", "verify", run.session()]).exits(1).says("is unsealed");
+        assert_eq!(
+            (run.report["outcome"].as_str(), &*tree(&sandbox)),
+            (Some("failed"), "old")
+        );
+        sandbox
+            .wasmhost(&["audit", "verify", run.session()])
+            .exits(1)
+            .says("is unsealed");
     }
     on_a_small_disk(&sandbox, "sessions", "16m", &script).exits(0);
     assert_eq!(tree(&sandbox), "new");
@@ -175,8 +230,13 @@ fn a_full_disk_under_staging_fails_the_session_and_applies_nothing() {
     for size in ["4k", "64k"] {
         let run = on_a_small_disk(&sandbox, "staging", size, REWRITE).exits(125);
         assert_has(run.stderr.to_lowercase(), "no space left");
-        assert_eq!((run.report["outcome"].as_str(), &*tree(&sandbox)), (Some("failed"), "old"));
-        sandbox.wasmhost(&["audit", "verify", run.session()]).exits(0);
+        assert_eq!(
+            (run.report["outcome"].as_str(), &*tree(&sandbox)),
+            (Some("failed"), "old")
+        );
+        sandbox
+            .wasmhost(&["audit", "verify", run.session()])
+            .exits(0);
     }
 }
 
@@ -185,11 +245,19 @@ fn however_few_descriptors_there_are_all_is_applied_or_nothing() {
     let (sandbox, mut statuses) = (with_old_files(), Vec::new());
     for descriptors in (6..40).chain([256]) {
         reset(&sandbox);
-        let run = under(&sandbox, &[], &format!("ulimit -n {descriptors}; exec \"$@\""), WRITABLE, REWRITE);
+        let run = under(
+            &sandbox,
+            &[],
+            &format!("ulimit -n {descriptors}; exec \"$@\""),
+            WRITABLE,
+            REWRITE,
+        );
         sandbox.wasmhost(&["changes", "recover"]).exits(0);
         match (run.status, &*tree(&sandbox)) {
             (Some(0), "new") => {}
-            (Some(125 | 126), "old") => assert_has(run.stderr.to_lowercase(), "too many open files"),
+            (Some(125 | 126), "old") => {
+                assert_has(run.stderr.to_lowercase(), "too many open files")
+            }
             _ => panic!("{descriptors}: {run:#?}"),
         }
         run.report["session"]
@@ -212,14 +280,21 @@ fn a_server_that_resets_is_the_guests_error_and_one_that_stalls_meets_the_timeou
                 &format!("{limits}\n{}{WRITABLE}", server.rule()),
                 &format!("{REWRITE}; http GET {}", server.origin),
             );
-            sandbox.wasmhost(&["audit", "verify", run.session()]).exits(0);
+            sandbox
+                .wasmhost(&["audit", "verify", run.session()])
+                .exits(0);
             assert!(run.records("response")[0]["complete"] == false);
             run
         };
-        assert_has(fetch(&Server::resetting(answer), "").exits(0).stdout, "error: ");
+        assert_has(
+            fetch(&Server::resetting(answer), "").exits(0).stdout,
+            "error: ",
+        );
         assert_eq!(tree(&sandbox), "new");
         assert_eq!(
-            fetch(&Server::answering_once(answer), "limits.timeout = '1s'").exits(124).report["limit"],
+            fetch(&Server::answering_once(answer), "limits.timeout = '1s'")
+                .exits(124)
+                .report["limit"],
             "timeout"
         );
         assert_eq!(tree(&sandbox), "old");
@@ -229,14 +304,23 @@ fn a_server_that_resets_is_the_guests_error_and_one_that_stalls_meets_the_timeou
 #[test]
 fn output_that_cannot_be_written_applies_nothing() {
     let (sandbox, script) = (with_old_files(), format!("{REWRITE}; flood 3000000"));
-    for (setting, outcome) in
-        [("\"$@\" > /dev/full", "failed"), ("set -o pipefail; \"$@\" | true", "trapped")]
-    {
+    for (setting, outcome) in [
+        ("\"$@\" > /dev/full", "failed"),
+        ("set -o pipefail; \"$@\" | true", "trapped"),
+    ] {
         let run = under(&sandbox, &[], setting, WRITABLE, &script);
-        assert_eq!((run.report["outcome"].as_str(), &*tree(&sandbox)), (Some(outcome), "old"), "{run:#?}");
-        sandbox.wasmhost(&["audit", "verify", run.session()]).exits(0);
+        assert_eq!(
+            (run.report["outcome"].as_str(), &*tree(&sandbox)),
+            (Some(outcome), "old"),
+            "{run:#?}"
+        );
+        sandbox
+            .wasmhost(&["audit", "verify", run.session()])
+            .exits(0);
     }
     // With no descriptor 1 at all, nothing of the guest's may land in a file that takes its number.
     let run = under(&sandbox, &[], "\"$@\" >&-", WRITABLE, &script).exits(0);
-    sandbox.wasmhost(&["audit", "verify", run.session()]).exits(0);
+    sandbox
+        .wasmhost(&["audit", "verify", run.session()])
+        .exits(0);
 }

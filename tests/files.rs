@@ -13,7 +13,9 @@ fn with_no_grant_there_are_no_files_and_the_attempt_is_reported() {
         (&run.denials()[0]["target"], &run.denials()[0]["reason"]),
         (&json!("read /work/a"), &json!("no [[dir]] grant covers it"))
     );
-    sandbox.probe("", "ls /; read task.toml; write b x").prints(&"error: NotFound\n".repeat(3));
+    sandbox
+        .probe("", "ls /; read task.toml; write b x")
+        .prints(&"error: NotFound\n".repeat(3));
     let fix = sandbox.probe("", "read task.toml").fixes();
     sandbox.probe(&fix, "show task.toml").prints(&fix);
 }
@@ -31,9 +33,13 @@ fn a_system_path_outside_the_grants_is_reported() {
 fn the_first_grant_is_the_working_directory_and_mounts_nest() {
     let sandbox = Sandbox::new().with_files(&["a"]);
     sandbox.write("elsewhere/b", "b");
-    let policy = "[[dir]]\npath = 'work'\n[[dir]]\npath = 'elsewhere'\nmount = '/work/out'\naccess = 'write'";
+    let policy = "[[dir]]\npath = 'work'\n[[dir]]\npath = 'elsewhere'\nmount = \
+                  '/work/out'\naccess = 'write'";
     sandbox
-        .probe(policy, "read a; read ./a; read /work/a; read out/b; write out/c c; read /work/out/c")
+        .probe(
+            policy,
+            "read a; read ./a; read /work/a; read out/b; write out/c c; read /work/out/c",
+        )
         .prints("a\na\na\nb\nc\n");
     assert_eq!(sandbox.read("elsewhere/c"), "c");
 }
@@ -54,11 +60,16 @@ fn a_read_grant_refuses_every_kind_of_change() {
         "symlink a c",
         "mkdir e",
     ] {
-        let run = sandbox.probe("[[dir]]\npath = 'work'", step).prints(REFUSED);
+        let run = sandbox
+            .probe("[[dir]]\npath = 'work'", step)
+            .prints(REFUSED);
         assert_has(run.fixes(), "access = \"write\"");
         assert_eq!(run.report["changes"], json!([]));
         assert_eq!(
-            sandbox.probe(&format!("changes.commit = 'never'\n{WRITABLE}"), step).prints("").report["commit"],
+            sandbox
+                .probe(&format!("changes.commit = 'never'\n{WRITABLE}"), step)
+                .prints("")
+                .report["commit"],
             "discarded"
         );
     }
@@ -72,7 +83,15 @@ fn no_path_or_link_leads_out_of_a_grant() {
     sandbox.symlink(sandbox.path("outside"), "work/absolute");
     sandbox.symlink("..", "work/up");
     sandbox.symlink("../d/a", "work/d/inside");
-    for path in ["../outside", "d/../../outside", "relative", "absolute", "up/outside", "up/", "relative/"] {
+    for path in [
+        "../outside",
+        "d/../../outside",
+        "relative",
+        "absolute",
+        "up/outside",
+        "up/",
+        "relative/",
+    ] {
         assert_eq!(
             sandbox
                 .probe(WRITABLE, &format!("read {path}; stat {path}"))
@@ -80,17 +99,28 @@ fn no_path_or_link_leads_out_of_a_grant() {
                 .denials()[0]["fix"],
             json!(null)
         );
-        assert!(sandbox.probe(WRITABLE, &format!("write {path} x")).stdout.starts_with("error"));
+        assert!(
+            sandbox
+                .probe(WRITABLE, &format!("write {path} x"))
+                .stdout
+                .starts_with("error")
+        );
     }
-    sandbox.probe(WRITABLE, "read d/inside; read d/../d/a").prints("d/a\nd/a\n");
+    sandbox
+        .probe(WRITABLE, "read d/inside; read d/../d/a")
+        .prints("d/a\nd/a\n");
     assert_eq!(sandbox.read("outside"), "secret");
 }
 
 #[test]
 fn a_directory_swapped_for_a_link_during_the_session_is_not_followed() {
     let sandbox = Sandbox::new().with_files(&["d/a", "keys/a"]);
-    let running =
-        sandbox.start_probe(&format!("{WRITABLE}hide = ['keys/']"), "stat d; wait; read d/a").skip_line();
+    let running = sandbox
+        .start_probe(
+            &format!("{WRITABLE}hide = ['keys/']"),
+            "stat d; wait; read d/a",
+        )
+        .skip_line();
     std::fs::remove_dir_all(sandbox.path("work/d")).unwrap();
     sandbox.symlink("keys", "work/d");
     assert!(running.finish().stdout.starts_with("error"));
@@ -106,9 +136,15 @@ fn a_link_that_leaves_its_grant_is_never_committed() {
         "symlink ../a d/up; mv d/up l; rm d/up",
         "symlink ../a d/up; ln d/up l; rm d/up",
     ] {
-        sandbox.probe(WRITABLE, script).exits(0).prints(REFUSED).says("could lead out of its grant");
+        sandbox
+            .probe(WRITABLE, script)
+            .exits(0)
+            .prints(REFUSED)
+            .says("could lead out of its grant");
     }
-    sandbox.probe(WRITABLE, "mkdir x/y; symlink ../../d x/y/up; mv x/y l").prints(REFUSED);
+    sandbox
+        .probe(WRITABLE, "mkdir x/y; symlink ../../d x/y/up; mv x/y l")
+        .prints(REFUSED);
     // Harmless as text, but it goes through a link of the user's.
     sandbox.symlink("..", "work/users");
     sandbox
@@ -123,7 +159,14 @@ fn a_link_that_leaves_its_grant_is_never_committed() {
 #[test]
 fn a_pipe_in_a_grant_is_refused_and_cannot_hang_the_session() {
     let sandbox = Sandbox::new();
-    assert!(sandbox.tool("mkfifo").arg("work/pipe").status().unwrap().success());
+    assert!(
+        sandbox
+            .tool("mkfifo")
+            .arg("work/pipe")
+            .status()
+            .unwrap()
+            .success()
+    );
     sandbox
         .probe(WRITABLE, "ls .; read pipe; write pipe x; rm pipe")
         .exits(0)
@@ -134,13 +177,22 @@ fn a_pipe_in_a_grant_is_refused_and_cannot_hang_the_session() {
 fn the_real_directory_is_untouched_until_the_guest_exits_zero() {
     let sandbox = Sandbox::new().with_files(&["changed", "deleted"]);
     let running = sandbox
-        .start_probe(WRITABLE, "write changed new; rm deleted; mkdir d/e; write d/added new; ls .; wait")
+        .start_probe(
+            WRITABLE,
+            "write changed new; rm deleted; mkdir d/e; write d/added new; ls .; wait",
+        )
         .expect("changed d\n");
     assert!(
-        sandbox.read("work/changed") == "changed" && sandbox.has("work/deleted") && !sandbox.has("work/d")
+        sandbox.read("work/changed") == "changed"
+            && sandbox.has("work/deleted")
+            && !sandbox.has("work/d")
     );
     let run = running.finish().exits(0);
-    assert!(sandbox.read("work/changed") == "new" && !sandbox.has("work/deleted") && sandbox.has("work/d/e"));
+    assert!(
+        sandbox.read("work/changed") == "new"
+            && !sandbox.has("work/deleted")
+            && sandbox.has("work/d/e")
+    );
     let expected = json!([
         { "path": "/work/changed", "kind": "modified" },
         { "path": "/work/d/added", "kind": "added" },
@@ -148,26 +200,41 @@ fn the_real_directory_is_untouched_until_the_guest_exits_zero() {
         { "path": "/work/deleted", "kind": "deleted" },
     ]);
     assert_eq!(
-        (&run.report["changes"], &run.report["commit"], run.stderr.as_str()),
+        (
+            &run.report["changes"],
+            &run.report["commit"],
+            run.stderr.as_str()
+        ),
         (&expected, &json!("applied"), "")
     );
 }
 
 #[test]
 fn rewriting_the_same_bytes_is_no_change() {
-    let run = Sandbox::new().with_files(&["a"]).probe(WRITABLE, "write a a; write b x; rm b");
-    assert_eq!((&run.report["changes"], &run.report["commit"]), (&json!([]), &json!(null)));
+    let run = Sandbox::new()
+        .with_files(&["a"])
+        .probe(WRITABLE, "write a a; write b x; rm b");
+    assert_eq!(
+        (&run.report["changes"], &run.report["commit"]),
+        (&json!([]), &json!(null))
+    );
 }
 
 #[test]
 fn a_guest_can_hold_more_files_open_than_the_host_keeps_descriptors() {
     let sandbox = Sandbox::new();
-    sandbox.probe(WRITABLE, "interleave . 300").exits(0).prints("");
+    sandbox
+        .probe(WRITABLE, "interleave . 300")
+        .exits(0)
+        .prints("");
     assert!((0..300).all(|index| sandbox.read(&format!("work/{index}")) == "ab"));
 }
 
 #[test]
 fn names_and_trees_too_long_for_a_real_filesystem_are_refused() {
     let script = format!("write {} x; mkdir {}", "n".repeat(256), "d/".repeat(300));
-    Sandbox::new().probe(WRITABLE, &script).exits(0).prints(&"error: InvalidFilename\n".repeat(2));
+    Sandbox::new()
+        .probe(WRITABLE, &script)
+        .exits(0)
+        .prints(&"error: InvalidFilename\n".repeat(2));
 }

@@ -13,15 +13,24 @@ fn fixture(name: &str) -> PathBuf {
 /// Copies a fixture file, with the directory that it was made in replaced by the sandbox's.
 fn relocate(sandbox: &Sandbox, from: &str, to: &str) {
     let text = fs::read_to_string(fixture(from)).unwrap();
-    sandbox.write(to, text.replace("/srv/project", sandbox.path("work").to_str().unwrap()));
+    sandbox.write(
+        to,
+        text.replace("/srv/project", sandbox.path("work").to_str().unwrap()),
+    );
 }
 
 fn sandbox_with_the_fixtures_state() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.wasmhost(&["audit", "list"]).exits(0);
     for (from, to) in [("state", "state"), ("project", "work")] {
-        for name in snapshot(&fixture(from)).into_keys().filter(|name| fixture(from).join(name).is_file()) {
-            sandbox.write(&format!("{to}/{name}"), fs::read(fixture(from).join(name)).unwrap());
+        for name in snapshot(&fixture(from))
+            .into_keys()
+            .filter(|name| fixture(from).join(name).is_file())
+        {
+            sandbox.write(
+                &format!("{to}/{name}"),
+                fs::read(fixture(from).join(name)).unwrap(),
+            );
         }
     }
     let plan = format!("state/held/{SESSION}/plan.json");
@@ -37,47 +46,93 @@ fn a_policy_keeps_every_key() {
     for table in ["program", "env", "dir", "changes", "audit"] {
         assert_eq!(in_force[table], written[table]);
     }
-    assert_eq!([&in_force["limits"]["timeout"], &in_force["limits"]["http_bytes"]], ["90s", "unlimited"]);
     assert_eq!(
-        [&in_force["http"][0]["host"], &in_force["token"]["a"]["basic"]],
+        [
+            &in_force["limits"]["timeout"],
+            &in_force["limits"]["http_bytes"]
+        ],
+        ["90s", "unlimited"]
+    );
+    assert_eq!(
+        [
+            &in_force["http"][0]["host"],
+            &in_force["token"]["a"]["basic"]
+        ],
         ["https://*.example.com:8443", "me:{token}"]
     );
-    assert_eq!(in_force["token"]["b"]["mint"], written["token"]["b"]["mint"]);
+    assert_eq!(
+        in_force["token"]["b"]["mint"],
+        written["token"]["b"]["mint"]
+    );
 }
 
 #[test]
 fn a_log_verifies_and_reads_and_the_keys_still_sign() {
     let (sandbox, server) = (sandbox_with_the_fixtures_state(), Server::ok());
     sandbox.wasmhost(&["audit", "verify", SESSION]).exits(0);
-    assert_has(sandbox.wasmhost(&["audit", "show", SESSION]).stdout, "DENIED    write /work/.git");
-    sandbox.wasmhost(&["audit", "key"]).prints(&fs::read_to_string(fixture("audit.pub")).unwrap());
+    assert_has(
+        sandbox.wasmhost(&["audit", "show", SESSION]).stdout,
+        "DENIED    write /work/.git",
+    );
+    sandbox
+        .wasmhost(&["audit", "key"])
+        .prints(&fs::read_to_string(fixture("audit.pub")).unwrap());
 
-    let policy = format!("token.t.mint.audience = 'orders'\n{}token = 't'", server.rule());
-    sandbox.probe(&policy, &format!("http GET {}", server.origin)).prints("200 ok\n");
+    let policy = format!(
+        "token.t.mint.audience = 'orders'\n{}token = 't'",
+        server.rule()
+    );
+    sandbox
+        .probe(&policy, &format!("http GET {}", server.origin))
+        .prints("200 ok\n");
     assert_eq!(
         sandbox.read("state/keys/token.json"),
         fs::read_to_string(fixture("state/keys/token.json")).unwrap()
     );
-    sandbox.wasmhost(&["audit", "verify", "last", "--key", fixture("audit.pub").to_str().unwrap()]).exits(0);
+    sandbox
+        .wasmhost(&[
+            "audit",
+            "verify",
+            "last",
+            "--key",
+            fixture("audit.pub").to_str().unwrap(),
+        ])
+        .exits(0);
 }
 
 #[test]
 fn an_interrupted_commit_recovers_and_its_held_changes_apply() {
     let sandbox = sandbox_with_the_fixtures_state();
-    relocate(&sandbox, "journal.json", &format!("state/journal/{SESSION}.json"));
+    relocate(
+        &sandbox,
+        "journal.json",
+        &format!("state/journal/{SESSION}.json"),
+    );
     fs::rename(
         sandbox.path("work/deleted.txt"),
         sandbox.path(&format!("work/.wasmhost-tmp-{SESSION}-1.old")),
     )
     .unwrap();
-    assert_has(sandbox.wasmhost(&["changes", "recover"]).exits(0).stdout, "is undone");
-    assert_eq!(snapshot(&sandbox.path("work")), snapshot(&fixture("project")));
+    assert_has(
+        sandbox.wasmhost(&["changes", "recover"]).exits(0).stdout,
+        "is undone",
+    );
+    assert_eq!(
+        snapshot(&sandbox.path("work")),
+        snapshot(&fixture("project"))
+    );
 
     sandbox.wasmhost(&["changes", "apply", SESSION]).exits(0);
     let names: Vec<String> = snapshot(&sandbox.path("work")).into_keys().collect();
-    assert_eq!(names, ["added.txt", "edited.txt", "link", "new", "new/moved.txt"]);
     assert_eq!(
-        (sandbox.read("work/link").as_str(), sandbox.path("work/added.txt").metadata().unwrap().mtime()),
+        names,
+        ["added.txt", "edited.txt", "link", "new", "new/moved.txt"]
+    );
+    assert_eq!(
+        (
+            sandbox.read("work/link").as_str(),
+            sandbox.path("work/added.txt").metadata().unwrap().mtime()
+        ),
         ("one\ntwo", 1000)
     );
 }
@@ -86,7 +141,12 @@ fn an_interrupted_commit_recovers_and_its_held_changes_apply() {
 fn a_later_format_is_refused_and_left_alone() {
     let sandbox = sandbox_with_the_fixtures_state();
     let plan = format!("state/held/{SESSION}/plan.json");
-    sandbox.write(&plan, sandbox.read(&plan).replacen("\"format\":1", "\"format\":99", 1));
+    sandbox.write(
+        &plan,
+        sandbox
+            .read(&plan)
+            .replacen("\"format\":1", "\"format\":99", 1),
+    );
     sandbox
         .wasmhost(&["changes", "apply", SESSION])
         .exits(125)
@@ -97,7 +157,8 @@ fn a_later_format_is_refused_and_left_alone() {
 
 #[test]
 fn a_policy_keeps_its_flow_approval_and_token_keys() {
-    let in_force = serde_json::to_value(Policy::load(fixture("policy-guards.toml")).unwrap()).unwrap();
+    let in_force =
+        serde_json::to_value(Policy::load(fixture("policy-guards.toml")).unwrap()).unwrap();
     let written: serde_json::Map<_, _> =
         toml::from_str(&fs::read_to_string(fixture("policy-guards.toml")).unwrap()).unwrap();
     for (table, keys) in written {
@@ -108,11 +169,54 @@ fn a_policy_keeps_its_flow_approval_and_token_keys() {
 #[test]
 fn a_pending_revocation_is_carried_out_and_a_retired_key_is_still_served() {
     let sandbox = sandbox_with_the_fixtures_state();
-    for name in snapshot(&fixture("tokens")).into_keys().filter(|name| name.ends_with(".json")) {
-        relocate(&sandbox, &format!("tokens/{name}"), &format!("state/{name}"));
+    for name in snapshot(&fixture("tokens"))
+        .into_keys()
+        .filter(|name| name.ends_with(".json"))
+    {
+        relocate(
+            &sandbox,
+            &format!("tokens/{name}"),
+            &format!("state/{name}"),
+        );
     }
     sandbox.write("work/up", "");
     sandbox.wasmhost(&["token", "revoke"]).exits(0);
     assert_eq!(sandbox.read("work/revoked"), "fixture-secret");
-    assert_eq!(sandbox.wasmhost(&["token", "jwks"]).result()["keys"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        sandbox.wasmhost(&["token", "jwks"]).result()["keys"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
+}
+
+#[test]
+fn held_changes_of_format_2_keep_their_modes_and_encrypted_files() {
+    let (sandbox, fixture) = (
+        Sandbox::new(),
+        repository().join("tests/fixtures/format-2/held"),
+    );
+    sandbox.wasmhost(&["audit", "list"]).exits(0);
+    for name in snapshot(&fixture)
+        .into_keys()
+        .filter(|name| fixture.join(name).is_file())
+    {
+        let (bytes, work) = (fs::read(fixture.join(&name)).unwrap(), sandbox.path("work"));
+        let relocated =
+            str::from_utf8(&bytes).map(|text| text.replace("/srv/project", work.to_str().unwrap()));
+        sandbox.write(
+            &name.replace("project/", "work/"),
+            relocated.map_or_else(|_| bytes.clone(), String::into_bytes),
+        );
+    }
+    sandbox.wasmhost(&["changes", "apply", "last"]).exits(0);
+    assert_eq!(
+        sandbox.read("work/settings"),
+        "key = fixture-secret\nmore\n"
+    );
+    assert_eq!(
+        sandbox.path("work/run.sh").metadata().unwrap().mode() & 0o777,
+        0o755
+    );
 }

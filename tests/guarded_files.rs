@@ -13,11 +13,19 @@ fn assert_guards(files: &[&str], guard: &str, error: &str, scripts: &[&str]) {
             .probe(&format!("{WRITABLE}{guard}"), script)
             .exits(0)
             .prints(&format!("error: {error}\n"));
-        assert!(run.denials().len() == 1 && run.denials()[0]["fix"].is_null(), "{script}: {run:?}");
+        assert!(
+            run.denials().len() == 1 && run.denials()[0]["fix"].is_null(),
+            "{script}: {run:?}"
+        );
         assert_eq!(snapshot(&sandbox.path("work")), before, "{script}");
-        let unguarded =
-            sandbox.probe(&format!("changes.commit = 'never'\n{WRITABLE}protect = ['!.git']"), script);
-        assert!(!unguarded.stdout.contains("error"), "{script}: {unguarded:?}");
+        let unguarded = sandbox.probe(
+            &format!("changes.commit = 'never'\n{WRITABLE}protect = ['!.git']"),
+            script,
+        );
+        assert!(
+            !unguarded.stdout.contains("error"),
+            "{script}: {unguarded:?}"
+        );
     }
 }
 
@@ -51,7 +59,10 @@ fn what_is_hidden_does_not_exist_by_any_route() {
 fn a_listing_leaves_out_what_is_hidden() {
     let sandbox = Sandbox::new().with_files(&[".env", "a", "d/a.pem", "d/ok.pem"]);
     let run = sandbox
-        .probe(&format!("{WRITABLE}hide = ['.env', '*.pem', '!ok.pem']"), "ls .; ls d")
+        .probe(
+            &format!("{WRITABLE}hide = ['.env', '*.pem', '!ok.pem']"),
+            "ls .; ls d",
+        )
         .prints("a d\nok.pem\n");
     assert!(run.denials().is_empty());
 }
@@ -68,7 +79,12 @@ fn a_hidden_name_cannot_be_created_under_any_spelling() {
         "write Cafe\u{301} x",
         "write \u{212a}ey x",
     ];
-    assert_guards(&["a"], "hide = ['*.pem', 'café', 'key']", "NotFound", &scripts);
+    assert_guards(
+        &["a"],
+        "hide = ['*.pem', 'café', 'key']",
+        "NotFound",
+        &scripts,
+    );
 }
 
 #[test]
@@ -103,7 +119,12 @@ fn what_is_protected_can_be_read_and_not_changed_by_any_route() {
         "symlink d d/.github",
     ];
     let guard = "protect = ['LICENSE', '.github/']";
-    assert_guards(&["LICENSE", "a", "d/a", ".github/ci.yml"], guard, "PermissionDenied", &scripts);
+    assert_guards(
+        &["LICENSE", "a", "d/a", ".github/ci.yml"],
+        guard,
+        "PermissionDenied",
+        &scripts,
+    );
     Sandbox::new()
         .with_files(&["LICENSE"])
         .probe(&format!("{WRITABLE}{guard}"), "read LICENSE; write other x")
@@ -112,22 +133,36 @@ fn what_is_protected_can_be_read_and_not_changed_by_any_route() {
 
 #[test]
 fn moving_a_parent_neither_sheds_a_guard_nor_moves_into_one() {
-    let files = ["config/prod/db.key", "docs/api/LOCKED", "mine/hooks/run", "spare/a"];
+    let files = [
+        "config/prod/db.key",
+        "docs/api/LOCKED",
+        "mine/hooks/run",
+        "spare/a",
+    ];
     let guard = "hide = ['/config/prod/*.key']\nprotect = ['/docs/api/LOCKED', '/ci/hooks/']";
     assert_guards(
         &files,
         guard,
         "PermissionDenied",
-        &["mv config x", "mv config/prod x", "mv docs x", "mv mine ci", "symlink mine ci"],
+        &[
+            "mv config x",
+            "mv config/prod x",
+            "mv docs x",
+            "mv mine ci",
+            "symlink mine ci",
+        ],
     );
     let sandbox = Sandbox::new().with_files(&files);
-    sandbox.probe(&format!("{WRITABLE}{guard}"), "rmtree config; mv spare ci").exits(0);
+    sandbox
+        .probe(&format!("{WRITABLE}{guard}"), "rmtree config; mv spare ci")
+        .exits(0);
     assert!(sandbox.has("work/config/prod/db.key") && sandbox.has("work/ci/a"));
 }
 
 #[test]
 fn guards_hold_through_overlapping_grants() {
-    let sandbox = Sandbox::new().with_files(&["sub/.env", "sub/LICENSE", "sub/inner", "vendor/lib"]);
+    let sandbox =
+        Sandbox::new().with_files(&["sub/.env", "sub/LICENSE", "sub/inner", "vendor/lib"]);
     let policy = format!(
         "{WRITABLE}hide = ['.env']\nprotect = ['/sub/LICENSE']
          [[dir]]\npath = 'work/sub'\nmount = '/sub'\naccess = 'write'\nhide = ['/inner']
@@ -135,11 +170,23 @@ fn guards_hold_through_overlapping_grants() {
          [[dir]]\npath = 'work/vendor'\nmount = '/vendor'"
     );
     sandbox
-        .probe(&policy, "read /sub/.env; read /again/sub/.env; read /work/sub/inner")
+        .probe(
+            &policy,
+            "read /sub/.env; read /again/sub/.env; read /work/sub/inner",
+        )
         .prints(&"error: NotFound\n".repeat(3));
-    sandbox.probe(&policy, "write /sub/LICENSE x; write /again/sub/LICENSE x; write /work/vendor/lib x; mv /work/sub /work/moved").prints(&"error: PermissionDenied\n".repeat(4));
     sandbox
-        .probe(&policy, "write /sub/new one; append /again/sub/new two; read /work/sub/new")
+        .probe(
+            &policy,
+            "write /sub/LICENSE x; write /again/sub/LICENSE x; write /work/vendor/lib x; mv \
+             /work/sub /work/moved",
+        )
+        .prints(&"error: PermissionDenied\n".repeat(4));
+    sandbox
+        .probe(
+            &policy,
+            "write /sub/new one; append /again/sub/new two; read /work/sub/new",
+        )
         .exits(0)
         .prints("onetwo\n");
     assert_eq!(sandbox.read("work/sub/new"), "onetwo");
@@ -157,12 +204,26 @@ fn any_git_directory_is_protected_unless_the_policy_lifts_that() {
         "rm .git/config",
         "symlink . d/.git",
     ];
-    assert_guards(&[".git/config", "sub/.git/config", "d/a"], "", "PermissionDenied", &scripts);
+    assert_guards(
+        &[".git/config", "sub/.git/config", "d/a"],
+        "",
+        "PermissionDenied",
+        &scripts,
+    );
     let sandbox = Sandbox::new().with_files(&[".git/hooks/a"]);
     sandbox
-        .probe("[[dir]]\npath = 'work/.git/hooks'\nmount = '/hooks'\naccess = 'write'", "write a x")
+        .probe(
+            "[[dir]]\npath = 'work/.git/hooks'\nmount = '/hooks'\naccess = 'write'",
+            "write a x",
+        )
         .prints("error: PermissionDenied\n");
-    sandbox.probe(&format!("{WRITABLE}protect = ['!.git/']"), "write .git/hooks/a new").exits(0).prints("");
+    sandbox
+        .probe(
+            &format!("{WRITABLE}protect = ['!.git/']"),
+            "write .git/hooks/a new",
+        )
+        .exits(0)
+        .prints("");
     assert_eq!(sandbox.read("work/.git/hooks/a"), "new");
 }
 
@@ -192,10 +253,18 @@ fn state_and_token_files_are_hidden_and_the_policy_is_protected_whatever_is_gran
         "mv secrets x",
         "rm current",
     ] {
-        sandbox.probe(policy, step).prints("error: PermissionDenied\n");
+        sandbox
+            .probe(policy, step)
+            .prints("error: PermissionDenied\n");
     }
-    sandbox.probe(policy, "write secrets/other x; show task.toml").exits(0).prints(policy);
-    sandbox.probe("[[dir]]\npath = 'state/keys'", "").exits(125).says("cannot be granted");
+    sandbox
+        .probe(policy, "write secrets/other x; show task.toml")
+        .exits(0)
+        .prints(policy);
+    sandbox
+        .probe("[[dir]]\npath = 'state/keys'", "")
+        .exits(125)
+        .says("cannot be granted");
 }
 
 #[test]
@@ -210,29 +279,47 @@ fn the_report_file_cannot_be_redirected() {
 #[test]
 fn granting_the_root_does_not_grant_the_hosts_environment() {
     let sandbox = Sandbox::new().with_files(&["a"]);
-    let script = format!("read /proc/self/environ; read {}", sandbox.path("work/a").display());
-    sandbox.probe("[[dir]]\npath = '/'", &script).prints("error: NotFound\na\n");
+    let script = format!(
+        "read /proc/self/environ; read {}",
+        sandbox.path("work/a").display()
+    );
+    sandbox
+        .probe("[[dir]]\npath = '/'", &script)
+        .prints("error: NotFound\na\n");
 }
 
 #[test]
 fn only_naming_git_lifts_its_protection() {
     let sandbox = Sandbox::new().with_files(&["src/.git/config"]);
     let policy = format!("{WRITABLE}protect = ['/*', '!/src/', '!src/**', '!*/', '!*.git']");
-    sandbox.probe(&policy, "write src/.git/config x; write src/a x").prints("error: PermissionDenied\n");
+    sandbox
+        .probe(&policy, "write src/.git/config x; write src/a x")
+        .prints("error: PermissionDenied\n");
     assert!(sandbox.has("work/src/a"));
 }
 
 #[test]
 fn where_a_guarded_name_is_a_link_its_target_is_guarded_too() {
-    let sandbox = Sandbox::new().with_files(&["config/dev.env", "config/other", "ci/job.yml", "bare/config"]);
+    let sandbox = Sandbox::new().with_files(&[
+        "config/dev.env",
+        "config/other",
+        "ci/job.yml",
+        "bare/config",
+    ]);
     sandbox.symlink("config/dev.env", "work/.env");
     sandbox.symlink("ci", "work/.github");
     sandbox.write("work/.git", "gitdir: ./bare\n");
-    let script = "read config/dev.env; write ci/job.yml x; write bare/config x; write config/other x";
+    let script =
+        "read config/dev.env; write ci/job.yml x; write bare/config x; write config/other x";
     sandbox
-        .probe(&format!("{WRITABLE}hide = ['.env']\nprotect = ['.github/']"), script)
+        .probe(
+            &format!("{WRITABLE}hide = ['.env']\nprotect = ['.github/']"),
+            script,
+        )
         .prints("error: NotFound\nerror: PermissionDenied\nerror: PermissionDenied\n");
-    sandbox.probe(&format!("{WRITABLE}protect = ['!.git']"), script).prints("config/dev.env\n");
+    sandbox
+        .probe(&format!("{WRITABLE}protect = ['!.git']"), script)
+        .prints("config/dev.env\n");
 }
 
 #[cfg(target_os = "linux")]
@@ -241,7 +328,10 @@ fn a_guest_cannot_plant_a_state_directory_for_a_later_run() {
     // The sandbox is the home directory, and has no `.cache` yet.
     let (sandbox, policy) = (Sandbox::new(), "[[dir]]\npath = '~'\naccess = 'write'");
     sandbox
-        .probe(policy, "mkdir mine/wasmhost/code; symlink mine .cache; mv mine .cache; symlink mine other")
+        .probe(
+            policy,
+            "mkdir mine/wasmhost/code; symlink mine .cache; mv mine .cache; symlink mine other",
+        )
         .prints(&"error: PermissionDenied\n".repeat(2));
     assert!(!sandbox.has(".cache") && sandbox.has("other"));
 }
@@ -252,7 +342,11 @@ fn no_new_link_may_point_at_what_is_hidden_or_at_git() {
         &[".env", "d/a"],
         "hide = ['.env']",
         "PermissionDenied",
-        &["symlink .env index.html", "symlink ../.env d/x", "symlink .git/config out.log"],
+        &[
+            "symlink .env index.html",
+            "symlink ../.env d/x",
+            "symlink .git/config out.log",
+        ],
     );
 }
 
@@ -262,7 +356,10 @@ fn a_guest_cannot_change_where_the_policys_own_paths_lead() {
     std::fs::create_dir(sandbox.path("work/sub")).unwrap();
     let script = "rmdir sub; symlink . sub; mkdir sub";
     sandbox
-        .probe(&format!("{WRITABLE}[[dir]]\npath = 'work/sub/../data'\nmount = '/data'"), script)
+        .probe(
+            &format!("{WRITABLE}[[dir]]\npath = 'work/sub/../data'\nmount = '/data'"),
+            script,
+        )
         .prints("error: PermissionDenied\n");
     sandbox.probe(WRITABLE, script).prints("");
     assert!(sandbox.path("work/sub").is_symlink());

@@ -13,39 +13,69 @@ struct Pair {
 }
 
 fn add() -> Tool {
-    Tool::new("add", |Pair { a, b }| async move { a.checked_add(b).ok_or("too large") }).description("Adds.")
+    Tool::new("add", |Pair { a, b }| async move {
+        a.checked_add(b).ok_or("too large")
+    })
+    .description("Adds.")
 }
 
 fn granting(names: &[&str]) -> String {
-    names.iter().map(|name| format!("[[tool]]\nname = '{name}'\n")).collect()
+    names
+        .iter()
+        .map(|name| format!("[[tool]]\nname = '{name}'\n"))
+        .collect()
 }
 
-async fn run(host: &Host, policy: &str, tools: impl IntoIterator<Item = Tool>, steps: Value) -> Report {
+async fn run(
+    host: &Host,
+    policy: &str,
+    tools: impl IntoIterator<Item = Tool>,
+    steps: Value,
+) -> Report {
     let probe = host.load(guest("sdk_probe")).await.unwrap();
     let task = Task::new(&probe, &policy.parse().unwrap()).call("steps", json!({ "steps": steps }));
-    host.run(tools.into_iter().fold(task, Task::tool)).await.unwrap()
+    host.run(tools.into_iter().fold(task, Task::tool))
+        .await
+        .unwrap()
 }
 
 #[tokio::test]
 async fn a_tool_is_refused_and_unlisted_until_the_policy_grants_it() {
     let sandbox = Sandbox::new();
-    let host = Host::builder().home(&sandbox.home).tool(add()).build().unwrap();
+    let host = Host::builder()
+        .home(&sandbox.home)
+        .tool(add())
+        .build()
+        .unwrap();
     let steps = || json!(["list_tools", { "call": [["add", { "a": 1, "b": 2 }]] }]);
     let refused = run(&host, "", [], steps()).await;
     assert_eq!(
         refused.result,
-        Some(json!([{}, ["denied by the policy: call the tool add: no [[tool]] entry grants it"]]))
+        Some(json!([
+            {},
+            ["denied by the policy: call the tool add: no [[tool]] entry grants it"]
+        ]))
     );
     assert!(records(&refused, "tool_call").is_empty());
 
     let allowed = run(&host, refused.denials[0].fix.as_ref().unwrap(), [], steps()).await;
     assert_eq!(allowed.result, Some(json!([{ "add": "Adds." }, [3]])));
-    let (call, answer) = (&records(&allowed, "tool_call")[0], &records(&allowed, "tool_result")[0]);
+    let (call, answer) = (
+        &records(&allowed, "tool_call")[0],
+        &records(&allowed, "tool_result")[0],
+    );
     assert_eq!(
-        (&call["name"], &call["input"]["text"], &answer["output"]["text"]),
+        (
+            &call["name"],
+            &call["input"]["text"],
+            &answer["output"]["text"]
+        ),
         (&json!("add"), &json!(r#"{"a":1,"b":2}"#), &json!("3"))
     );
-    assert_has(sandbox.wasmhost(&["audit", "show", "last"]).stdout, r#"#1 add {"a":1,"b":2}"#);
+    assert_has(
+        sandbox.wasmhost(&["audit", "show", "last"]).stdout,
+        r#"#1 add {"a":1,"b":2}"#,
+    );
 }
 
 #[tokio::test]
@@ -71,14 +101,13 @@ async fn calls_run_together() {
 #[tokio::test]
 async fn a_failure_or_a_panic_is_an_error_for_that_call_alone() {
     let sandbox = Sandbox::new();
-    let early = Tool::new("early", |_: Value| -> std::future::Ready<Result<(), Infallible>> {
-        panic!("a private detail")
+    let early = Tool::new(
+        "early",
+        |_: Value| -> std::future::Ready<Result<(), Infallible>> { panic!("a private detail") },
+    );
+    let late = Tool::new("late", |none: Option<u8>| async move {
+        Ok::<_, Infallible>(none.expect("a private detail"))
     });
-    let late =
-        Tool::new(
-            "late",
-            |none: Option<u8>| async move { Ok::<_, Infallible>(none.expect("a private detail")) },
-        );
     let calls = json!([["early", 0], ["late", null], ["add", { "a": 200, "b": 200 }], ["add", { "a": "x" }], ["absent", 0], ["add", { "a": 1, "b": 1 }]]);
     let report = run(
         &sandbox.host(),
@@ -89,16 +118,29 @@ async fn a_failure_or_a_panic_is_an_error_for_that_call_alone() {
     .await;
     let seen = report.result.as_ref().unwrap()[0].as_array().unwrap();
     assert_eq!(seen[..3], ["it panicked", "it panicked", "too large"]);
-    assert_has(seen[3].as_str().unwrap(), "a: invalid type: string \"x\", expected u8");
-    assert_eq!(seen[4..], [json!("the host has no tool `absent`"), json!(2)]);
-    assert!(report.succeeded() && report.warnings.len() == 3, "{report:?}");
+    assert_has(
+        seen[3].as_str().unwrap(),
+        "a: invalid type: string \"x\", expected u8",
+    );
+    assert_eq!(
+        seen[4..],
+        [json!("the host has no tool `absent`"), json!(2)]
+    );
+    assert!(
+        report.succeeded() && report.warnings.len() == 3,
+        "{report:?}"
+    );
 }
 
 #[tokio::test]
 async fn a_call_counts_against_the_deadline_and_ends_with_its_session() {
     let sandbox = Sandbox::new();
     for (policy, step, limit) in [
-        ("limits.timeout = '1s'", json!({ "call": [["hang", 0]] }), Some(Limit::Timeout)),
+        (
+            "limits.timeout = '1s'",
+            json!({ "call": [["hang", 0]] }),
+            Some(Limit::Timeout),
+        ),
         ("", json!({ "abandon": "hang" }), None),
     ] {
         let (alive, mut all_gone) = mpsc::channel::<()>(1);
@@ -109,8 +151,13 @@ async fn a_call_counts_against_the_deadline_and_ends_with_its_session() {
                 std::future::pending::<Result<(), Infallible>>().await
             }
         });
-        let report =
-            run(&sandbox.host(), &format!("{policy}\n{}", granting(&["hang"])), [hang], json!([step])).await;
+        let report = run(
+            &sandbox.host(),
+            &format!("{policy}\n{}", granting(&["hang"])),
+            [hang],
+            json!([step]),
+        )
+        .await;
         assert_eq!(
             (report.limit, &records(&report, "tool_result")[0]["error"]),
             (limit, &json!("cancelled"))
@@ -122,28 +169,58 @@ async fn a_call_counts_against_the_deadline_and_ends_with_its_session() {
 #[tokio::test]
 async fn results_that_pile_up_meet_the_memory_limit() {
     let sandbox = Sandbox::new();
-    let big = Tool::new("big", |bytes: usize| async move { Ok::<_, Infallible>("x".repeat(bytes)) });
+    let big = Tool::new("big", |bytes: usize| async move {
+        Ok::<_, Infallible>("x".repeat(bytes))
+    });
     let policy = format!("limits.memory = '8MiB'\n{}", granting(&["big"]));
     for (bytes, outcome) in [(1000, Outcome::Exited), (9 << 20, Outcome::Limit)] {
         assert_eq!(
-            run(&sandbox.host(), &policy, [big.clone()], json!([{ "call": [["big", bytes]] }])).await.outcome,
+            run(
+                &sandbox.host(),
+                &policy,
+                [big.clone()],
+                json!([{ "call": [["big", bytes]] }])
+            )
+            .await
+            .outcome,
             outcome
         );
     }
-    let flood = run(&sandbox.host(), &policy, [big], json!([{ "call": vec![json!(["big", 0]); 257] }])).await;
-    assert_has(flood.result.unwrap()[0][256].as_str().unwrap(), "256 calls are open");
+    let flood = run(
+        &sandbox.host(),
+        &policy,
+        [big],
+        json!([{ "call": vec![json!(["big", 0]); 257] }]),
+    )
+    .await;
+    assert_has(
+        flood.result.unwrap()[0][256].as_str().unwrap(),
+        "256 calls are open",
+    );
 }
 
 #[tokio::test]
 async fn a_subtask_has_only_the_tools_that_it_is_given() {
     let sandbox = Sandbox::new();
     let child = |policy: String| json!({ "run": { "policy": policy, "steps": [{ "call": [["add", { "a": 1, "b": 2 }]] }] } });
-    let steps = json!([child(granting(&["add"])), child(String::new()), child(granting(&["other"]))]);
-    let seen = run(&sandbox.host(), &format!("subtasks.max = 9\n{}", granting(&["add"])), [add()], steps)
-        .await
-        .result
-        .unwrap();
-    assert_eq!((&seen[0]["result"], &seen[1]["denials"]), (&json!([[3]]), &json!(["call the tool add"])));
+    let steps = json!([
+        child(granting(&["add"])),
+        child(String::new()),
+        child(granting(&["other"]))
+    ]);
+    let seen = run(
+        &sandbox.host(),
+        &format!("subtasks.max = 9\n{}", granting(&["add"])),
+        [add()],
+        steps,
+    )
+    .await
+    .result
+    .unwrap();
+    assert_eq!(
+        (&seen[0]["result"], &seen[1]["denials"]),
+        (&json!([[3]]), &json!(["call the tool add"]))
+    );
     assert_has(seen[2].as_str().unwrap(), "give a sub-task the tool other");
 }
 
@@ -153,7 +230,13 @@ fn a_name_that_no_policy_could_grant_or_that_is_taken_is_an_error() {
     let unnamed = Tool::new("two words", |(): ()| async { Ok::<_, Infallible>(()) });
     for second in [add(), unnamed] {
         assert_eq!(
-            Host::builder().home(&sandbox.home).tool(add()).tool(second).build().unwrap_err().kind(),
+            Host::builder()
+                .home(&sandbox.home)
+                .tool(add())
+                .tool(second)
+                .build()
+                .unwrap_err()
+                .kind(),
             ErrorKind::Input
         );
     }

@@ -11,10 +11,16 @@ use std::time::Duration;
 fn assert_stopped_by(limit: &str, sandbox: &Sandbox, run: Run) -> Run {
     let run = run.exits(124).says(&format!("limits.{limit} is"));
     assert_eq!(
-        (&run.report["outcome"], &run.report["limit"], &run.report["exit_code"]),
+        (
+            &run.report["outcome"],
+            &run.report["limit"],
+            &run.report["exit_code"]
+        ),
         (&"limit".into(), &limit.into(), &().into())
     );
-    sandbox.wasmhost(&["audit", "verify", run.session()]).exits(0);
+    sandbox
+        .wasmhost(&["audit", "verify", run.session()])
+        .exits(0);
     run
 }
 
@@ -32,7 +38,9 @@ fn assert_fires(limit: &str, [tight, roomy]: [&str; 2], grants: &str, script: &s
         1,
         "a stopped session applies nothing"
     );
-    let passed = sandbox.probe(&format!("limits.{limit} = {roomy}\n{grants}"), script).exits(0);
+    let passed = sandbox
+        .probe(&format!("limits.{limit} = {roomy}\n{grants}"), script)
+        .exits(0);
     assert!(!passed.stdout.contains("error"), "{passed:?}");
     run
 }
@@ -42,7 +50,10 @@ fn fuel() {
     let run = assert_fires("fuel", ["100_000", "'unlimited'"], "", "alloc 4");
     assert_eq!(run.report["usage"]["fuel"], 100_000);
     assert!(
-        Sandbox::new().probe("", "alloc 4").report["usage"]["fuel"].as_u64().unwrap() > 100_000,
+        Sandbox::new().probe("", "alloc 4").report["usage"]["fuel"]
+            .as_u64()
+            .unwrap()
+            > 100_000,
         "fuel is metered without a cap too"
     );
 }
@@ -50,7 +61,10 @@ fn fuel() {
 #[test]
 fn memory_names_the_size_refused_and_is_not_a_trap() {
     let run = assert_fires("memory", ["'32MiB'", "'64MiB'"], "", "alloc 40");
-    assert_has(run.report["message"].as_str().unwrap(), "the guest asked for 41.");
+    assert_has(
+        run.report["message"].as_str().unwrap(),
+        "the guest asked for 41.",
+    );
     assert!(run.report["usage"]["memory_bytes"].as_u64().unwrap() < 32 << 20);
 }
 
@@ -62,11 +76,18 @@ fn memory_adds_up_every_memory_and_table() {
         ("(memory 200) (memory 200)", false),
         ("(memory 200) (table 1000000 funcref)", false),
     ] {
-        let module =
-            format!(r#"(module {declarations} (export "memory" (memory 0)) (func (export "_start")))"#);
+        let module = format!(
+            r#"(module {declarations} (export "memory" (memory 0)) (func (export "_start")))"#
+        );
         sandbox.write("m.wasm", wat::parse_str(module).unwrap());
-        let run = sandbox.start(&sandbox.path("m.wasm"), "limits.memory = '16MiB'", &[]).finish();
-        _ = if fits { run.exits(0) } else { assert_stopped_by("memory", &sandbox, run) };
+        let run = sandbox
+            .start(&sandbox.path("m.wasm"), "limits.memory = '16MiB'", &[])
+            .finish();
+        _ = if fits {
+            run.exits(0)
+        } else {
+            assert_stopped_by("memory", &sandbox, run)
+        };
     }
 }
 
@@ -79,16 +100,29 @@ fn output_is_cut_exactly_at_the_limit_and_counts_both_streams() {
 #[test]
 fn disk_counts_logical_size_and_is_given_back() {
     assert_fires("disk", ["'1MiB'", "'2MiB'"], WRITABLE, "fill big 2");
-    assert_fires("disk", ["'1MiB'", "'2MiB'"], WRITABLE, "resize sparse 2000000");
+    assert_fires(
+        "disk",
+        ["'1MiB'", "'2MiB'"],
+        WRITABLE,
+        "resize sparse 2000000",
+    );
     Sandbox::new()
-        .probe(&format!("limits.disk = '1MiB'\n{WRITABLE}"), "fill a 1; rm a; fill b 1; fill b 1")
+        .probe(
+            &format!("limits.disk = '1MiB'\n{WRITABLE}"),
+            "fill a 1; rm a; fill b 1; fill b 1",
+        )
         .exits(0)
         .prints("");
 }
 
 #[test]
 fn files() {
-    assert_fires("files", ["10", "11"], WRITABLE, "mkdir d; symlink a s; ln a h; many d 8 x");
+    assert_fires(
+        "files",
+        ["10", "11"],
+        WRITABLE,
+        "mkdir d; symlink a s; ln a h; many d 8 x",
+    );
 }
 
 #[test]
@@ -110,9 +144,25 @@ fn http_requests() {
 
 #[test]
 fn http_bytes_count_both_ways() {
-    let server =
-        Server::http(|request| reply(200, &[], vec![0; if request.method() == "GET" { 2 << 20 } else { 0 }]));
-    for request in ["GET {} size", "POST {} before=2000000", "POST {} after=2000000"] {
+    let server = Server::http(|request| {
+        reply(
+            200,
+            &[],
+            vec![
+                0;
+                if request.method() == "GET" {
+                    2 << 20
+                } else {
+                    0
+                }
+            ],
+        )
+    });
+    for request in [
+        "GET {} size",
+        "POST {} before=2000000",
+        "POST {} after=2000000",
+    ] {
         assert_fires(
             "http_bytes",
             ["'1MiB'", "'3MiB'"],
@@ -132,19 +182,31 @@ fn audit() {
 fn audit_holds_against_one_payload_that_is_logged_in_full() {
     let server = Server::ok();
     let grants = format!("audit.payloads = 'full'\n{}", server.rule());
-    for script in ["random 2000000 1".to_owned(), format!("http POST {} before=700000", server.origin)] {
+    for script in [
+        "random 2000000 1".to_owned(),
+        format!("http POST {} before=700000", server.origin),
+    ] {
         assert!(
-            assert_fires("audit", ["'1MiB'", "'8MiB'"], &grants, &script).log_text().len() < 1100 << 10,
+            assert_fires("audit", ["'1MiB'", "'8MiB'"], &grants, &script)
+                .log_text()
+                .len()
+                < 1100 << 10,
             "{script}"
         );
     }
 }
 
-// These guests never end by themselves, so that each test ends at all is what shows that the timeout fired.
+// These guests never end by themselves, so that each test ends at all is what shows that the
+// timeout fired.
 #[test]
 fn timeout_fires_whatever_the_guest_is_doing() {
-    let drip =
-        Server::http(|_| reply_slowly(&[], futures::stream::repeat("x".into()), Duration::from_secs(1)));
+    let drip = Server::http(|_| {
+        reply_slowly(
+            &[],
+            futures::stream::repeat("x".into()),
+            Duration::from_secs(1),
+        )
+    });
     let silent = Server::verbatim(b"", false);
     let sandbox = Sandbox::new();
     let policy = format!(
@@ -163,9 +225,15 @@ fn timeout_fires_whatever_the_guest_is_doing() {
         format!("http GET {}", drip.origin),
         format!("http GET {}", silent.origin),
     ] {
-        let run =
-            assert_stopped_by("timeout", &sandbox, sandbox.start_probe(&policy, &script).wait_untended());
-        assert!(run.report["usage"]["wall_ms"].as_f64().unwrap() >= 1000.0, "{script}");
+        let run = assert_stopped_by(
+            "timeout",
+            &sandbox,
+            sandbox.start_probe(&policy, &script).wait_untended(),
+        );
+        assert!(
+            run.report["usage"]["wall_ms"].as_f64().unwrap() >= 1000.0,
+            "{script}"
+        );
     }
 }
 
@@ -176,7 +244,9 @@ fn timeout_covers_a_start_function_that_never_returns() {
     assert_stopped_by(
         "timeout",
         &sandbox,
-        sandbox.start(&sandbox.path("m.wasm"), "limits.timeout = '200ms'", &[]).finish(),
+        sandbox
+            .start(&sandbox.path("m.wasm"), "limits.timeout = '200ms'", &[])
+            .finish(),
     );
 }
 

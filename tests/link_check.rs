@@ -29,20 +29,37 @@ fn it_finds_broken_links_and_skips_hosts_that_are_not_granted() {
         .finish()
         .exits(1);
     let expected = format!(
-        "docs/page.md:2: absent.md: broken (no such file)\ndocs/page.md:3: {}/gone: broken (status 404)\n\
-         docs/page.md:4: {}: skipped (the policy does not allow it)\n1 files: 3 links work, 2 broken, 1 skipped\n",
+        "docs/page.md:2: absent.md: broken (no such file)\ndocs/page.md:3: {}/gone: broken \
+         (status 404)\ndocs/page.md:4: {}: skipped (the policy does not allow it)\n1 files: 3 \
+         links work, 2 broken, 1 skipped\n",
         server.origin, other.origin
     );
-    assert_eq!((run.prints(&expected).denials().len(), sandbox.read("work/links.txt")), (1, expected));
+    assert_eq!(
+        (
+            run.prints(&expected).denials().len(),
+            sandbox.read("work/links.txt")
+        ),
+        (1, expected)
+    );
 }
 
 #[test]
 fn the_manual_has_no_broken_link() {
     // The manual links to real hosts, and a test must not reach them even if the gate were broken.
     let sandbox = Sandbox::new();
-    let (tool, policy) = (guest("link-check"), repository().join("policies/link-check.toml"));
+    let (tool, policy) = (
+        guest("link-check"),
+        repository().join("policies/link-check.toml"),
+    );
     let run = sandbox
-        .wasmhost(&["exec", tool.to_str().unwrap(), "--policy", policy.to_str().unwrap(), "--", "--offline"])
+        .wasmhost(&[
+            "exec",
+            tool.to_str().unwrap(),
+            "--policy",
+            policy.to_str().unwrap(),
+            "--",
+            "--offline",
+        ])
         .exits(0);
     assert_has(run.stdout, " 0 broken");
 }

@@ -4,11 +4,15 @@
 
 mod approval;
 mod audit;
+mod audit_schema;
 mod call;
 mod changes;
 mod check;
 mod commit;
+#[cfg(target_os = "linux")]
+mod commit_conditions;
 mod confused_deputy;
+mod depth;
 mod example_tools;
 #[cfg(target_os = "linux")]
 mod faults;
@@ -16,35 +20,62 @@ mod files;
 mod flow;
 mod formats;
 mod gate;
+mod git;
 mod guarded_files;
 mod guest_api;
 mod help;
 mod host_tools;
 mod http;
+mod installing;
 #[cfg(target_os = "linux")]
 mod isolation;
+mod javascript;
 mod library;
 mod limits;
 mod link_check;
+mod links;
+#[cfg(target_os = "linux")]
+mod machine;
 mod mcp;
 mod minted_tokens;
+mod modes;
+mod node_processes;
+mod package_guards;
+mod package_store;
 mod policy;
+mod process_guards;
+mod processes;
 mod programs;
 mod prompt;
+mod python_packages;
+mod python_processes;
+mod report_file;
+mod review;
 mod revocation;
 mod runtimes;
 mod script_sandbox;
 mod scripts;
 #[cfg(target_os = "linux")]
+mod shape;
+mod shell;
+mod shell_lines;
+mod shell_steps;
 mod soak;
+mod step_limits;
 mod steps;
 mod streams;
 mod subtask_files;
 mod subtasks;
 mod suggest;
 mod support;
+#[cfg(target_os = "linux")]
+mod test_scripts;
 mod tls;
 mod tokens;
 mod tool_authors;
+mod tutorial;
+#[cfg(target_os = "linux")]
+mod typed_shell;
+mod ungranted;
 mod vault;
 mod versus_stock;

@@ -10,6 +10,7 @@ use std::{path::Path, process::Command};
 
 fn with_interpreters() -> Sandbox {
     sandbox_for("js");
+    sandbox_for("sh");
     sandbox_for("py")
 }
 
@@ -19,7 +20,10 @@ fn the_python_client_passes_its_tests() {
     pytest
         .args(["--quiet", "--tb=short", "-p", "no:cacheprovider"])
         .arg(repository().join("tests/clients/mcp"));
-    pytest.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("PYTHONDONTWRITEBYTECODE", "1");
+    pytest
+        .env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap())
+        .env("PYTHONDONTWRITEBYTECODE", "1");
     pytest
         .env("WASMHOST", env!("CARGO_BIN_EXE_wasmhost"))
         .env("CACHE", sandbox.home.join("cache"))
@@ -30,21 +34,48 @@ fn the_python_client_passes_its_tests() {
 
 #[test]
 fn the_typescript_client_lists_and_calls_the_tools_on_both_protocols() {
-    let (sandbox, tools) = (with_interpreters(), Path::new(env!("CARGO_TARGET_TMPDIR")).join("node-tools"));
+    let (sandbox, tools) = (
+        with_interpreters(),
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join("node-tools"),
+    );
     assert!(
-        Command::new(repository().join("scripts/node-tools/install")).arg(&tools).status().unwrap().success()
+        Command::new(repository().join("scripts/node-tools/install"))
+            .arg(&tools)
+            .status()
+            .unwrap()
+            .success()
     );
     sandbox.symlink(tools.join("node_modules"), "node_modules");
-    sandbox.write("client.mjs", std::fs::read(repository().join("tests/clients/mcp_client.mjs")).unwrap());
-    sandbox.write("task.toml", format!("approval.mode = 'always'\n{}", crate::support::WRITABLE));
+    sandbox.write(
+        "client.mjs",
+        std::fs::read(repository().join("tests/clients/mcp_client.mjs")).unwrap(),
+    );
+    sandbox.write(
+        "task.toml",
+        format!("approval.mode = 'always'\n{}", crate::support::WRITABLE),
+    );
     for mode in ["legacy", "auto"] {
         let mut node = sandbox.tool("node");
-        node.args(["client.mjs", mode, env!("CARGO_BIN_EXE_wasmhost"), "mcp", "--policy", "task.toml"])
-            .arg(guest("search_replace"));
+        node.args([
+            "client.mjs",
+            mode,
+            env!("CARGO_BIN_EXE_wasmhost"),
+            "mcp",
+            "--policy",
+            "task.toml",
+        ])
+        .arg(guest("search_replace"));
         let seen = sandbox.spawn(&mut node).finish().exits(0).result();
         assert_eq!(
             seen["tools"],
-            json!(["run_python", "run_javascript", "close_session", "search", "replace"])
+            json!([
+                "run_python",
+                "run_javascript",
+                "run_bash",
+                "close_session",
+                "search",
+                "replace"
+            ])
         );
         assert_eq!(
             (&seen["python"], &seen["failed"], &seen["asked"]),

@@ -6,8 +6,12 @@ use wasmhost::Policy;
 #[test]
 fn a_misspelt_key_runs_nothing_and_shows_the_line_and_the_repair() {
     let sandbox = Sandbox::new();
-    let run = sandbox.probe(&format!("{WRITABLE}hied = [\".env\"]\n"), "print ran").exits(125).prints("");
-    let expected = "error: unknown key `hied`\n  ╭─[task.toml:4:1]\n4 │ hied = [\".env\"]\n  · ────\n  help: did you mean `hide`?\n";
+    let run = sandbox
+        .probe(&format!("{WRITABLE}hied = [\".env\"]\n"), "print ran")
+        .exits(125)
+        .prints("");
+    let expected = "error: unknown key `hied`\n  ╭─[task.toml:4:1]\n4 │ hied = [\".env\"]\n  · \
+                    ────\n  help: did you mean `hide`?\n";
     assert_eq!(run.stderr, expected);
     assert!(sandbox.state("sessions").is_empty());
     assert!(!sandbox.has("report-0.json"));
@@ -19,7 +23,10 @@ fn a_misspelt_file_name_is_named_with_its_likely_spelling() {
     sandbox.write("task.toml", "");
     let hello = guests::guest("hello");
     let run = sandbox.wasmhost(&["exec", hello.to_str().unwrap(), "--policy", "taks.toml"]);
-    run.exits(125).prints("").says("cannot read the policy taks.toml").says("did you mean task.toml?");
+    run.exits(125)
+        .prints("")
+        .says("cannot read the policy taks.toml")
+        .says("did you mean task.toml?");
 }
 
 #[test]
@@ -29,11 +36,20 @@ fn a_policy_means_the_same_however_it_was_saved_or_spelt() {
         sandbox.write("task.toml", bytes);
         serde_json::to_value(Policy::load(sandbox.path("task.toml")).unwrap()).unwrap()
     };
-    let clean = "[limits]\nmemory = \"512MiB\"\ntimeout = \"90s\"\n[[http]]\nhost = \"api.example.com\"\nmethods = [\"GET\"]\n";
+    let clean = "[limits]\nmemory = \"512MiB\"\ntimeout = \"90s\"\n[[http]]\nhost = \
+                 \"api.example.com\"\nmethods = [\"GET\"]\n";
     let expected = in_force(clean.as_bytes());
-    assert_eq!(in_force(format!("\u{feff}{}", clean.replace('\n', "\r\n")).as_bytes()), expected);
     assert_eq!(
-        in_force(&format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()),
+        in_force(format!("\u{feff}{}", clean.replace('\n', "\r\n")).as_bytes()),
+        expected
+    );
+    assert_eq!(
+        in_force(
+            &format!("\u{feff}{clean}")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect::<Vec<_>>()
+        ),
         expected
     );
     for (from, to) in [
@@ -45,7 +61,11 @@ fn a_policy_means_the_same_however_it_was_saved_or_spelt() {
         ("api.example.com", "API.Example.com/"),
         ("api.example.com", "https://api.example.com.:443"),
     ] {
-        assert_eq!(in_force(clean.replace(from, to).as_bytes()), expected, "{to}");
+        assert_eq!(
+            in_force(clean.replace(from, to).as_bytes()),
+            expected,
+            "{to}"
+        );
     }
 }
 
@@ -97,10 +117,15 @@ fn an_oversized_policy_is_refused_unread() {
 
 #[test]
 fn a_guest_sees_only_the_variables_that_are_granted() {
-    let sandbox = Sandbox::new().with_env("GRANTED", "yes").with_env("OTHER", "no");
+    let sandbox = Sandbox::new()
+        .with_env("GRANTED", "yes")
+        .with_env("OTHER", "no");
     sandbox.probe("", "env").prints("");
     sandbox
-        .probe("[env]\nLANG = 'C.UTF-8'\nCOPY = { from = 'GRANTED' }", "env")
+        .probe(
+            "[env]\nLANG = 'C.UTF-8'\nCOPY = { from = 'GRANTED' }",
+            "env",
+        )
         .prints("COPY=yes\nLANG=C.UTF-8\n");
 }
 
@@ -130,20 +155,33 @@ fn relative_paths_start_at_the_policy_file_and_a_tilde_is_home() {
 #[test]
 fn the_fixes_of_a_run_allow_it_when_pasted() {
     let (sandbox, server) = (Sandbox::new().with_files(&["a"]), Server::ok());
-    let script = format!("read work/a; write /work/b new; http PUT {}", server.url("/x"));
+    let script = format!(
+        "read work/a; write /work/b new; http PUT {}",
+        server.url("/x")
+    );
     let read_only = "[[dir]]\npath = './work'\nhide = ['*.pem']\n";
-    let refused =
-        sandbox.probe(read_only, &script).prints("a\nerror: PermissionDenied\nerror: HttpRequestDenied\n");
+    let refused = sandbox
+        .probe(read_only, &script)
+        .prints("a\nerror: PermissionDenied\nerror: HttpRequestDenied\n");
     let fixed = format!("{read_only}{}", refused.fixes());
-    assert!(sandbox.probe(&fixed, &script).prints("a\n200 ok\n").denials().is_empty());
+    assert!(
+        sandbox
+            .probe(&fixed, &script)
+            .prints("a\n200 ok\n")
+            .denials()
+            .is_empty()
+    );
     assert_eq!(sandbox.read("work/b"), "new");
-    sandbox.probe(&fixed, "write key.pem x").prints("error: NotFound\n");
+    sandbox
+        .probe(&fixed, "write key.pem x")
+        .prints("error: NotFound\n");
 }
 
 #[test]
 fn every_shipped_policy_loads() {
-    let files =
-        std::fs::read_dir(guests::repository().join("policies")).unwrap().map(|entry| entry.unwrap().path());
+    let files = std::fs::read_dir(guests::repository().join("policies"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let policies = files.filter(|path| path.extension().unwrap() == "toml");
     let loaded: Vec<Policy> = policies.map(|path| Policy::load(path).unwrap()).collect();
     assert!(!loaded.is_empty());

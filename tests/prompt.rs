@@ -14,7 +14,9 @@ fn detached(sandbox: &Sandbox, setsid_flags: &[&str], server: &Server, script: &
         .args(setsid_flags)
         .args([env!("CARGO_BIN_EXE_wasmhost"), "exec"])
         .arg(guest("probe"));
-    command.args(["--policy", "task.toml", "--"]).args(steps(&script.replace("URL", &server.origin)));
+    command
+        .args(["--policy", "task.toml", "--"])
+        .args(steps(&script.replace("URL", &server.origin)));
     command
 }
 
@@ -44,16 +46,27 @@ fn a_person_answers_no_once_and_for_the_session() {
     .finish();
     assert_eq!(shown.matches("a decision is needed").count(), 3, "{shown}");
     assert_eq!(
-        server.requests().iter().map(|request| request.uri().path()).collect::<Vec<_>>(),
+        server
+            .requests()
+            .iter()
+            .map(|request| request.uri().path())
+            .collect::<Vec<_>>(),
         ["/2", "/3", "/4"]
     );
-    assert_has(sandbox.wasmhost(&["audit", "show", "last"]).stdout, "session, by terminal");
+    assert_has(
+        sandbox.wasmhost(&["audit", "show", "last"]).stdout,
+        "session, by terminal",
+    );
 }
 
 #[test]
 fn the_guests_text_is_inert_and_a_long_body_says_that_it_is_cut() {
     let (sandbox, server) = (Sandbox::new(), Server::ok());
-    let body = format!("\x1b[2J\r\u{202e}\u{e0041}\nAllow{}{}end", "x".repeat(200), "\n.".repeat(40));
+    let body = format!(
+        "\x1b[2J\r\u{202e}\u{e0041}\nAllow{}{}end",
+        "x".repeat(200),
+        "\n.".repeat(40)
+    );
     let shown = start(&sandbox, &server, &format!("http POST URL text={body}"))
         .expect("NOT SHOWN")
         .expect(PROMPT)
@@ -100,8 +113,11 @@ fn the_guest_does_not_get_the_answer_and_its_input_is_no_answer() {
 #[test]
 fn what_was_typed_before_the_question_does_not_answer_it_and_ctrl_c_ends_it() {
     let (sandbox, server) = (Sandbox::new(), Server::ok());
-    let shown =
-        start(&sandbox, &server, "http GET URL").type_in("y\n").expect(PROMPT).type_in("\x03").finish();
+    let shown = start(&sandbox, &server, "http GET URL")
+        .type_in("y\n")
+        .expect(PROMPT)
+        .type_in("\x03")
+        .finish();
     assert_has(shown, "the session was cancelled");
     assert_eq!(server.connections(), 0);
     sandbox.wasmhost(&["audit", "verify", "last"]).exits(0);

@@ -1,4 +1,5 @@
-//! Many sessions on one host. `SOAK_SESSIONS=100000` runs the long form; `--nocapture` shows its figures.
+//! Many sessions on one host. `SOAK_SESSIONS=100000` runs the long form; `--nocapture` shows its
+//! figures.
 
 use crate::support::{Sandbox, guests::guest, steps, workers_of};
 use futures::StreamExt;
@@ -23,14 +24,23 @@ fn footprint() -> Footprint {
     let number = |key| {
         status
             .lines()
-            .find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
+            .find_map(|line| {
+                line.strip_prefix(key)?
+                    .split_whitespace()
+                    .next()?
+                    .parse()
+                    .ok()
+            })
             .unwrap()
     };
     Footprint {
         anonymous_kib: number("RssAnon:"),
         descriptors: fs::read_dir("/proc/self/fd").unwrap().count(),
         threads: number("Threads:"),
-        mappings: fs::read_to_string("/proc/self/maps").unwrap().lines().count(),
+        mappings: fs::read_to_string("/proc/self/maps")
+            .unwrap()
+            .lines()
+            .count(),
     }
 }
 
@@ -38,12 +48,18 @@ fn footprint() -> Footprint {
 fn nothing_piles_up_and_nobody_starves() {
     if std::env::var_os(ALONE).is_none() {
         let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
-        alone.args(["--exact", "soak::nothing_piles_up_and_nobody_starves", "--nocapture"]).env(ALONE, "1");
+        alone
+            .args([
+                "--exact",
+                "soak::nothing_piles_up_and_nobody_starves",
+                "--nocapture",
+            ])
+            .env(ALONE, "1");
         return assert!(alone.status().unwrap().success());
     }
-    tokio::runtime::Runtime::new()
-        .unwrap()
-        .block_on(soak(std::env::var("SOAK_SESSIONS").map_or(640, |count| count.parse().unwrap())));
+    tokio::runtime::Runtime::new().unwrap().block_on(soak(
+        std::env::var("SOAK_SESSIONS").map_or(640, |count| count.parse().unwrap()),
+    ));
 }
 
 async fn soak(sessions: usize) {
@@ -58,8 +74,10 @@ async fn soak(sessions: usize) {
         .parse()
         .unwrap()
     };
-    let (roomy, brief) =
-        (policy("memory = '16MiB', output = '64KiB'"), policy("timeout = '100ms', fuel = 'unlimited'"));
+    let (roomy, brief) = (
+        policy("memory = '16MiB', output = '64KiB'"),
+        policy("timeout = '100ms', fuel = 'unlimited'"),
+    );
     // Eight in ten behave. One that starved would meet the default timeout.
     let kind = |index: usize| match index % 20 {
         0 => (&brief, "spin", Some(Limit::Timeout)),
@@ -75,13 +93,19 @@ async fn soak(sessions: usize) {
             let task = Task::new(&program, policy).args(steps(script));
             tokio::spawn(async move {
                 let report = host.run(task).await.unwrap();
-                assert!(report.limit == limit && report.succeeded() == limit.is_none(), "{report:?}");
+                assert!(
+                    report.limit == limit && report.succeeded() == limit.is_none(),
+                    "{report:?}"
+                );
                 limit.is_none().then_some(report.usage.wall_ms)
             })
         };
         let started = Instant::now();
-        let ended: Vec<_> =
-            futures::stream::iter(0..sessions / ROUNDS).map(run).buffer_unordered(AT_ONCE).collect().await;
+        let ended: Vec<_> = futures::stream::iter(0..sessions / ROUNDS)
+            .map(run)
+            .buffer_unordered(AT_ONCE)
+            .collect()
+            .await;
         let mut waits: Vec<f64> = ended.into_iter().filter_map(Result::unwrap).collect();
         waits.sort_by(f64::total_cmp);
         footprints.push(footprint());
@@ -98,7 +122,10 @@ async fn soak(sessions: usize) {
 
     // The first round warms the allocator and the thread pools.
     let (warm, last) = (&footprints[1], &footprints[ROUNDS - 1]);
-    assert!(last.anonymous_kib < warm.anonymous_kib * 3 / 2 + 16_384, "{footprints:#?}");
+    assert!(
+        last.anonymous_kib < warm.anonymous_kib * 3 / 2 + 16_384,
+        "{footprints:#?}"
+    );
     assert!(
         last.descriptors <= warm.descriptors + 8
             && last.threads <= warm.threads + 16

@@ -8,7 +8,8 @@ use serde_json::json;
 
 const ALL: &str = "dir = { path = '/work', access = 'write' }";
 
-/// A server that fills the real file `go`, for which a sub-task can wait; and `policy` with a rule for it.
+/// A server that fills the real file `go`, for which a sub-task can wait; and `policy` with a rule
+/// for it.
 fn bell(sandbox: &Sandbox, policy: &str) -> (Server, String) {
     sandbox.write("work/go", "");
     let go = sandbox.path("work/go");
@@ -25,19 +26,31 @@ fn it_sees_its_parents_staged_files_and_its_changes_land_only_with_the_parents()
     for (mode, is_applied) in [("on-success", true), ("review", false)] {
         let (sandbox, policy) = family_sandbox(&format!("changes.commit = '{mode}'\n{WRITABLE}"));
         let sandbox = sandbox.with_files(&["gone", "old/moved"]);
-        let child = probe(ALL, "ls .; read new; read dir/moved; append new ++; write made x");
+        let child = probe(
+            ALL,
+            "ls .; read new; read dir/moved; append new ++; write made x",
+        );
         let steps = json!([{ "write": ["new", "hi"] }, { "remove": "gone" }, { "rename": ["old", "dir"] }, { "run": child }, { "read": "new" }]);
         let seen = sandbox.sdk(&policy, steps).exits(0).result();
-        assert_eq!((&seen[3]["stdout"], &seen[4]), (&json!("dir new\nhi\nold/moved\n"), &json!("hi++")));
+        assert_eq!(
+            (&seen[3]["stdout"], &seen[4]),
+            (&json!("dir new\nhi\nold/moved\n"), &json!("hi++"))
+        );
         assert_eq!(
             (&seen[3]["changes"], &seen[3]["commit"]),
-            (&json!(["added /work/made", "modified /work/new"]), &json!("applied"))
+            (
+                &json!(["added /work/made", "modified /work/new"]),
+                &json!("applied")
+            )
         );
         assert_eq!(sandbox.has("work/made"), is_applied);
         if !is_applied {
             sandbox.wasmhost(&["changes", "apply", "last"]).exits(0);
         }
-        assert_eq!([sandbox.read("work/new"), sandbox.read("work/made")], ["hi++", "x"]);
+        assert_eq!(
+            [sandbox.read("work/new"), sandbox.read("work/made")],
+            ["hi++", "x"]
+        );
     }
 }
 
@@ -47,8 +60,14 @@ fn a_subtask_that_fails_leaves_nothing() {
     let always = format!("changes.commit = 'always'\n{ALL}");
     let steps = json!([{ "write": ["a", "parent"] }, { "run": probe(ALL, "write a child; exit 1") }, { "run": probe(&always, "write b x; trap") }]);
     let seen = sandbox.sdk(&policy, steps).result();
-    assert_eq!((&seen[1]["commit"], &seen[2]["commit"]), (&json!("discarded"), &json!("applied")));
-    assert_eq!([sandbox.read("work/a"), sandbox.read("work/b")], ["parent", "x"]);
+    assert_eq!(
+        (&seen[1]["commit"], &seen[2]["commit"]),
+        (&json!("discarded"), &json!("applied"))
+    );
+    assert_eq!(
+        [sandbox.read("work/a"), sandbox.read("work/b")],
+        ["parent", "x"]
+    );
 }
 
 #[test]
@@ -59,20 +78,26 @@ fn it_sees_and_changes_only_what_it_is_given() {
     let given = "dir = [{ path = 'src', mount = '/in' }, { path = '/work/out', access = 'write' }]";
     let child = probe(
         given,
-        "read /in/a; write /in/a x; read /in/../other; read /in/out; read /in/../staged; write /work/out/b x",
+        "read /in/a; write /in/a x; read /in/../other; read /in/out; read /in/../staged; write \
+         /work/out/b x",
     );
-    let steps = json!([{ "write": ["staged", "x"] }, { "run": probe(ALL, "mkdir out") }, { "run": child }]);
+    let steps =
+        json!([{ "write": ["staged", "x"] }, { "run": probe(ALL, "mkdir out") }, { "run": child }]);
     assert_eq!(
         sandbox.sdk(&policy, steps).result()[2]["stdout"],
         format!("src/a\n{}", "error: PermissionDenied\n".repeat(4))
     );
-    assert_eq!([sandbox.read("work/src/a"), sandbox.read("work/out/b")], ["src/a", "x"]);
+    assert_eq!(
+        [sandbox.read("work/src/a"), sandbox.read("work/out/b")],
+        ["src/a", "x"]
+    );
 }
 
 #[test]
 fn hide_and_protect_are_inherited_and_cannot_be_lifted() {
     let child = probe(
-        "dir = { path = '/work/sub', access = 'write', hide = ['!*', 'own'], protect = ['!*', '!.git/'] }",
+        "dir = { path = '/work/sub', access = 'write', hide = ['!*', 'own'], protect = ['!*', \
+         '!.git/'] }",
         "read key; write kept x; write .git/hook x; read own; write free x",
     );
     for (guards, expected) in [
@@ -84,9 +109,14 @@ fn hide_and_protect_are_inherited_and_cannot_be_lifted() {
     ] {
         let (sandbox, policy) = family_sandbox(&format!("{WRITABLE}{guards}"));
         let sandbox = sandbox.with_files(&["sub/key", "sub/kept", "sub/.git/hook"]);
-        let run = sandbox.sdk(&policy, json!([{ "write": ["sub/own", "staged"] }, { "run": child }]));
+        let run = sandbox.sdk(
+            &policy,
+            json!([{ "write": ["sub/own", "staged"] }, { "run": child }]),
+        );
         assert_eq!(run.result()[1]["stdout"], expected);
-        assert!(!run.result()[1]["denials"].to_string().contains("key") && sandbox.has("work/sub/free"));
+        assert!(
+            !run.result()[1]["denials"].to_string().contains("key") && sandbox.has("work/sub/free")
+        );
     }
 }
 
@@ -95,11 +125,21 @@ fn a_hidden_directory_cannot_be_told_from_an_absent_one_and_a_link_is_not_follow
     let (sandbox, policy) = family_sandbox(&format!("{WRITABLE}hide = ['secret']"));
     let sandbox = sandbox.with_files(&["secret/a", "real/inner/a"]);
     sandbox.symlink("real", "work/link");
-    let asks = ["secret", "absent", "link", "link/inner", "real/inner/a", "real/inner"]
-        .map(|path| json!({ "run": probe(&format!("dir.path = '{path}'"), "ls .") }));
+    let asks = [
+        "secret",
+        "absent",
+        "link",
+        "link/inner",
+        "real/inner/a",
+        "real/inner",
+    ]
+    .map(|path| json!({ "run": probe(&format!("dir.path = '{path}'"), "ls .") }));
     let seen = sandbox.sdk(&policy, json!(asks)).result();
     assert_has(seen[0].as_str().unwrap(), "is not a directory");
-    assert!((1..5).all(|index| seen[index] == seen[0]) && seen[5]["stdout"] == "a\n", "{seen}");
+    assert!(
+        (1..5).all(|index| seen[index] == seen[0]) && seen[5]["stdout"] == "a\n",
+        "{seen}"
+    );
 }
 
 #[test]
@@ -152,16 +192,21 @@ fn what_the_parent_writes_later_is_not_seen_and_each_copy_counts_only_while_it_i
         "budget", { "get": bell.origin }, "wait", "budget",
     ]);
     let seen = sandbox.sdk(&policy, steps).exits(0).result();
-    let used = |index: usize| seen[0]["disk"].as_u64().unwrap() - seen[index]["disk"].as_u64().unwrap();
-    assert_eq!((&seen[9]["stdout"], used(7), used(10)), (&json!("public\n12\n"), 18, 10));
+    let used =
+        |index: usize| seen[0]["disk"].as_u64().unwrap() - seen[index]["disk"].as_u64().unwrap();
+    assert_eq!(
+        (&seen[9]["stdout"], used(7), used(10)),
+        (&json!("public\n12\n"), 18, 10)
+    );
 }
 
 #[test]
 fn the_number_of_denials_does_not_tell_of_a_hidden_one() {
     let (sandbox, policy) = family_sandbox("[[dir]]\npath = './work'\nhide = ['secret/']");
     let script: String = (0..100).map(|index| format!("; write {index} x")).collect();
-    let run = sandbox
-        .with_files(&["secret/a"])
-        .sdk(&policy, json!([{ "run": probe("dir.path = '/work'", &format!("read secret{script}")) }]));
+    let run = sandbox.with_files(&["secret/a"]).sdk(
+        &policy,
+        json!([{ "run": probe("dir.path = '/work'", &format!("read secret{script}")) }]),
+    );
     assert_eq!(run.result()[0]["denials"].as_array().unwrap().len(), 100);
 }

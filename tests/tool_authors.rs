@@ -20,11 +20,16 @@ fn shell(sandbox: &Sandbox, dir: &str, line: &str) -> (Option<i32>, String) {
     }
     let path = format!(
         "{}:{}",
-        Path::new(env!("CARGO_BIN_EXE_wasmhost")).parent().unwrap().display(),
+        Path::new(env!("CARGO_BIN_EXE_wasmhost"))
+            .parent()
+            .unwrap()
+            .display(),
         std::env::var("PATH").unwrap()
     );
     let mut command = std::process::Command::new("sh");
-    command.args(["-c", &format!("exec 2>&1; {line}")]).current_dir(sandbox.path(dir));
+    command
+        .args(["-c", &format!("exec 2>&1; {line}")])
+        .current_dir(sandbox.path(dir));
     command
         .env("PATH", path)
         .env("WASMHOST_HOME", &sandbox.home)
@@ -42,16 +47,24 @@ fn a_new_project_builds_passes_its_tests_and_answers_as_it_says() {
         .lines()
         .map(str::trim)
         .filter(|line| line.starts_with("cargo") || line.starts_with("wasmhost exec"));
-    let printed: Vec<_> =
-        commands.chain(["cargo test"]).map(|line| shell(&sandbox, "work/my-tool", line)).collect();
+    let printed: Vec<_> = commands
+        .chain(["cargo test"])
+        .map(|line| shell(&sandbox, "work/my-tool", line))
+        .collect();
     assert!(
-        printed.iter().all(|(status, text)| *status == Some(0) && !text.contains("warning")),
+        printed
+            .iter()
+            .all(|(status, text)| *status == Some(0) && !text.contains("warning")),
         "{printed:#?}"
     );
     let readme = sandbox.read("work/my-tool/README.md");
     assert_eq!(
         printed[1].1,
-        format!("{{\"lines\":{},\"words\":{}}}\n", readme.lines().count(), readme.split_whitespace().count())
+        format!(
+            "{{\"lines\":{},\"words\":{}}}\n",
+            readme.lines().count(),
+            readme.split_whitespace().count()
+        )
     );
     assert_has(&printed[2].1, "2 passed");
 }
@@ -59,23 +72,38 @@ fn a_new_project_builds_passes_its_tests_and_answers_as_it_says() {
 #[test]
 fn new_overwrites_nothing_and_explains_a_bad_name() {
     let sandbox = Sandbox::new().with_files(&["Cargo.toml"]);
-    sandbox.wasmhost(&["new", "work"]).exits(125).says("is not an empty directory");
-    sandbox.wasmhost(&["new", "work/Cargo.toml"]).exits(125).says("cannot name a Rust package");
-    sandbox.wasmhost(&["new", "serde"]).exits(125).says("add to it");
+    sandbox
+        .wasmhost(&["new", "work"])
+        .exits(125)
+        .says("is not an empty directory");
+    sandbox
+        .wasmhost(&["new", "work/Cargo.toml"])
+        .exits(125)
+        .says("cannot name a Rust package");
+    sandbox
+        .wasmhost(&["new", "serde"])
+        .exits(125)
+        .says("add to it");
     assert!(sandbox.read("work/Cargo.toml") == "Cargo.toml" && !sandbox.has("serde"));
 }
 
-/// A block whose first line is a comment with a file's name is written to that file. In a `console` block,
-/// each command is run, and must print the lines below it; `…` stands for anything.
+/// A block whose first line is a comment with a file's name is written to that file. In a `console`
+/// block, each command is run, and must print the lines below it; `…` stands for anything.
 #[test]
 fn every_example_on_the_page_for_authors_works() {
-    let (sandbox, page) =
-        (Sandbox::new(), fs::read_to_string(repository().join("docs/writing-tools.md")).unwrap());
+    let (sandbox, page) = (
+        Sandbox::new(),
+        fs::read_to_string(repository().join("docs/writing-tools.md")).unwrap(),
+    );
     let (mut dir, mut commands) = (".".to_owned(), 0);
     for block in page.split("```").skip(1).step_by(2) {
         let (language, text) = block.split_once('\n').unwrap();
         if language != "console" {
-            let name = text.lines().next().unwrap().trim_start_matches(['/', '#', ' ']);
+            let name = text
+                .lines()
+                .next()
+                .unwrap()
+                .trim_start_matches(['/', '#', ' ']);
             assert!(
                 Path::new(name).extension().is_some() && !name.contains(' '),
                 "this block names no file: {block}"
@@ -83,15 +111,23 @@ fn every_example_on_the_page_for_authors_works() {
             sandbox.write(&format!("{dir}/{name}"), text);
             continue;
         }
-        for step in format!("\n{}", text.replace("\\\n", "")).split("\n$ ").skip(1) {
+        for step in format!("\n{}", text.replace("\\\n", ""))
+            .split("\n$ ")
+            .skip(1)
+        {
             let (line, expected) = step.split_once('\n').unwrap_or((step, ""));
             if let Some(into) = line.strip_prefix("cd ") {
                 dir = into.to_owned();
                 continue;
             }
             let (status, printed) = shell(&sandbox, &dir, line);
-            assert!(status == Some(0) || expected.contains("wasmhost: "), "{line}\n{printed}");
-            expected.split(['\n', '…']).for_each(|part| assert_has(&printed, part.trim()));
+            assert!(
+                status == Some(0) || expected.contains("wasmhost: "),
+                "{line}\n{printed}"
+            );
+            expected
+                .split(['\n', '…'])
+                .for_each(|part| assert_has(&printed, part.trim()));
             commands += 1;
         }
     }

@@ -1,5 +1,5 @@
-//! The staged view against the real thing: one guest makes the same random calls under wasmhost and under
-//! stock wasmtime-wasi. Every result must agree, and so must the trees afterwards.
+//! The staged view against the real thing: one guest makes the same random calls under wasmhost and
+//! under stock wasmtime-wasi. Every result must agree, and so must the trees afterwards.
 
 use crate::support::{
     Sandbox, WRITABLE,
@@ -41,7 +41,8 @@ fn call() -> impl Strategy<Value = String> {
     let dir = || prop_oneof![8 => Just(0), 1 => 1..4];
     let (file, link) = (|| 1..4, || select(&["follow", "nofollow"][..]));
     let text = || select(&["x", "yy", "zzzzzz"][..]);
-    // None climbs: wasmhost refuses a link that could leave the grant, where stock wasmtime makes it.
+    // None climbs: wasmhost refuses a link that could leave the grant, where stock wasmtime makes
+    // it.
     let target = select(&["a", "b", "c", "d", "a/b", "a/c", "."][..]);
     let how = select(&[0, 0, 0, 1, 1, 1, 2, 5, 8, 9, 3][..]);
     prop_oneof![
@@ -80,10 +81,14 @@ fn plant(root: &Path) {
 
 /// For each entry: the first path that shares its inode, and its time if a call set it.
 fn links_and_times(root: &Path) -> Vec<(String, Option<String>, Option<i64>)> {
-    let entries: Vec<_> =
-        snapshot(root).into_keys().map(|name| (root.join(&name).symlink_metadata().unwrap(), name)).collect();
+    let entries: Vec<_> = snapshot(root)
+        .into_keys()
+        .map(|name| (root.join(&name).symlink_metadata().unwrap(), name))
+        .collect();
     let describe = |(metadata, name): &(fs::Metadata, String)| {
-        let first = entries.iter().find(|(other, _)| other.is_file() && other.ino() == metadata.ino());
+        let first = entries
+            .iter()
+            .find(|(other, _)| other.is_file() && other.ino() == metadata.ino());
         (
             name.clone(),
             first.map(|(_, name)| name.clone()),
@@ -97,14 +102,20 @@ fn links_and_times(root: &Path) -> Vec<(String, Option<String>, Option<i64>)> {
 fn random_calls_give_the_same_results_and_the_same_tree() {
     let sandbox = Sandbox::new();
     let [ours, theirs, patched] = ["work", "stock", "patched"].map(|name| sandbox.path(name));
-    let (runtime, host, stock) =
-        (tokio::runtime::Runtime::new().unwrap(), sandbox.host(), Stock::load(&guest("fs-calls")));
+    let (runtime, host, stock) = (
+        tokio::runtime::Runtime::new().unwrap(),
+        sandbox.host(),
+        Stock::load(&guest("fs-calls")),
+    );
     let program = runtime.block_on(host.load(guest("fs-calls"))).unwrap();
     let policy =
-        Policy::from_value(&serde_json::json!({ "dir": [{ "path": ours, "access": "write" }] })).unwrap();
+        Policy::from_value(&serde_json::json!({ "dir": [{ "path": ours, "access": "write" }] }))
+            .unwrap();
 
     let outcome = runner(300).run(&prop::collection::vec(call(), 1..80), |calls| {
-        [&ours, &theirs, &patched].into_iter().for_each(|root| plant(root));
+        [&ours, &theirs, &patched]
+            .into_iter()
+            .for_each(|root| plant(root));
         // As in a checkout, for git has no empty directories.
         fs::remove_dir(patched.join("a/d")).unwrap();
         let input = calls.join("\n");
@@ -114,9 +125,14 @@ fn random_calls_give_the_same_results_and_the_same_tree() {
                 .preopened_dir(&theirs, "/work", FsPerms::ReadWrite)
                 .unwrap()
         });
-        let report = runtime.block_on(host.run(Task::new(&program, &policy).stdin(input))).unwrap();
+        let report = runtime
+            .block_on(host.run(Task::new(&program, &policy).stdin(input)))
+            .unwrap();
 
-        prop_assert!(report.succeeded() && report.warnings.is_empty(), "{report:?}");
+        prop_assert!(
+            report.succeeded() && report.warnings.is_empty(),
+            "{report:?}"
+        );
         let printed = String::from_utf8(report.stdout).unwrap();
         prop_assert_eq!(printed.lines().count(), calls.len());
         for (ours, theirs) in printed.lines().zip(expected.lines()) {
@@ -125,7 +141,10 @@ fn random_calls_give_the_same_results_and_the_same_tree() {
         prop_assert_eq!(snapshot(&ours), snapshot(&theirs));
         prop_assert_eq!(links_and_times(&ours), links_and_times(&theirs));
         if report.commit == Some(Commit::Applied) {
-            git_apply(&patched, &host.changes(&report.session).unwrap().diff().unwrap());
+            git_apply(
+                &patched,
+                &host.changes(&report.session).unwrap().diff().unwrap(),
+            );
         }
         prop_assert_eq!(files_and_links(&patched), files_and_links(&theirs));
         Ok(())
@@ -139,10 +158,16 @@ fn random_calls_by_subtasks_in_turn_give_the_same_too() {
     let sandbox = Sandbox::new();
     let [ours, theirs] = ["work", "stock"].map(|name| sandbox.path(name));
     sandbox.write("bin/fs-calls", fs::read(guest("fs-calls")).unwrap());
-    let (runtime, host, stock) =
-        (tokio::runtime::Runtime::new().unwrap(), sandbox.host(), Stock::load(&guest("fs-calls")));
+    let (runtime, host, stock) = (
+        tokio::runtime::Runtime::new().unwrap(),
+        sandbox.host(),
+        Stock::load(&guest("fs-calls")),
+    );
     let program = runtime.block_on(host.load(guest("sdk_probe"))).unwrap();
-    sandbox.write("task.toml", format!("subtasks.max = 9\n{WRITABLE}[[dir]]\npath = './bin'"));
+    sandbox.write(
+        "task.toml",
+        format!("subtasks.max = 9\n{WRITABLE}[[dir]]\npath = './bin'"),
+    );
     let policy = Policy::load(sandbox.path("task.toml")).unwrap();
 
     let outcome = runner(100).run(&(prop::collection::vec(prop::collection::vec(call(), 1..30), 3), any::<bool>()), |(mut turns, hard)| { [&ours, &theirs].into_iter().for_each(|root| plant(root));
@@ -187,29 +212,42 @@ fn a_final_slash_means_what_it_does_to_the_system() {
     type Native = fn(&Path, &Path) -> std::io::Result<()>;
     let calls: [(&str, Native); 10] = [
         ("stat 0 {} follow", |path, _| fs::metadata(path).map(drop)),
-        ("stat 0 {} nofollow", |path, _| fs::symlink_metadata(path).map(drop)),
-        ("open 0 {} follow 0 1 1", |path, _| fs::File::open(path).map(drop)),
-        ("open 0 {} follow 9 2 1", |path, _| fs::File::create(path).map(drop)),
+        ("stat 0 {} nofollow", |path, _| {
+            fs::symlink_metadata(path).map(drop)
+        }),
+        ("open 0 {} follow 0 1 1", |path, _| {
+            fs::File::open(path).map(drop)
+        }),
+        ("open 0 {} follow 9 2 1", |path, _| {
+            fs::File::create(path).map(drop)
+        }),
         ("mkdir 0 {}", |path, _| fs::create_dir(path)),
         ("rmdir 0 {}", |path, _| fs::remove_dir(path)),
         ("unlink 0 {}", |path, _| fs::remove_file(path)),
         ("symlink 0 b {}", |path, _| symlink("b", path)),
-        ("link 0 b 0 {}", |path, root| fs::hard_link(root.join("b"), path)),
-        ("rename 0 {} 0 new", |path, root| fs::rename(path, root.join("new"))),
+        ("link 0 b 0 {}", |path, root| {
+            fs::hard_link(root.join("b"), path)
+        }),
+        ("rename 0 {} 0 new", |path, root| {
+            fs::rename(path, root.join("new"))
+        }),
     ];
     let sandbox = Sandbox::new();
     let [ours, theirs] = ["work", "native"].map(|name| sandbox.path(name));
     for (call, native) in calls {
         for path in ["a/", "a/d/", "b/", "c/", "absent/"] {
             [&ours, &theirs].into_iter().for_each(|root| plant(root));
-            let expected = native(&theirs.join(path), &theirs).err().map(|error| match error.kind() {
-                ErrorKind::NotFound => "no-entry",
-                ErrorKind::AlreadyExists => "exist",
-                ErrorKind::NotADirectory => "not-directory",
-                ErrorKind::IsADirectory => "is-directory",
-                ErrorKind::DirectoryNotEmpty => "not-empty",
-                other => panic!("{other}"),
-            });
+            let expected =
+                native(&theirs.join(path), &theirs)
+                    .err()
+                    .map(|error| match error.kind() {
+                        ErrorKind::NotFound => "no-entry",
+                        ErrorKind::AlreadyExists => "exist",
+                        ErrorKind::NotADirectory => "not-directory",
+                        ErrorKind::IsADirectory => "is-directory",
+                        ErrorKind::DirectoryNotEmpty => "not-empty",
+                        other => panic!("{other}"),
+                    });
             let printed = sandbox
                 .start(&guest("fs-calls"), WRITABLE, &[])
                 .feed(call.replace("{}", path))
@@ -218,7 +256,8 @@ fn a_final_slash_means_what_it_does_to_the_system() {
                 .stdout;
             let result = printed.trim_end().split_once(" -> ").unwrap().1;
             assert_eq!(
-                Some(result).filter(|result| *result != "ok" && !result.starts_with("DescriptorType")),
+                Some(result)
+                    .filter(|result| *result != "ok" && !result.starts_with("DescriptorType")),
                 expected,
                 "{printed}"
             );

@@ -20,7 +20,7 @@ from maturin import (  # noqa: F401
     prepare_metadata_for_build_wheel,
 )
 
-LANGUAGES = ("python", "javascript")
+LANGUAGES = ("python", "javascript", "bash")
 
 
 def build_wheel(

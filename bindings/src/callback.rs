@@ -43,7 +43,9 @@ impl ToolParts {
                     .map_err(|cause| format!("its result is not JSON: {cause}"))
             }
         };
-        Ok(Tool::new(name, call).description(description).input_schema(from_json(&schema)?))
+        Ok(Tool::new(name, call)
+            .description(description)
+            .input_schema(from_json(&schema)?))
     }
 }
 
@@ -51,9 +53,12 @@ impl ProviderParts {
     pub(crate) fn build(self) -> TokenProvider {
         let Self(name, issue, revoke) = self;
         let issue = Arc::new(issue);
-        let provider =
-            TokenProvider::new(name, move |request| ask(issue.clone(), to_json(&request).into_bytes()));
-        let Some(revoke) = revoke.map(Arc::new) else { return provider };
+        let provider = TokenProvider::new(name, move |request| {
+            ask(issue.clone(), to_json(&request).into_bytes())
+        });
+        let Some(revoke) = revoke.map(Arc::new) else {
+            return provider;
+        };
         provider.on_revoke(move |secret: String| {
             let asking = ask(revoke.clone(), secret.into_bytes());
             async { asking.await.map(drop) }
@@ -73,7 +78,12 @@ impl ApproverParts {
 fn approver(function: Py<PyAny>) -> Approver {
     let function = Arc::new(function);
     Approver::new(move |question: Question| {
-        let asking = ask(function.clone(), json!([question, question.to_string()]).to_string().into_bytes());
+        let asking = ask(
+            function.clone(),
+            json!([question, question.to_string()])
+                .to_string()
+                .into_bytes(),
+        );
         async {
             match asking.await.as_deref() {
                 Ok("once") => Answer::Once,
@@ -86,19 +96,28 @@ fn approver(function: Py<PyAny>) -> Approver {
 
 impl Sink {
     pub(crate) fn new(function: Py<PyAny>) -> Self {
-        Self { function: Arc::new(function), writing: None }
+        Self {
+            function: Arc::new(function),
+            writing: None,
+        }
     }
 }
 
 impl AsyncWrite for Sink {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         ready!(self.as_mut().poll_flush(cx))?;
         self.writing = Some(Box::pin(ask(self.function.clone(), bytes.to_vec())));
         Poll::Ready(Ok(bytes.len()))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Some(writing) = &mut self.writing else { return Poll::Ready(Ok(())) };
+        let Some(writing) = &mut self.writing else {
+            return Poll::Ready(Ok(()));
+        };
         let written = ready!(writing.as_mut().poll(cx));
         self.writing = None;
         Poll::Ready(written.map(drop).map_err(io::Error::other))

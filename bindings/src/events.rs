@@ -45,13 +45,22 @@ impl Request {
     /// `listener` is called if the session stops waiting.
     fn on_withdrawal(&self, listener: Py<PyAny>) {
         let mut withdrawal = self.withdrawal.lock();
-        if withdrawal.has_happened { notify(listener) } else { withdrawal.listener = Some(listener) }
+        if withdrawal.has_happened {
+            notify(listener)
+        } else {
+            withdrawal.listener = Some(listener)
+        }
     }
 }
 
 impl Request {
     fn answer(&self, answer: Answer) {
-        self.reply.lock().take().into_iter().zip([answer]).for_each(|(reply, answer)| _ = reply.send(answer));
+        self.reply
+            .lock()
+            .take()
+            .into_iter()
+            .zip([answer])
+            .for_each(|(reply, answer)| _ = reply.send(answer));
     }
 }
 
@@ -75,7 +84,10 @@ pub(crate) fn event_pipe() -> io::Result<i32> {
 #[pyfunction]
 pub(crate) fn take_events(py: Python<'_>) -> Vec<(Py<PyAny>, Option<Request>)> {
     let events = std::mem::take(&mut QUEUE.lock().0);
-    events.into_iter().map(|(function, request)| (function.clone_ref(py), request)).collect()
+    events
+        .into_iter()
+        .map(|(function, request)| (function.clone_ref(py), request))
+        .collect()
 }
 
 pub(crate) fn notify(function: Py<PyAny>) {
@@ -85,8 +97,17 @@ pub(crate) fn notify(function: Py<PyAny>) {
 pub(crate) async fn ask(function: Arc<Py<PyAny>>, payload: Vec<u8>) -> Answer {
     let ((reply, answer), withdrawal) = (oneshot::channel(), Arc::<Mutex<Withdrawal>>::default());
     let mut guard = WithdrawOnDrop(Some(withdrawal.clone()));
-    post((function, Some(Request { payload, reply: Mutex::new(Some(reply)), withdrawal })));
-    let answer = answer.await.unwrap_or_else(|_| Err("it gave no answer".to_owned()));
+    post((
+        function,
+        Some(Request {
+            payload,
+            reply: Mutex::new(Some(reply)),
+            withdrawal,
+        }),
+    ));
+    let answer = answer
+        .await
+        .unwrap_or_else(|_| Err("it gave no answer".to_owned()));
     guard.0 = None;
     answer
 }

@@ -40,9 +40,13 @@ impl Host {
         isolation: Option<String>,
         require: Vec<String>,
     ) -> PyResult<Self> {
-        let mut builder = home.into_iter().fold(wasmhost::Host::builder(), HostBuilder::home);
+        let mut builder = home
+            .into_iter()
+            .fold(wasmhost::Host::builder(), HostBuilder::home);
         builder = runtimes.into_iter().fold(builder, HostBuilder::runtimes);
-        builder = roots.into_iter().fold(builder, HostBuilder::root_certificates);
+        builder = roots
+            .into_iter()
+            .fold(builder, HostBuilder::root_certificates);
         if let Some(isolation) = isolation {
             builder = builder.isolation(isolation.parse().map_err(raise)?);
         }
@@ -50,9 +54,16 @@ impl Host {
             builder = builder.require(protection.parse().map_err(raise)?);
         }
         builder = proxy.into_iter().fold(builder, |builder, url| {
-            if url.is_empty() { builder.no_proxy() } else { builder.proxy(url) }
+            if url.is_empty() {
+                builder.no_proxy()
+            } else {
+                builder.proxy(url)
+            }
         });
-        Ok(Self { host: py.detach(|| builder.build()).map_err(raise)?, closing: CancellationToken::new() })
+        Ok(Self {
+            host: py.detach(|| builder.build()).map_err(raise)?,
+            closing: CancellationToken::new(),
+        })
     }
 
     fn load(&self, source: Source<'_>) -> PyResult<Job> {
@@ -61,8 +72,12 @@ impl Host {
     }
 
     fn run(&self, source: Source<'_>, options: Options<'_>) -> PyResult<Job> {
-        let (loader, task, host, closing) =
-            (source.loader()?, options.prepare()?, self.host.clone(), self.closing.clone());
+        let (loader, task, host, closing) = (
+            source.loader()?,
+            options.prepare()?,
+            self.host.clone(),
+            self.closing.clone(),
+        );
         Job::start(|cancel| async move {
             let Some(program) = cancel.run_until_cancelled(loader.load(&host)).await else {
                 return Ok(nothing());
@@ -77,14 +92,19 @@ impl Host {
         self.job(|host| async move {
             let cancel = closing.child_token();
             let task = task(&loader.load(&host).await?).cancel_on(cancel.clone().cancelled_owned());
-            Ok(Output::Session(Session::new(host.open(task).await?, cancel)))
+            Ok(Output::Session(Session::new(
+                host.open(task).await?,
+                cancel,
+            )))
         })
     }
 
     fn functions(&self, source: Source<'_>) -> PyResult<Job> {
         let loader = source.loader()?;
         self.job(|host| async move {
-            Ok(Output::Json(to_json(&host.functions(&loader.load(&host).await?).await?)))
+            Ok(Output::Json(to_json(
+                &host.functions(&loader.load(&host).await?).await?,
+            )))
         })
     }
 
@@ -107,12 +127,23 @@ impl Host {
     fn settle(&self, session: String, applies: bool) -> PyResult<Job> {
         self.job(|host| async move {
             let changes = host.changes(&session)?;
-            if applies { changes.apply().await } else { changes.discard().await }.map(|()| nothing())
+            if applies {
+                changes.apply().await
+            } else {
+                changes.discard().await
+            }
+            .map(|()| nothing())
         })
     }
 
     fn verify_token(&self, jwt: &str, audience: &str) -> PyResult<String> {
-        Ok(to_json(&self.host.token_verifier().verify(jwt, audience).map_err(raise)?))
+        Ok(to_json(
+            &self
+                .host
+                .token_verifier()
+                .verify(jwt, audience)
+                .map_err(raise)?,
+        ))
     }
 
     fn audit_key(&self) -> String {
@@ -121,7 +152,8 @@ impl Host {
 
     #[staticmethod]
     fn verify_log(py: Python<'_>, path: PathBuf, key: &str) -> PyResult<u64> {
-        py.detach(|| AuditLog::open(path)?.verify(&key.parse::<AuditKey>()?)).map_err(raise)
+        py.detach(|| AuditLog::open(path)?.verify(&key.parse::<AuditKey>()?))
+            .map_err(raise)
     }
 
     fn close(&self) -> PyResult<Job> {
@@ -141,7 +173,10 @@ impl Host {
     ) -> PyResult<Job> {
         let working = work(self.host.clone());
         Job::start(|cancel| async move {
-            cancel.run_until_cancelled(working).await.unwrap_or_else(|| Ok(nothing()))
+            cancel
+                .run_until_cancelled(working)
+                .await
+                .unwrap_or_else(|| Ok(nothing()))
         })
     }
 }
@@ -177,7 +212,9 @@ impl Policy {
 
     #[staticmethod]
     fn from_json(json: &str) -> PyResult<Self> {
-        wasmhost::Policy::from_value(&from_json(json)?).map(Self).map_err(raise)
+        wasmhost::Policy::from_value(&from_json(json)?)
+            .map(Self)
+            .map_err(raise)
     }
 
     fn to_json(&self) -> String {

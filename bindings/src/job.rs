@@ -1,4 +1,5 @@
-//! Work on the runtime's threads, which Python waits for with the GIL released or through its event loop.
+//! Work on the runtime's threads, which Python waits for with the GIL released or through its event
+//! loop.
 
 use crate::{events, host::Program, raise, session::Session, to_json};
 use parking_lot::{Condvar, Mutex};
@@ -17,12 +18,12 @@ static RUNTIME: LazyLock<(std::io::Result<Runtime>, u32)> =
 
 #[pyclass(frozen)]
 pub(crate) struct Job {
-    shared: Arc<(Mutex<State>, Condvar)>,
+    shared: Arc<(Mutex<Progress>, Condvar)>,
     cancel: CancellationToken,
 }
 
 #[derive(Default)]
-struct State {
+struct Progress {
     is_done: bool,
     /// Stays `None` after a panic.
     outcome: Option<wasmhost::Result<Output>>,
@@ -39,7 +40,7 @@ pub(crate) enum Output {
     Streams(String, Vec<u8>, Vec<u8>),
 }
 
-struct FinishOnDrop(Arc<(Mutex<State>, Condvar)>);
+struct FinishOnDrop(Arc<(Mutex<Progress>, Condvar)>);
 
 impl Job {
     pub(crate) fn start<F>(work: impl FnOnce(CancellationToken) -> F) -> PyResult<Self>
@@ -49,13 +50,17 @@ impl Job {
         let (runtime, owner) = &*RUNTIME;
         if *owner != std::process::id() {
             return Err(PyRuntimeError::new_err(
-                "this process was forked from one that had used wasmhost; start it with multiprocessing's \"spawn\" or \"forkserver\"",
+                "this process was forked from one that had used wasmhost; start it with \
+                 multiprocessing's \"spawn\" or \"forkserver\"",
             ));
         }
         let runtime = runtime
             .as_ref()
             .map_err(|cause| PyRuntimeError::new_err(format!("cannot start threads: {cause}")))?;
-        let job = Self { shared: Arc::default(), cancel: CancellationToken::new() };
+        let job = Self {
+            shared: Arc::default(),
+            cancel: CancellationToken::new(),
+        };
         let (working, finish) = (work(job.cancel.clone()), FinishOnDrop(job.shared.clone()));
         runtime.spawn(async move {
             let (outcome, finish) = (working.await, finish);
@@ -71,20 +76,30 @@ impl Job {
     fn wait(&self, py: Python<'_>, seconds: f64) -> bool {
         py.detach(|| {
             let (mut state, done) = (self.shared.0.lock(), &self.shared.1);
-            done.wait_while_for(&mut state, |state| !state.is_done, Duration::from_secs_f64(seconds));
+            done.wait_while_for(
+                &mut state,
+                |state| !state.is_done,
+                Duration::from_secs_f64(seconds),
+            );
             state.is_done
         })
     }
 
     fn on_done(&self, listener: Py<PyAny>) {
         let mut state = self.shared.0.lock();
-        if state.is_done { events::notify(listener) } else { state.listener = Some(listener) }
+        if state.is_done {
+            events::notify(listener)
+        } else {
+            state.listener = Some(listener)
+        }
     }
 
     fn take(&self) -> PyResult<Output> {
         let outcome = self.shared.0.lock().outcome.take();
         outcome
-            .ok_or_else(|| PyRuntimeError::new_err("wasmhost panicked; please report this as a bug"))?
+            .ok_or_else(|| {
+                PyRuntimeError::new_err("wasmhost panicked; please report this as a bug")
+            })?
             .map_err(raise)
     }
 
@@ -113,10 +128,35 @@ impl From<Report> for Output {
 }
 
 impl From<Step> for Output {
-    fn from(Step { stdout, stderr, value, text, error, denials, labels, report, .. }: Step) -> Self {
+    fn from(
+        Step {
+            stdout,
+            stderr,
+            value,
+            text,
+            error,
+            denials,
+            labels,
+            report,
+            exit_code,
+            is_interrupted,
+            ..
+        }: Step,
+    ) -> Self {
         let told_in_all = report.as_ref().map(|report| told(&report.denials));
         Self::Streams(
-            to_json(&(value, text, error, &denials, told(&denials), labels, &report, told_in_all)),
+            to_json(&(
+                value,
+                text,
+                error,
+                &denials,
+                told(&denials),
+                labels,
+                &report,
+                told_in_all,
+                exit_code,
+                is_interrupted,
+            )),
             stdout,
             stderr,
         )

@@ -1,6 +1,7 @@
 //! `wasmhost._native`: the library as jobs and JSON. The Python beside it gives those their types.
 //!
-//! No thread of the runtime ever takes the GIL, so none can hang or crash an interpreter that is shutting down.
+//! No thread of the runtime ever takes the GIL, so none can hang or crash an interpreter that is
+//! shutting down.
 
 mod callback;
 mod events;
@@ -34,10 +35,15 @@ fn command(py: Python<'_>, args: Vec<OsString>) -> u8 {
 }
 
 fn raise(error: wasmhost::Error) -> PyErr {
-    let details = (error.to_string(), format!("{:?}", error.kind()), error.help());
+    let details = (
+        error.to_string(),
+        format!("{:?}", error.kind()),
+        error.help(),
+    );
     Python::attach(|py| {
-        let made =
-            py.import("wasmhost._errors").and_then(|module| module.call_method1("from_native", details));
+        let made = py
+            .import("wasmhost._errors")
+            .and_then(|module| module.call_method1("from_native", details));
         made.map_or_else(|failure| failure, PyErr::from_value)
     })
 }
@@ -47,5 +53,6 @@ fn to_json(value: &impl serde::Serialize) -> String {
 }
 
 fn from_json(text: &str) -> PyResult<serde_json::Value> {
-    serde_json::from_str(text).map_err(|cause| pyo3::exceptions::PyValueError::new_err(cause.to_string()))
+    serde_json::from_str(text)
+        .map_err(|cause| pyo3::exceptions::PyValueError::new_err(cause.to_string()))
 }

@@ -1,22 +1,24 @@
 //! A session of several steps.
 
 use crate::job::{Job, Output};
+use crate::raise;
 use pyo3::prelude::*;
 use std::sync::Arc;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
-use wasmhost::Report;
+use wasmhost::{Interrupter, Language, Report};
 
 #[pyclass(frozen)]
 pub(crate) struct Session {
     #[pyo3(get)]
     id: String,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<OpenOrEnded>>,
     cancel: CancellationToken,
+    interrupter: Interrupter,
 }
 
 /// It has one of the two.
-struct State {
+struct OpenOrEnded {
     open: Option<wasmhost::Session>,
     report: Option<Report>,
 }
@@ -25,13 +27,20 @@ impl Session {
     pub(crate) fn new(session: wasmhost::Session, cancel: CancellationToken) -> Self {
         Self {
             id: session.id().to_owned(),
-            state: Arc::new(Mutex::new(State { open: Some(session), report: None })),
+            interrupter: session.interrupter(),
+            state: Arc::new(Mutex::new(OpenOrEnded {
+                open: Some(session),
+                report: None,
+            })),
             cancel,
         }
     }
 
     /// Cancelling the job cancels the session, and the job ends when that has.
-    fn job<F: Future<Output = wasmhost::Result<Output>> + Send + 'static>(&self, work: F) -> PyResult<Job> {
+    fn job<F: Future<Output = wasmhost::Result<Output>> + Send + 'static>(
+        &self,
+        work: F,
+    ) -> PyResult<Job> {
         let session = self.cancel.clone();
         Job::start(|job| async move {
             let mut work = std::pin::pin!(work);
@@ -47,13 +56,27 @@ impl Session {
 #[pymethods]
 impl Session {
     /// Gives no bytes if it is closed.
-    fn run(&self, source: String, labels: Vec<String>) -> PyResult<Job> {
+    fn run(&self, source: String, labels: Vec<String>, language: Option<&str>) -> PyResult<Job> {
+        let language = language
+            .map(str::parse::<Language>)
+            .transpose()
+            .map_err(raise)?;
         let state = self.state.clone();
         self.job(async move {
-            let Some(session) = &mut state.lock().await.open else { return Ok(Output::Bytes(Vec::new())) };
+            let Some(session) = &mut state.lock().await.open else {
+                return Ok(Output::Bytes(Vec::new()));
+            };
             session.add_labels(labels)?;
-            Ok(session.run(source).await?.into())
+            Ok(match language {
+                Some(language) => session.run_in(language, source).await?,
+                None => session.run(source).await?,
+            }
+            .into())
         })
+    }
+
+    fn interrupt(&self) {
+        self.interrupter.interrupt();
     }
 
     fn end(&self, commits: bool) -> PyResult<Job> {
@@ -64,9 +87,16 @@ impl Session {
         self.job(async move {
             let mut state = state.lock().await;
             if let Some(session) = state.open.take() {
-                state.report = Some(if commits { session.close().await } else { session.cancel().await });
+                state.report = Some(if commits {
+                    session.close().await
+                } else {
+                    session.cancel().await
+                });
             }
-            Ok(state.report.clone().map_or(Output::Bytes(Vec::new()), Into::into))
+            Ok(state
+                .report
+                .clone()
+                .map_or(Output::Bytes(Vec::new()), Into::into))
         })
     }
 }

@@ -69,7 +69,9 @@ impl Loader {
 
 impl Options<'_> {
     /// What makes the task, once its program is loaded.
-    pub(crate) fn prepare(self) -> PyResult<impl FnOnce(&wasmhost::Program) -> Task + Send + use<>> {
+    pub(crate) fn prepare(
+        self,
+    ) -> PyResult<impl FnOnce(&wasmhost::Program) -> Task + Send + use<>> {
         let Self {
             policy,
             args,
@@ -84,17 +86,39 @@ impl Options<'_> {
             on_stderr,
         } = self;
         let (policy, stdin) = (policy.0.clone(), stdin.to_vec());
-        let call = call.map(|(name, input)| from_json(&input).map(|input| (name, input))).transpose()?;
-        let tools = tools.into_iter().map(ToolParts::build).collect::<PyResult<Vec<_>>>()?;
+        let call = call
+            .map(|(name, input)| from_json(&input).map(|input| (name, input)))
+            .transpose()?;
+        let tools = tools
+            .into_iter()
+            .map(ToolParts::build)
+            .collect::<PyResult<Vec<_>>>()?;
         Ok(move |program: &wasmhost::Program| {
-            let mut task = Task::new(program, &policy).args(args).stdin(stdin).labels(labels);
-            task = call.into_iter().fold(task, |task, (name, input)| task.call(name, input));
+            let mut task = Task::new(program, &policy)
+                .args(args)
+                .stdin(stdin)
+                .labels(labels);
+            task = call
+                .into_iter()
+                .fold(task, |task, (name, input)| task.call(name, input));
             task = trigger.into_iter().fold(task, Task::trigger);
             task = tools.into_iter().fold(task, Task::tool);
-            task = approver.map(callback::ApproverParts::build).into_iter().fold(task, Task::approver);
-            task = token_providers.into_iter().map(ProviderParts::build).fold(task, Task::token_provider);
-            task = on_stdout.map(Sink::new).into_iter().fold(task, Task::stdout_to);
-            on_stderr.map(Sink::new).into_iter().fold(task, Task::stderr_to)
+            task = approver
+                .map(callback::ApproverParts::build)
+                .into_iter()
+                .fold(task, Task::approver);
+            task = token_providers
+                .into_iter()
+                .map(ProviderParts::build)
+                .fold(task, Task::token_provider);
+            task = on_stdout
+                .map(Sink::new)
+                .into_iter()
+                .fold(task, Task::stdout_to);
+            on_stderr
+                .map(Sink::new)
+                .into_iter()
+                .fold(task, Task::stderr_to)
         })
     }
 }

@@ -6,12 +6,14 @@ import signal
 import socket
 import struct
 import sys
+import threading
+import time
 from pathlib import Path
 
 import pytest
 import ray
 import wasmhost
-from wasmhost.ray import Task, map
+from wasmhost.ray import Task, map, stream
 
 SET_FLAGS, UP = 0x8914, 1
 fcntl.ioctl(socket.socket(), SET_FLAGS, struct.pack("16sH22x", b"lo", UP))
@@ -76,4 +78,37 @@ with pytest.raises(wasmhost.Error, match="altered"):
 
 unstarted = map(["1", "2"], logs=directory / "logs", make_host=lambda: 1 / 0, progress=False)
 assert all("no worker could start" in result.error and not result.lost for result in unstarted)
+
+live = directory / "live"
+live.mkdir()
+token = {
+    "command": ["sh", "-c", "touch s3cr3t-$WASMHOST_SESSION; echo s3cr3t-$WASMHOST_SESSION"],
+    "revoke": ["sh", "-c", "sleep 1; rm $(cat)"],
+    "directory": str(live),
+}
+sleeper = Task("import time; time.sleep(600)", policy={"token": {"t": token}, "limits": {"timeout": "10m"}})
+
+
+def wait_for_tokens(count):
+    while len(list(live.iterdir())) < count:
+        time.sleep(0.05)
+
+
+def interrupt():
+    wait_for_tokens(2)
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+
+# It may have been inherited as ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=interrupt).start()
+with pytest.raises(KeyboardInterrupt):
+    map([sleeper] * 3, logs=directory / "logs", make_host=make_host, progress=False)
+assert not list(live.iterdir())
+
+abandoned = stream([sleeper, "1"], logs=directory / "logs", make_host=make_host, progress=False)
+assert next(abandoned).index == 1
+wait_for_tokens(1)
+abandoned.close()
+assert not list(live.iterdir())
 ray.shutdown()

@@ -1,5 +1,6 @@
 """Threads, signals, forks and exits."""
 
+import contextlib
 import json
 import signal
 import subprocess
@@ -22,9 +23,12 @@ def test_other_threads_run_while_a_guest_does():
     assert reports[0].succeeded
 
 
+@contextlib.contextmanager
 def start(program, tmp_path):
     prelude = f"""
-import asyncio, os, wasmhost
+import asyncio, os, signal, wasmhost
+# A job in the background inherits SIGINT ignored, and Python leaves it so.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 policy = {{"dir": [{{"path": {str(tmp_path)!r}, "access": "write"}}],
     "token": {{"t": {{"provider": "p"}}}}, "limits": {{"timeout": "unlimited"}}}}
 say = lambda text: print(text, end="", flush=True)
@@ -32,9 +36,14 @@ host = wasmhost.Host(token_providers=[
     wasmhost.TokenProvider("p", lambda _: "s3cr3t-token", lambda _: say("revoked\\n"))])
 spin = "open('a', 'w').close(); print('up')\\nwhile True: pass"
 """
-    return subprocess.Popen(
+    with subprocess.Popen(
         [sys.executable, "-c", prelude + program], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    )
+    ) as child:
+        try:
+            yield child
+        finally:
+            # Or a test that has failed would wait for a guest that never ends.
+            child.kill()
 
 
 def last_outcome():
@@ -60,6 +69,14 @@ def test_ctrl_c_stops_the_guest_revokes_and_applies_nothing(tmp_path):
             "cancelled",
         )
     assert not list(tmp_path.iterdir())
+
+
+def test_a_session_has_its_report_after_ctrl_c(tmp_path):
+    program = "session = host.session(policy, on_stdout=say)\ntry: session.run(spin)\n"
+    with start(program + "except KeyboardInterrupt: say(session.report.outcome)", tmp_path) as child:
+        assert child.stdout.readline() == "up\n"
+        child.send_signal(signal.SIGINT)
+        assert child.communicate(timeout=120) == ("revoked\ncancelled", "")
 
 
 def test_a_session_that_is_left_open_at_exit_is_revoked_and_sealed(tmp_path):

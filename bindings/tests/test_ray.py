@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 
-def test_tasks_are_mapped_and_one_whose_worker_is_killed_is_not_run_again(tmp_path, guest):
+def test_tasks_are_mapped_none_runs_twice_unasked_and_an_interruption_revokes_tokens(tmp_path, guest):
     # Without this file, Ray asks cloud metadata services where it runs, even with usage reporting off.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     # The paths of its sockets have to be short.

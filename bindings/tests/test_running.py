@@ -3,6 +3,7 @@
 import hashlib
 import pickle
 import sys
+import threading
 
 import pytest
 import wasmhost
@@ -77,7 +78,7 @@ def test_bad_input_names_its_cause_and_fix():
     for arguments, options, kind, why in [
         (("1", {"limits": {"timout": "1s"}}), {}, "policy", "did you mean `timeout`"),
         (("1", "[limits]\ntimeout = '1s'"), {}, "policy", "Policy.parse"),
-        (("1",), {"language": "ruby"}, "input", "give python, javascript or typescript"),
+        (("1",), {"language": "ruby"}, "input", "give python, javascript, typescript or bash"),
         ((b"junk",), {}, "program", "not a WebAssembly binary"),
     ]:
         with pytest.raises(wasmhost.Error, match=why) as caught:
@@ -125,3 +126,24 @@ def test_isolation_is_one_option():
     report = wasmhost.Host(isolation="required").run("print(1)")
     assert report.stdout == "1\n" and "landlock" in report.isolation.in_force
     assert wasmhost.Host(isolation="off", require=["landlock"]).run("print(1)").outcome == "refused"
+
+
+def test_a_session_takes_any_language_and_outlives_an_interrupted_step(writable):
+    with wasmhost.session({**writable, "limits": {"step": "30s"}}, language="bash") as session:
+        step = session.run("n=4; echo $n > n.txt; false")
+        assert (step.exit_code, step.succeeded) == (1, False) and "exit code 1" in step.summary()
+        assert session.run("int(open('n.txt').read())", language="python").value == 4
+
+        is_over = threading.Event()
+
+        def keep_interrupting():
+            while not is_over.wait(0.2):
+                session.interrupt()
+
+        interrupter = threading.Thread(target=keep_interrupting)
+        interrupter.start()
+        step = session.run("sleep 1000")
+        is_over.set()
+        interrupter.join()
+        assert (step.interrupted, step.error) == (True, "the step was interrupted")
+        assert session.run("echo $n").stdout == "4\n"

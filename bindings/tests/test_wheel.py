@@ -18,8 +18,9 @@ def test_it_runs_scripts_and_a_component_with_no_other_tool_on_the_machine(tmp_p
     )
 
     # Only compiled code is shared, so the interpreters have to come from the wheel.
-    (tmp_path / "home/cache").mkdir(parents=True, mode=0o700)
-    (tmp_path / "home/cache/code").symlink_to(Path(os.environ["CACHE"], "code"))
+    (tmp_path / "home/cache/runtimes").mkdir(parents=True, mode=0o700)
+    for code in ("code", "runtimes/code"):
+        (tmp_path / "home/cache" / code).symlink_to(Path(os.environ["CACHE"], code))
 
     def run(*command, **options):
         env = {"PATH": str(python.parent), "WASMHOST_HOME": str(tmp_path / "home")}
@@ -29,10 +30,11 @@ def test_it_runs_scripts_and_a_component_with_no_other_tool_on_the_machine(tmp_p
 import pathlib, wasmhost
 print(wasmhost.run("print(6 * 7)", policy={{"limits": {{"timeout": "60s"}}}}).stdout, end="")
 print(wasmhost.run("console.log(2 ** 5)", language="javascript").stdout, end="")
+print(wasmhost.run("python -c 'print(7)' | sed s/7/8/", language="bash").stdout, end="")
 print(wasmhost.run(pathlib.Path({str(guest("hello"))!r})).stdout, end="")
 print(pathlib.Path(wasmhost.__file__).with_name("py.typed").exists())
 """
-    assert run("python", "-c", program).stdout == "42\n32\nhello\nTrue\n"
+    assert run("python", "-c", program).stdout == "42\n32\n8\nhello\nTrue\n"
     done = run("wasmhost", "exec", "-", "--language", "python", input="print('hi'); raise SystemExit(3)")
     assert (done.stdout, done.returncode) == ("hi\n", 3)
     assert run("wasmhost", "exec", guest("hello")).stdout == "hello\n"

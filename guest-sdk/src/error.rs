@@ -29,14 +29,19 @@ pub struct Denial {
 impl Error {
     /// A refusal, such as a test's stand-in for the host might give.
     pub fn denied(target: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self::Denied(Denial { target: target.into(), reason: reason.into() })
+        Self::Denied(Denial {
+            target: target.into(),
+            reason: reason.into(),
+        })
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Denied(Denial { target, reason }) => write!(f, "denied by the policy: {target}: {reason}"),
+            Self::Denied(Denial { target, reason }) => {
+                write!(f, "denied by the policy: {target}: {reason}")
+            }
             Self::Failed(why) => f.write_str(why),
         }
     }
@@ -51,8 +56,15 @@ impl From<io::Error> for Error {
             io::ErrorKind::PermissionDenied => !denial.target.contains("://"),
             _ => denial.reason.starts_with("no [[dir]] grant"),
         };
-        let may_be_denial = matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound);
-        match may_be_denial.then(grants::new_denial).flatten().filter(explains) {
+        let may_be_denial = matches!(
+            error.kind(),
+            io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound
+        );
+        match may_be_denial
+            .then(grants::new_denial)
+            .flatten()
+            .filter(explains)
+        {
             Some(denial) => Self::Denied(denial),
             None => Self::Failed(error.to_string()),
         }

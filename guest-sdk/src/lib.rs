@@ -15,8 +15,8 @@
 //! wasmhost_guest::export!(count_lines);
 //! ```
 //!
-//! Build a `cdylib` with `--target wasm32-wasip2`. Files, variables, clocks and the standard streams are
-//! those of `std`. The modules here work in a program with a `main` too.
+//! Build a `cdylib` with `--target wasm32-wasip2`. Files, variables, clocks and the standard
+//! streams are those of `std`. The modules here work in a program with a `main` too.
 //!
 //! The same code builds natively, where [`testing`] stands in for the host.
 
@@ -24,8 +24,9 @@ mod error;
 pub mod grants;
 pub mod http;
 pub mod log;
+pub mod process;
 #[cfg_attr(target_family = "wasm", path = "sys/wasm/mod.rs")]
-#[cfg_attr(not(target_family = "wasm"), path = "sys/native.rs")]
+#[cfg_attr(not(target_family = "wasm"), path = "sys/native/mod.rs")]
 mod sys;
 pub mod tasks;
 #[cfg(not(target_family = "wasm"))]
@@ -39,9 +40,10 @@ pub use tool::Definition;
 
 /// Makes a function a tool. It stays an ordinary function too.
 ///
-/// Its name is the tool's, unless you write `#[tool(name = "other")]`, and its doc comment is the description.
-/// Each parameter is a member of the input, and can have a doc comment and `#[serde(…)]` attributes. An
-/// `Option` can be left out. It returns a value, or a `Result` whose error can be displayed.
+/// Its name is the tool's, unless you write `#[tool(name = "other")]`, and its doc comment is
+/// the description. Each parameter is a member of the input, and can have a doc comment and
+/// `#[serde(…)]` attributes. An `Option` can be left out. It returns a value, or a `Result`
+/// whose error can be displayed.
 ///
 /// Types of your own derive `schemars::JsonSchema`, and serde's `Deserialize` or `Serialize`.
 pub use wasmhost_guest_macros::tool;

@@ -17,5 +17,11 @@ pub enum Level {
 
 /// Logs `message`, with `data` as JSON that `jq` can search. Pass `Value::Null` for none.
 pub fn note(level: Level, message: &str, data: Value) {
-    sys::note(level, message, Some(data).filter(|data| !data.is_null()).map(|data| data.to_string()));
+    sys::note(
+        level,
+        message,
+        Some(data)
+            .filter(|data| !data.is_null())
+            .map(|data| data.to_string()),
+    );
 }

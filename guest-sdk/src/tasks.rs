@@ -13,7 +13,8 @@ use crate::{Denial, Error, Result, Value, sys};
 use serde::Deserialize;
 use std::fmt::Display;
 
-/// A sub-task that has not started. Its policy is TOML text or a JSON value, in this guest's own terms.
+/// A sub-task that has not started. Its policy is TOML text or a JSON value, in this guest's own
+/// terms.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 #[must_use = "a task does nothing until it is run or started"]
@@ -99,7 +100,11 @@ impl Task {
     }
 
     /// A program in memory. `name` says what it is, as a file's would.
-    pub fn inline(name: impl Into<String>, contents: impl Into<Vec<u8>>, policy: impl Display) -> Self {
+    pub fn inline(
+        name: impl Into<String>,
+        contents: impl Into<Vec<u8>>,
+        policy: impl Display,
+    ) -> Self {
         Self::new(Program::Inline(name.into(), contents.into()), policy)
     }
 
@@ -111,12 +116,18 @@ impl Task {
 
     /// Gives it these bytes as its stdin.
     pub fn stdin(self, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { stdin: bytes.into(), ..self }
+        Self {
+            stdin: bytes.into(),
+            ..self
+        }
     }
 
     /// Calls the tool or exported function `name`, in place of the program's `main`.
     pub fn call(self, name: impl Into<String>, input: Value) -> Self {
-        Self { call: Some((name.into(), input)), ..self }
+        Self {
+            call: Some((name.into(), input)),
+            ..self
+        }
     }
 
     /// Starts it and returns at once. Asking for more than this session has is [`Error::Denied`].
@@ -130,7 +141,13 @@ impl Task {
     }
 
     fn new(program: Program, policy: impl Display) -> Self {
-        Self { program, policy: policy.to_string(), args: Vec::new(), stdin: Vec::new(), call: None }
+        Self {
+            program,
+            policy: policy.to_string(),
+            args: Vec::new(),
+            stdin: Vec::new(),
+            call: None,
+        }
     }
 }
 
@@ -154,6 +171,9 @@ impl Report {
                 String::from_utf8_lossy(&self.stderr).trim_end()
             )
         };
-        Err(Error::Failed(format!("the sub-task failed: {}", self.message.clone().unwrap_or_else(exit))))
+        Err(Error::Failed(format!(
+            "the sub-task failed: {}",
+            self.message.clone().unwrap_or_else(exit)
+        )))
     }
 }

@@ -1,8 +1,8 @@
 //! Unit tests that run natively, with `cargo test`.
 //!
-//! A tool is an ordinary function, so call it. Whatever it asks of the host is refused, as under an empty
-//! policy, until the test gives an answer here. Answers hold for the test's own thread. Files are not
-//! sandboxed: `std::fs` reaches the real ones.
+//! A tool is an ordinary function, so call it. Whatever it asks of the host is refused, as under an
+//! empty policy, until the test gives an answer here. Answers hold for the test's own thread. Files
+//! are not sandboxed: `std::fs` reaches the real ones.
 //!
 //! ```
 //! use wasmhost_guest::{http, testing};
@@ -15,6 +15,7 @@
 
 use crate::{
     Definition, Error, Result, Value, http,
+    process::{Command, Output},
     sys::HOST,
     tasks,
     tool::{Failure, Tool},
@@ -47,6 +48,11 @@ pub fn on_tool(name: &str, answer: impl Fn(Value) -> Result<Value> + 'static) {
 /// Stands in for sub-tasks. Start from `Report::default()`.
 pub fn on_task(answer: impl Fn(tasks::Task) -> Result<tasks::Report> + 'static) {
     HOST.with_borrow_mut(|host| host.tasks = Some(Rc::new(answer)));
+}
+
+/// Stands in for processes.
+pub fn on_command(answer: impl Fn(&Command) -> Result<Output> + 'static) {
+    HOST.with_borrow_mut(|host| host.commands = Some(Rc::new(answer)));
 }
 
 /// Sets what [`grants::policy`](crate::grants::policy) gives. It enforces nothing.

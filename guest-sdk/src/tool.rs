@@ -81,7 +81,11 @@ impl<T: Serialize + JsonSchema> Plain<T> for Returns<T> {
 }
 
 /// The definition of a tool whose parameters are the fields of `Input`.
-pub fn definition<Input: JsonSchema>(name: &str, description: &str, output_schema: Value) -> Definition {
+pub fn definition<Input: JsonSchema>(
+    name: &str,
+    description: &str,
+    output_schema: Value,
+) -> Definition {
     let input_schema = schema::<Input>(SchemaSettings::default());
     Definition {
         name: name.to_owned(),
@@ -97,13 +101,26 @@ pub fn parse_input<Input: DeserializeOwned + JsonSchema>(json: &str) -> Result<I
         .map_err(|cause| Failure::InvalidInput(format!("it is not JSON: {cause}")))?;
     serde_path_to_error::deserialize(value).map_err(|error| {
         let (path, cause) = (error.path().to_string(), error.inner().to_string());
-        let place = if path == "." { String::new() } else { format!("`{path}`: ") };
-        let missing = cause.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`'));
-        let expected = missing
-            .and_then(|field| type_of(&schema::<Input>(SchemaSettings::default()), error.path(), field));
+        let place = if path == "." {
+            String::new()
+        } else {
+            format!("`{path}`: ")
+        };
+        let missing = cause
+            .strip_prefix("missing field `")
+            .and_then(|rest| rest.strip_suffix('`'));
+        let expected = missing.and_then(|field| {
+            type_of(
+                &schema::<Input>(SchemaSettings::default()),
+                error.path(),
+                field,
+            )
+        });
         Failure::InvalidInput(format!(
             "{place}{cause}{}",
-            expected.map(|name| format!(", expected {name}")).unwrap_or_default()
+            expected
+                .map(|name| format!(", expected {name}"))
+                .unwrap_or_default()
         ))
     })
 }
@@ -113,7 +130,9 @@ fn type_of(schema: &Value, path: &serde_path_to_error::Path, field: &str) -> Opt
         serde_path_to_error::Segment::Map { key } => &schema["properties"][key],
         _ => &schema["items"],
     });
-    parent["properties"][field]["type"].as_str().map(str::to_owned)
+    parent["properties"][field]["type"]
+        .as_str()
+        .map(str::to_owned)
 }
 
 /// Inline, because many models and clients do not follow a `$ref`.

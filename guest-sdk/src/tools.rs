@@ -19,7 +19,11 @@ pub fn call<T: DeserializeOwned>(name: &str, input: impl Serialize) -> Result<T>
 
 /// Starts a call and returns at once, so that several can run together.
 pub fn start(name: &str, input: impl Serialize) -> Call {
-    Call(serde_json::to_string(&input).map(|json| sys::Call::start(name, &json)).map_err(Into::into))
+    Call(
+        serde_json::to_string(&input)
+            .map(|json| sys::Call::start(name, &json))
+            .map_err(Into::into),
+    )
 }
 
 impl Call {

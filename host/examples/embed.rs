@@ -1,4 +1,5 @@
-//! Runs a program on a directory, shows what it would change, and applies that only if nothing was refused.
+//! Runs a program on a directory, shows what it would change, and applies that only if nothing was
+//! refused.
 //!
 //! Usage: `cargo run --example embed -- PROGRAM DIRECTORY [ARGS…]`
 
@@ -20,13 +21,25 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         "changes": { "commit": "review" },
     }))?;
 
-    let report = host.run(Task::new(&program, &policy).args(args).trigger("example")).await?;
-    println!("{}, having printed {:?}", report.outcome, String::from_utf8_lossy(&report.stdout));
-    report.denials.iter().for_each(|denial| println!("denied {denial}"));
+    let report = host
+        .run(Task::new(&program, &policy).args(args).trigger("example"))
+        .await?;
+    println!(
+        "{}, having printed {:?}",
+        report.outcome,
+        String::from_utf8_lossy(&report.stdout)
+    );
+    report
+        .denials
+        .iter()
+        .for_each(|denial| println!("denied {denial}"));
 
     if report.commit == Some(Commit::Held) {
         let changes = host.changes(&report.session)?;
-        changes.list().iter().for_each(|change| println!("{} {:?}", change.kind, change.path));
+        changes
+            .list()
+            .iter()
+            .for_each(|change| println!("{} {:?}", change.kind, change.path));
         if report.succeeded() && report.denials.is_empty() {
             changes.apply().await?;
             println!("applied");

@@ -1,6 +1,6 @@
 //! The `wasmhost` command.
 
 fn main() {
-    // Not by returning: a thread may still be blocked on a terminal or a full pipe.
+    // Exits outright, because a thread may still be blocked on a terminal or a full pipe.
     std::process::exit(wasmhost::cli::main(std::env::args_os()).into());
 }

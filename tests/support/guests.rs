@@ -46,7 +46,11 @@ pub fn python_tool(name: &str) -> Command {
     static BIN: LazyLock<PathBuf> = LazyLock::new(|| {
         let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("python-tools");
         assert!(
-            Command::new(repository().join("scripts/python-tools")).arg(&dir).status().unwrap().success()
+            Command::new(repository().join("scripts/python-tools"))
+                .arg(&dir)
+                .status()
+                .unwrap()
+                .success()
         );
         dir.join("bin")
     });

@@ -5,9 +5,14 @@ use std::{process::Command, sync::Once};
 
 /// A sandbox in which `extension` can run. This process's environment configures pip and npm.
 pub fn sandbox_for(extension: &str) -> Sandbox {
-    static INSTALLED: [Once; 2] = [Once::new(), Once::new()];
+    static INSTALLED: [Once; 3] = [const { Once::new() }; 3];
     let sandbox = Sandbox::new();
-    INSTALLED[usize::from(extension == "py")].call_once(|| {
+    let index = match extension {
+        "py" => 0,
+        "sh" => 1,
+        _ => 2,
+    };
+    INSTALLED[index].call_once(|| {
         let mut install = Command::new(env!("CARGO_BIN_EXE_wasmhost"));
         install
             .args(["runtime", "install", extension])
@@ -22,7 +27,8 @@ impl Sandbox {
     /// Runs `source` from a file that no grant holds.
     pub fn script(&self, extension: &str, policy: &str, source: &str) -> Run {
         self.write(&format!("script.{extension}"), source);
-        self.start(&self.path(&format!("script.{extension}")), policy, &[]).finish()
+        self.start(&self.path(&format!("script.{extension}")), policy, &[])
+            .finish()
     }
 }
 

@@ -50,7 +50,12 @@ pub struct Started {
 
 /// The probe's arguments for `"write a.txt hi; read a.txt"`.
 pub fn steps(script: &str) -> Vec<String> {
-    script.replace(';', " ; ").split(' ').filter(|word| !word.is_empty()).map(str::to_owned).collect()
+    script
+        .replace(';', " ; ")
+        .split(' ')
+        .filter(|word| !word.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 impl Sandbox {
@@ -65,7 +70,13 @@ impl Sandbox {
         let dir = tempfile::tempdir().unwrap();
         let root = dir.path().canonicalize().unwrap();
         fs::create_dir(root.join("work")).unwrap();
-        Self { dir: dir.into(), home: root.join("state"), root, env: Vec::new(), reports: AtomicU32::new(0) }
+        Self {
+            dir: dir.into(),
+            home: root.join("state"),
+            root,
+            env: Vec::new(),
+            reports: AtomicU32::new(0),
+        }
     }
 
     pub fn with_home(mut self, home: PathBuf) -> Self {
@@ -75,13 +86,16 @@ impl Sandbox {
     }
 
     pub fn with_env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.env.push((name.to_owned(), value.as_ref().to_str().unwrap().to_owned()));
+        self.env
+            .push((name.to_owned(), value.as_ref().to_str().unwrap().to_owned()));
         self
     }
 
     /// Files under `work`, each holding its own name.
     pub fn with_files(self, names: &[&str]) -> Self {
-        names.iter().for_each(|name| self.write(&format!("work/{name}"), name));
+        names
+            .iter()
+            .for_each(|name| self.write(&format!("work/{name}"), name));
         self
     }
 
@@ -110,7 +124,9 @@ impl Sandbox {
     /// The names in a part of the state directory.
     pub fn state(&self, part: &str) -> Vec<String> {
         let entries = fs::read_dir(self.home.join(part)).into_iter().flatten();
-        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+        entries
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect()
     }
 
     pub fn host(&self) -> Host {
@@ -120,9 +136,16 @@ impl Sandbox {
     /// `program`, with nothing of this process's environment.
     pub fn tool(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.root).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-        command.envs(std::env::var_os("WASMHOST_ISOLATION").map(|mode| ("WASMHOST_ISOLATION", mode)));
-        command.env("HOME", &self.root).env("WASMHOST_HOME", &self.home).envs(self.env.iter().cloned());
+        command
+            .current_dir(&self.root)
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap());
+        command
+            .envs(std::env::var_os("WASMHOST_ISOLATION").map(|mode| ("WASMHOST_ISOLATION", mode)));
+        command
+            .env("HOME", &self.root)
+            .env("WASMHOST_HOME", &self.home)
+            .envs(self.env.iter().cloned());
         command
     }
 
@@ -142,8 +165,12 @@ impl Sandbox {
     /// The same, with more flags for `exec`.
     pub fn probe_with(&self, flags: &[&str], policy: &str, script: &str) -> Run {
         let steps = steps(script);
-        let args: Vec<&str> =
-            flags.iter().copied().chain(["--"]).chain(steps.iter().map(String::as_str)).collect();
+        let args: Vec<&str> = flags
+            .iter()
+            .copied()
+            .chain(["--"])
+            .chain(steps.iter().map(String::as_str))
+            .collect();
         self.exec(&guest("probe"), policy, &args).finish()
     }
 
@@ -152,19 +179,34 @@ impl Sandbox {
         // By another process: a file that this one has open while another test forks cannot be run.
         let write = self
             .tool("sh")
-            .args(["-c", "printf '#!/bin/sh\n%s\n' \"$1\" > \"$0\" && chmod +x \"$0\"", name, lines])
+            .args([
+                "-c",
+                "printf '#!/bin/sh\n%s\n' \"$1\" > \"$0\" && chmod +x \"$0\"",
+                name,
+                lines,
+            ])
             .status();
         assert!(write.unwrap().success());
     }
 
     /// Calls a tool of `program` under `policy`.
     pub fn call(&self, program: &Path, policy: &str, name: &str, input: Value) -> Run {
-        self.exec(program, policy, &["--call", name, "--input", &input.to_string()]).finish()
+        self.exec(
+            program,
+            policy,
+            &["--call", name, "--input", &input.to_string()],
+        )
+        .finish()
     }
 
     /// Runs the steps of `sdk-probe`.
     pub fn sdk(&self, policy: &str, steps: Value) -> Run {
-        self.call(&guest("sdk_probe"), policy, "steps", serde_json::json!({ "steps": steps }))
+        self.call(
+            &guest("sdk_probe"),
+            policy,
+            "steps",
+            serde_json::json!({ "steps": steps }),
+        )
     }
 
     pub fn start_probe(&self, policy: &str, script: &str) -> Started {
@@ -175,7 +217,9 @@ impl Sandbox {
         self.exec(
             program,
             policy,
-            &std::iter::once("--").chain(args.iter().map(String::as_str)).collect::<Vec<_>>(),
+            &std::iter::once("--")
+                .chain(args.iter().map(String::as_str))
+                .collect::<Vec<_>>(),
         )
     }
 
@@ -183,7 +227,10 @@ impl Sandbox {
         if fs::read(self.path("task.toml")).ok().as_deref() != Some(policy.as_bytes()) {
             self.write("task.toml", policy);
         }
-        let report = self.path(&format!("report-{}.json", self.reports.fetch_add(1, Ordering::Relaxed)));
+        let report = self.path(&format!(
+            "report-{}.json",
+            self.reports.fetch_add(1, Ordering::Relaxed)
+        ));
         let mut command = self.command();
         command
             .arg("exec")
@@ -191,12 +238,19 @@ impl Sandbox {
             .args(["--policy", "task.toml", "--trigger", "test", "--report"])
             .arg(&report)
             .args(args);
-        Started { report: Some(report), ..self.spawn(&mut command) }
+        Started {
+            report: Some(report),
+            ..self.spawn(&mut command)
+        }
     }
 
     pub fn spawn(&self, command: &mut Command) -> Started {
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         Started {
             stdout: BufReader::new(child.stdout.take().unwrap()),
             child,
@@ -207,9 +261,13 @@ impl Sandbox {
 
     fn share_cache(&self) {
         let shared = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled");
-        [&shared, &self.home]
-            .iter()
-            .for_each(|dir| fs::DirBuilder::new().recursive(true).mode(0o700).create(dir).unwrap());
+        [&shared, &self.home].iter().for_each(|dir| {
+            fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(dir)
+                .unwrap()
+        });
         std::os::unix::fs::symlink(shared, self.home.join("cache")).unwrap();
     }
 }
@@ -230,7 +288,8 @@ impl Started {
     }
 
     pub fn signal(self, signal: rustix::process::Signal) -> Self {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)
+            .unwrap();
         self
     }
 
@@ -300,7 +359,10 @@ impl Run {
 
     /// The fixes of all denials, ready to add to a policy.
     pub fn fixes(&self) -> String {
-        self.denials().iter().map(|denial| format!("\n{}", denial["fix"].as_str().unwrap())).collect()
+        self.denials()
+            .iter()
+            .map(|denial| format!("\n{}", denial["fix"].as_str().unwrap()))
+            .collect()
     }
 
     pub fn log_text(&self) -> String {

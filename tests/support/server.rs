@@ -8,6 +8,7 @@ use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use std::{
     convert::Infallible,
     sync::{
@@ -61,10 +62,16 @@ pub fn reply_slowly(
     with_head(200, headers, StreamBody::new(frames).boxed_unsync())
 }
 
-fn with_head(status: u16, headers: &[(&str, &str)], body: UnsyncBoxBody<Bytes, Infallible>) -> Reply {
+fn with_head(
+    status: u16,
+    headers: &[(&str, &str)],
+    body: UnsyncBoxBody<Bytes, Infallible>,
+) -> Reply {
     headers
         .iter()
-        .fold(Response::builder().status(status), |head, (name, value)| head.header(*name, *value))
+        .fold(Response::builder().status(status), |head, (name, value)| {
+            head.header(*name, *value)
+        })
         .body(body)
         .unwrap()
 }
@@ -77,7 +84,9 @@ impl Server {
 
     pub fn http(handler: impl Fn(&Request<Bytes>) -> Reply + Send + Sync + 'static) -> Self {
         let handler: Handler = Arc::new(handler);
-        Self::raw("http", move |stream, seen| serve(stream, handler.clone(), seen))
+        Self::raw("http", move |stream, seen| {
+            serve(stream, handler.clone(), seen)
+        })
     }
 
     /// As [`Self::ok`], over TLS.
@@ -129,6 +138,19 @@ impl Server {
         })
     }
 
+    /// Answers with `start`, and then with `repeated` for as long as the other end takes it.
+    pub fn endless(start: &'static [u8], repeated: &[u8]) -> Self {
+        let many = Bytes::from(repeated.repeat(100));
+        Self::raw("http", move |mut stream, _| {
+            let many = many.clone();
+            async move {
+                read_head(&mut stream).await;
+                stream.write_all(start).await.unwrap();
+                while stream.write_all(&many).await.is_ok() {}
+            }
+        })
+    }
+
     /// Answers with exactly `bytes`, and then resets the connection.
     #[cfg(target_os = "linux")]
     pub fn resetting(bytes: &'static [u8]) -> Self {
@@ -176,8 +198,11 @@ impl Server {
     ) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        let (port, requests, connections) =
-            (listener.local_addr().unwrap().port(), Seen::default(), Arc::new(AtomicUsize::new(0)));
+        let (port, requests, connections) = (
+            listener.local_addr().unwrap().port(),
+            Seen::default(),
+            Arc::new(AtomicUsize::new(0)),
+        );
         let (seen, count) = (requests.clone(), connections.clone());
         let accepting = RUNTIME.spawn(async move {
             let listener = TcpListener::from_std(listener).unwrap();
@@ -187,7 +212,13 @@ impl Server {
                 tokio::spawn(serve(stream, seen.clone()));
             }
         });
-        Self { port, origin: format!("{scheme}://localhost:{port}"), requests, connections, accepting }
+        Self {
+            port,
+            origin: format!("{scheme}://localhost:{port}"),
+            requests,
+            connections,
+            accepting,
+        }
     }
 }
 
@@ -206,16 +237,70 @@ impl Authority {
         let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
         let key = KeyPair::generate().unwrap();
         let hosts: Vec<String> = hosts.iter().map(ToString::to_string).collect();
-        let leaf = CertificateParams::new(hosts).unwrap().signed_by(&key, &issuer).unwrap();
-        let builder =
-            rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let leaf = CertificateParams::new(hosts)
+            .unwrap()
+            .signed_by(&key, &issuer)
+            .unwrap();
+        Self::serving(issuer.pem(), leaf.der().clone(), key.into())
+    }
+
+    /// What a plain `openssl req -x509` makes with these further arguments: a certificate that is
+    /// its own authority.
+    pub fn self_signed(arguments: &[&str]) -> Self {
+        let made = std::process::Command::new("openssl")
+            .args([
+                "req",
+                "-x509",
+                "-newkey",
+                "rsa:2048",
+                "-nodes",
+                "-keyout",
+                "/dev/stdout",
+            ])
+            .args(arguments)
+            .output()
+            .expect("this test needs the openssl command");
+        assert!(
+            made.status.success(),
+            "{}",
+            String::from_utf8_lossy(&made.stderr)
+        );
+        let pem = String::from_utf8(made.stdout).unwrap();
+        Self::serving(
+            pem[pem.find("-----BEGIN CERTIFICATE").unwrap()..].to_owned(),
+            CertificateDer::from_pem_slice(pem.as_bytes()).unwrap(),
+            PrivateKeyDer::from_pem_slice(pem.as_bytes()).unwrap(),
+        )
+    }
+
+    /// The same for `localhost`, but long expired.
+    pub fn self_signed_and_expired() -> Self {
+        let (mut params, key) = (
+            CertificateParams::new(["localhost".to_owned()]).unwrap(),
+            KeyPair::generate().unwrap(),
+        );
+        (params.is_ca, params.not_after) = (
+            IsCa::Ca(BasicConstraints::Unconstrained),
+            rcgen::date_time_ymd(2001, 1, 1),
+        );
+        let certificate = params.self_signed(&key).unwrap();
+        Self::serving(certificate.pem(), certificate.der().clone(), key.into())
+    }
+
+    fn serving(pem: String, leaf: CertificateDer<'static>, key: PrivateKeyDer<'static>) -> Self {
+        let builder = rustls::ServerConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        );
         let config = builder
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()
-            .with_single_cert(vec![leaf.der().clone()], key.into())
+            .with_single_cert(vec![leaf], key)
             .unwrap();
-        Self { pem: issuer.pem(), acceptor: Arc::new(config).into() }
+        Self {
+            pem,
+            acceptor: Arc::new(config).into(),
+        }
     }
 }
 
@@ -227,13 +312,17 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, handler: Handler, se
         seen.lock().push(request);
         Ok::<_, hyper::Error>(reply)
     });
-    _ = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
+    _ = hyper::server::conn::http1::Builder::new()
+        .serve_connection(TokioIo::new(stream), service)
+        .await;
 }
 
 async fn read_head(stream: &mut (impl AsyncRead + Unpin)) -> Vec<u8> {
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") {
-        let Ok(byte) = stream.read_u8().await else { break };
+        let Ok(byte) = stream.read_u8().await else {
+            break;
+        };
         head.push(byte);
     }
     head

@@ -26,8 +26,13 @@ impl Terminal {
     pub fn start(mut command: Command) -> Self {
         let controller = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
         rustix::io::fcntl_setfd(&controller, rustix::io::FdFlags::CLOEXEC).unwrap();
-        grantpt(&controller).and_then(|()| unlockpt(&controller)).unwrap();
-        let name = ptsname(&controller, Vec::new()).unwrap().into_string().unwrap();
+        grantpt(&controller)
+            .and_then(|()| unlockpt(&controller))
+            .unwrap();
+        let name = ptsname(&controller, Vec::new())
+            .unwrap()
+            .into_string()
+            .unwrap();
         let end = || {
             File::options()
                 .read(true)
@@ -36,8 +41,18 @@ impl Terminal {
                 .open(&name)
                 .unwrap()
         };
-        let child = command.stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
-        Self { controller: controller.into(), child, shown: Vec::new(), seen: 0 }
+        let child = command
+            .stdin(end())
+            .stdout(end())
+            .stderr(end())
+            .spawn()
+            .unwrap();
+        Self {
+            controller: controller.into(),
+            child,
+            shown: Vec::new(),
+            seen: 0,
+        }
     }
 
     #[track_caller]
@@ -49,7 +64,11 @@ impl Terminal {
             }
             let mut chunk = [0; 4096];
             let length = self.controller.read(&mut chunk).unwrap_or(0);
-            assert!(length > 0, "expected {text:?} in:\n{}", String::from_utf8_lossy(&self.shown));
+            assert!(
+                length > 0,
+                "expected {text:?} in:\n{}",
+                String::from_utf8_lossy(&self.shown)
+            );
             self.shown.extend(&chunk[..length]);
         }
     }

@@ -1,4 +1,4 @@
-"""Run untrusted Python, JavaScript and WebAssembly with only what one policy grants.
+"""Run untrusted Python, JavaScript, bash and WebAssembly with only what one policy grants.
 
 ```python
 import wasmhost

@@ -18,7 +18,7 @@ class Question:
     It prints whole and inert; its fields hold the guest's own text.
     """
 
-    kind: Literal["start", "request", "tool", "commit"]
+    kind: Literal["start", "request", "tool", "commit", "install"]
     session: str
     program: str
     trigger: str | None

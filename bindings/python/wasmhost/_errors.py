@@ -14,6 +14,7 @@ ErrorKind = Literal[
     "ended",
     "inactive_token",
     "conflict",
+    "package",
 ]
 
 

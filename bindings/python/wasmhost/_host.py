@@ -89,8 +89,8 @@ class Host:
 
     def session(self, policy: PolicyLike = None, **options: Unpack[SessionOptions]) -> Session:
         """Opens a session of several steps."""
-        job, owned = self._open(policy, options, None)
-        return Session(wait(job), (self, owned))
+        job, caller = self._open(policy, options, None)
+        return Session(wait(job), self, caller)
 
     def asession(self, policy: PolicyLike = None, **options: Unpack[SessionOptions]) -> AsyncSession:
         """As `session`, for `async with`."""
@@ -170,7 +170,7 @@ class Host:
 
     def _open(
         self, policy: PolicyLike, options: SessionOptions, loop: asyncio.AbstractEventLoop | None
-    ) -> tuple[_native.Job, object]:
+    ) -> tuple[_native.Job, Caller]:
         """With the callbacks, which the session has to own."""
         caller = Caller(loop, owns_callbacks=True)
         native = to_native(policy, options, SessionOptions, self._defaults, caller)

@@ -15,11 +15,11 @@ import os
 import queue
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import _native
-from ._errors import ToolError
+from ._errors import Error, ToolError
 
 log = logging.getLogger("wasmhost")
 
@@ -29,36 +29,51 @@ _IDLE_THREAD_SECONDS = 30
 
 _starting = threading.Lock()
 _is_dispatching = False
+# For each callback that the running code is part of, a list of its `Caller` that is emptied when it returns.
+_inside: contextvars.ContextVar[tuple[list[Caller], ...]] = contextvars.ContextVar("wasmhost", default=())
 
 
-def wait(job: _native.Job) -> Any:
+def wait(job: _native.Job, end: Callable[[], _native.Job] | None = None) -> Any:
     """After Ctrl-C, waits until the session has revoked its tokens and sealed its log.
 
-    A second one does not.
+    A second one does not. `end` starts the job that ends a session which would outlast `job`.
     """
     try:
         while not job.wait(_SIGNAL_SECONDS):
             pass
     except BaseException:
         job.cancel()
-        while not job.wait(_SIGNAL_SECONDS):
+        last = end() if end else job
+        while not last.wait(_SIGNAL_SECONDS):
             pass
         raise
     return job.take()
 
 
-async def settle(job: _native.Job) -> Any:
+async def settle(job: _native.Job, end: Callable[[], _native.Job] | None = None) -> Any:
     """As `wait`, where cancelling the task is the interruption."""
+    try:
+        await _when_done(job).wait()
+    except asyncio.CancelledError:
+        job.cancel()
+        done = _when_done(end() if end else job)
+        # anyio cancels every wait in a cancelled scope, and not only the first.
+        while not done.is_set():
+            with contextlib.suppress(asyncio.CancelledError):
+                await done.wait()
+        raise
+    return job.take()
+
+
+def _when_done(job: _native.Job) -> asyncio.Event:
     _start_dispatching()
     loop, done = asyncio.get_running_loop(), asyncio.Event()
     job.on_done(lambda: loop.call_soon_threadsafe(done.set))
-    try:
-        await done.wait()
-    except asyncio.CancelledError:
-        job.cancel()
-        await done.wait()
-        raise
-    return job.take()
+    return done
+
+
+class _Reentry(Error, ToolError):
+    """The guest is told of it too, unless the tool catches it."""
 
 
 class Caller:
@@ -68,6 +83,27 @@ class Caller:
         self._loop = loop
         self._owned: list[object] | None = [] if owns_callbacks else None
         self._context = contextvars.copy_context()
+        # What `_inside` was for each call that is now waiting for the session.
+        self._awaited_by: dict[object, tuple[list[Caller], ...]] = {}
+
+    @contextlib.contextmanager
+    def awaited(self) -> Iterator[None]:
+        """Refuses to wait for a session that is itself waiting, through its callbacks, for this code."""
+        inside, key = _inside.get(), object()
+        self._awaited_by[key] = inside
+        try:
+            held, seen = [caller for mark in inside for caller in mark], set()
+            while held:
+                if (caller := held.pop()) is self:
+                    advice = "return first, or use another session"
+                    raise _Reentry(f"a session cannot be called by what it waits for; {advice}", help=advice)
+                if caller not in seen:
+                    seen.add(caller)
+                    waits = list(caller._awaited_by.values())
+                    held += [other for marks in waits for mark in marks for other in mark]
+            yield
+        finally:
+            del self._awaited_by[key]
 
     def answering(
         self,
@@ -87,28 +123,31 @@ class Caller:
         )
 
         def fail(request: _native.Request, error: BaseException) -> None:
-            if isinstance(error, ToolError):
-                request.fail(str(error).encode(errors="replace").decode())
-                return
-            if not isinstance(error, asyncio.CancelledError):
+            if isinstance(error, _Reentry) or not isinstance(error, ToolError | asyncio.CancelledError):
                 log.error("%s raised an exception", what, exc_info=error)
-            request.fail(f"{what} raised {type(error).__name__}")
+            why = str(error) if isinstance(error, ToolError) else f"{what} raised {type(error).__name__}"
+            request.fail(why.encode(errors="replace").decode())
 
         async def finish(request: _native.Request, start: Callable[[], Any]) -> None:
             task, loop = asyncio.current_task(), asyncio.get_running_loop()
             if task:
                 request.on_withdrawal(lambda: loop.call_soon_threadsafe(task.cancel))
             try:
-                result = start()
-                request.succeed(encode(await result if inspect.isawaitable(result) else result))
+                with self._in_callback():
+                    result = start()
+                    text = encode(await result if inspect.isawaitable(result) else result)
+                request.succeed(text)
             except BaseException as error:
                 fail(request, error)
 
         def on_a_thread(request: _native.Request) -> None:
             try:
-                result = call(request.payload)
-                if not inspect.isawaitable(result):
-                    request.succeed(encode(result))
+                with self._in_callback():
+                    result = call(request.payload)
+                    # A generator runs only now.
+                    text = None if inspect.isawaitable(result) else encode(result)
+                if text is not None:
+                    request.succeed(text)
                 elif self._has_loop():
                     self._schedule(finish(request, lambda: result))
                 else:
@@ -133,6 +172,16 @@ class Caller:
         self._owned.append(answer)
         weak = weakref.ref(answer)
         return lambda request: alive(request) if (alive := weak()) else None
+
+    @contextlib.contextmanager
+    def _in_callback(self) -> Iterator[None]:
+        # A task that the callback leaves behind has a copy of its context, and holds nothing up.
+        mark = [self]
+        _inside.set((*filter(None, _inside.get()), mark))
+        try:
+            yield
+        finally:
+            mark.clear()
 
     def _has_loop(self) -> bool:
         """A token may have to be revoked after its loop has ended."""

@@ -6,7 +6,6 @@ import codecs
 import dataclasses
 import json
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
@@ -14,14 +13,14 @@ from ._callbacks import Approver, TokenProvider, TokenRequest, read_question, wr
 from ._errors import Error
 from ._jobs import Caller
 from ._native import Policy, Program
-from ._tools import Tool
+from ._to_json import to_json
+from ._tools import Tool, write_result
 
-Language: TypeAlias = Literal["python", "javascript", "typescript"]
+Language: TypeAlias = Literal["python", "javascript", "typescript", "bash"]
 PolicyLike: TypeAlias = Policy | Mapping[str, Any] | str | os.PathLike[str] | None
 ProgramLike: TypeAlias = Program | str | bytes | os.PathLike[str]
 
 _NOTHING = Policy.parse("")
-_LONG_NUMBER = re.compile(r"\d{19}")
 
 
 class SessionOptions(TypedDict, total=False):
@@ -88,13 +87,6 @@ def to_strings(name: str, items: Iterable[str]) -> list[str]:
     return strings
 
 
-def to_json(value: object) -> str:
-    text = json.dumps(value, allow_nan=False, default=_plain)
-    if _LONG_NUMBER.search(text):
-        json.loads(text, parse_int=_refuse_rounding)
-    return text
-
-
 def to_native(
     policy: PolicyLike, given: Mapping[str, Any], known: type, defaults: Defaults, caller: Caller
 ) -> dict[str, object]:
@@ -121,7 +113,7 @@ def to_native(
 
 
 def _tool(tool: Tool, caller: Caller) -> object:
-    answer = caller.answering(f"the tool {tool.name}", tool.function, tool.call, to_json)
+    answer = caller.answering(f"the tool {tool.name}", tool.function, tool.call, write_result)
     return tool.name, tool.description, to_json(tool.input_schema), caller.lending(answer)
 
 
@@ -155,20 +147,3 @@ def _sink(name: str, function: Callable[[str], object], caller: Caller) -> objec
         return text and function(text)
 
     return caller.lending(caller.answering(name, function, write, lambda _: "", is_quick=True))
-
-
-def _refuse_rounding(digits: str) -> None:
-    if not -(2**63) <= int(digits) < 2**64:
-        raise TypeError(f"{digits[:30]} has more than 64 bits, and would be rounded; pass it as a string")
-
-
-def _plain(value: Any) -> object:
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    raise TypeError(f"{type(value).__name__} cannot be written as JSON")

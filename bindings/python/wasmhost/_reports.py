@@ -118,6 +118,8 @@ class Step(_Output):
 
     `text` is its last expression's value as the language prints it, and `value` the same if that is plain
     data. `error` names the exception that ended it. `report` is set if it ended the session.
+    `exit_code` is the status of a shell's step. `interrupted` says that `limits.step` or `interrupt` cut it
+    short.
     """
 
     value: Any
@@ -126,17 +128,21 @@ class Step(_Output):
     denials: tuple[Denial, ...]
     labels: tuple[str, ...]
     report: Report | None
+    exit_code: int | None = None
+    interrupted: bool = False
 
     @property
     def succeeded(self) -> bool:
-        """It ran to its end without an exception, or exited with 0."""
-        return self.error is None and (self.report is None or self.report.succeeded)
+        """It ran to its end without an exception or a failing status, or exited with 0."""
+        return self.error is None and not self.exit_code and (self.report is None or self.report.succeeded)
 
     def summary(self, limit: int = 16_000) -> str:
         """Its output and value as text for a model, with each cut to `limit` characters."""
         notes = [*_fate(self.report), "the session has ended"] if self.report else []
-        unprinted = [_cut(self.error, limit)] if self.error and not self.stderr_bytes else []
-        return self._summarise(self.text, [*unprinted, *notes], limit)
+        is_unprinted = self.interrupted or not self.stderr_bytes
+        error = [_cut(self.error, limit)] if self.error and is_unprinted else []
+        status = [f"exit code {self.exit_code}"] if self.exit_code else []
+        return self._summarise(self.text, [*error, *status, *notes], limit)
 
 
 @dataclass(frozen=True)
@@ -178,7 +184,7 @@ def read_report(parts: tuple[str, bytes, bytes]) -> Report:
 
 
 def read_step(parts: tuple[str, bytes, bytes]) -> Step:
-    value, text, error, denials, told, labels, facts, told_in_all = json.loads(parts[0])
+    value, text, error, denials, told, labels, facts, told_in_all, status, was_cut = json.loads(parts[0])
     return Step(
         stdout_bytes=parts[1],
         stderr_bytes=parts[2],
@@ -189,6 +195,8 @@ def read_step(parts: tuple[str, bytes, bytes]) -> Step:
         _told=_denials(told),
         labels=tuple(labels),
         report=_report(facts, None, told_in_all, parts[1], parts[2]) if facts else None,
+        exit_code=status,
+        interrupted=was_cut,
     )
 
 

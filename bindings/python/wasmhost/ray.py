@@ -32,6 +32,8 @@ except ImportError as error:
 __all__ = ["Result", "Task", "map", "stream"]
 
 _MAX_FAILED_STARTS = 3
+# A token that is being issued has 30 seconds for that, and 30 more to be revoked.
+_CLOSING_SECONDS = 90
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,6 +108,9 @@ def stream(
     Each log is copied to `logs/SESSION/`, with the worker's key. There is a worker for each CPU of the
     cluster, unless `workers` says otherwise. Each calls `make_host` once, which is the place for tools and
     token providers.
+
+    If it is interrupted or closed, it cancels the tasks that are running, and waits until they have revoked
+    their tokens. A second Ctrl-C does not wait.
     """
     if not ray.is_initialized():
         raise Error("Ray is not running; call ray.init() first", "host")
@@ -160,6 +165,9 @@ class _Worker:
     def audit_key(self) -> str:
         return self._host.audit_key
 
+    def close(self) -> None:
+        self._host.close()
+
     def run(
         self, program: Any, name: str | None, policy: str, options: Any
     ) -> tuple[Report, dict[str, bytes]] | str:
@@ -193,9 +201,14 @@ class _Pool:
 
     def __init__(self, make_host: Callable[[], Host], logs: Path) -> None:
         # Ray would otherwise be free to run a task again without a word.
-        self._class: Any = ray.remote(num_cpus=1, max_restarts=0, max_task_retries=0)(_Worker)
+        options: dict[str, Any] = {"max_restarts": 0, "max_task_retries": 0}
+        # The second thread is for `close`, while the first is in `run`.
+        options["max_concurrency"] = 2
+        self._class: Any = ray.remote(num_cpus=1, **options)(_Worker)
         self._make_host, self._logs = make_host, logs
         self._pending: dict[Any, tuple[Any, str, _Attempt | None]] = {}
+        # Those that have had a task and still live. An interruption can find one outside `_pending`.
+        self._working: set[Any] = set()
         self._failed_starts = 0
 
     def run(self, waiting: deque[_Attempt], size: int) -> Iterator[Result]:
@@ -207,21 +220,31 @@ class _Pool:
             try:
                 answer = ray.get(done)
             except ray.exceptions.RayError as error:
-                ray.kill(worker)
+                self._kill(worker)
                 yield from self._after_death(attempt, waiting, error)
                 continue
             self._failed_starts, key = 0, key if attempt else answer
             if waiting:
                 following = waiting.popleft()
+                self._working.add(worker)
                 self._pending[worker.run.remote(*following.arguments)] = (worker, key, following)
             else:
-                ray.kill(worker)
+                self._kill(worker)
             if attempt:
                 yield self._result(attempt, answer, key)
 
     def close(self) -> None:
-        for worker, _, _ in self._pending.values():
-            ray.kill(worker)
+        """`ray.kill` alone would leave the tokens of the running tasks live."""
+        try:
+            if closing := [worker.close.remote() for worker in self._working]:
+                ray.wait(closing, num_returns=len(closing), timeout=_CLOSING_SECONDS)
+        finally:
+            for worker in self._working.union(worker for worker, _, _ in self._pending.values()):
+                self._kill(worker)
+
+    def _kill(self, worker: Any) -> None:
+        self._working.discard(worker)
+        ray.kill(worker)
 
     def _add_worker(self) -> None:
         worker = self._class.remote(self._make_host)

@@ -26,7 +26,11 @@ impl values::Guest for Component {
 
     fn save(file_name: String, text: String, fail: Option<bool>) -> Result<u64, String> {
         std::fs::write(file_name, &text).map_err(|error| format!("{:?}", error.kind()))?;
-        if fail == Some(true) { Err("told to fail".to_owned()) } else { Ok(text.len() as u64) }
+        if fail == Some(true) {
+            Err("told to fail".to_owned())
+        } else {
+            Ok(text.len() as u64)
+        }
     }
 
     fn ping() {}

@@ -1,4 +1,5 @@
-//! Reads and comments on a GitHub repository's issues. It never sees its token: the host attaches that.
+//! Reads and comments on a GitHub repository's issues. It never sees its token: the host attaches
+//! that.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -47,11 +48,20 @@ fn list_issues(
     let (limit, state) = (limit.unwrap_or(30), json!(state));
     let mut issues = Vec::new();
     for page in 1.. {
-        let request = api("GET", repository, "issues")?.query("state", state.as_str().unwrap_or_default());
-        let listed: Vec<Issue> =
-            request.query("per_page", PAGE_SIZE).query("page", page).send()?.success()?.json()?;
+        let request =
+            api("GET", repository, "issues")?.query("state", state.as_str().unwrap_or_default());
+        let listed: Vec<Issue> = request
+            .query("per_page", PAGE_SIZE)
+            .query("page", page)
+            .send()?
+            .success()?
+            .json()?;
         let is_last = listed.len() < PAGE_SIZE;
-        issues.extend(listed.into_iter().filter(|issue| issue.pull_request.is_none()));
+        issues.extend(
+            listed
+                .into_iter()
+                .filter(|issue| issue.pull_request.is_none()),
+        );
         if is_last || issues.len() >= limit {
             break;
         }
@@ -78,12 +88,22 @@ fn comment(
 
 /// `GITHUB_API_URL` names a GitHub Enterprise server.
 fn api(method: &str, repository: &str, path: &str) -> Result<http::Request> {
-    let is_name =
-        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    if !repository.split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name)) {
+    let is_name = |name: &str| {
+        !name.is_empty()
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    if !repository
+        .split_once('/')
+        .is_some_and(|(owner, name)| is_name(owner) && is_name(name))
+    {
         return Err(format!("`{repository}` is not a repository; write OWNER/NAME").into());
     }
-    let base = std::env::var("GITHUB_API_URL").unwrap_or_else(|_| "https://api.github.com".to_owned());
-    Ok(http::request(method, format!("{base}/repos/{repository}/{path}"))
-        .header("accept", "application/vnd.github+json"))
+    let base =
+        std::env::var("GITHUB_API_URL").unwrap_or_else(|_| "https://api.github.com".to_owned());
+    Ok(
+        http::request(method, format!("{base}/repos/{repository}/{path}"))
+            .header("accept", "application/vnd.github+json"),
+    )
 }

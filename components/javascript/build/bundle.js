@@ -32,16 +32,21 @@ const BUILT = {
 };
 
 export async function bundle() {
-  const { outputFiles } = await build({
+  const { outputFiles, metafile } = await build({
     entryPoints: ["src/main.js"],
     bundle: true,
     write: false,
+    metafile: true,
     format: "iife",
     legalComments: "none",
     logLevel: "error",
+    // Or it would obey a tsconfig.json in any directory above this one.
+    tsconfigRaw: {},
     define: { global: "globalThis", "process.env.NODE_DEBUG": "false" },
     plugins: [{ name: "runtime", setup }],
   });
+  const unpinned = Object.keys(metafile.inputs).find((path) => path.startsWith("../"));
+  if (unpinned) throw new Error(`${resolve(unpinned)} is not pinned; move it, or set WASMHOST_HOME`);
   return outputFiles[0].text;
 }
 

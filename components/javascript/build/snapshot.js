@@ -32,6 +32,7 @@ export function snapshot(linked, runtime) {
   const hook = checked(engine.qjs_eval(...text(takeHook), text(FILENAME)[0], 0));
   view().setBigUint64(16, view().getBigUint64(hook, true), true);
   while (engine.qjs_execute_pending_job() > 0);
+  engine.qjs_set_interrupt_handler(1);
   engine.qjs_set_module_loader(1);
   engine.qjs_set_promise_rejection_handler(1);
   engine.qjs_run_gc();
@@ -106,6 +107,7 @@ function start(module) {
   const stackBottom = engine.malloc(STACK_BYTES);
   engine.__stack_pointer.value = (stackBottom + STACK_BYTES) & ~15;
   new DataView(engine.memory.buffer).setUint32(24, engine.__stack_pointer.value, true);
+  new DataView(engine.memory.buffer).setUint32(28, STACK_BYTES - STACK_MARGIN, true);
   engine.qjs_init();
   engine.JS_UpdateStackTop(engine.qjs_get_runtime_ptr());
   engine.JS_SetMaxStackSize(engine.qjs_get_runtime_ptr(), STACK_BYTES - STACK_MARGIN);

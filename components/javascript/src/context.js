@@ -36,6 +36,11 @@ export function bound(callback) {
   return context ? (...args) => within(context, callback, undefined, args) : callback;
 }
 
+/** For when the queue has been emptied without running its markers. */
+export function forgetContexts() {
+  [current, atTail, atHead, forNext] = [];
+}
+
 /** Enters the context of the next job. */
 export function beforeJob() {
   if (!markers) return;

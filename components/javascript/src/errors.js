@@ -1,6 +1,7 @@
 // Errors as V8 and Node give them, and for what the sandbox lacks.
 
 import { grants, out, outWord, takeString } from "./native.js";
+import { errno } from "./node/constants.js";
 import { reword } from "./wording/engine.js";
 
 const FRAMES_SHOWN = 10;
@@ -40,7 +41,36 @@ function complete(error, sites) {
     error.code = "ERR_OUT_OF_RANGE";
 }
 
+/** Packages that set `Error.prepareStackTrace` expect all of V8's methods. */
+function completeCallSites() {
+  Error.prepareStackTrace = (_, [site]) => Object.getPrototypeOf(site);
+  const prototype = new Error().stack;
+  const answers = {
+    isEval: false,
+    isToplevel: true,
+    isConstructor: false,
+    isAsync: false,
+    isPromiseAll: false,
+  };
+  Object.assign(answers, {
+    getThis: undefined,
+    getEvalOrigin: undefined,
+    getTypeName: null,
+    getMethodName: null,
+  });
+  for (const [name, answer] of Object.entries(answers)) prototype[name] ??= () => answer;
+  prototype.getScriptNameOrSourceURL ??= prototype.getFileName;
+  prototype.toString = function () {
+    const [caller, place] = [
+      this.getFunctionName(),
+      `${this.getFileName()}:${this.getLineNumber()}:${this.getColumnNumber()}`,
+    ];
+    return caller && !caller.startsWith("<") ? `${caller} (${place})` : place;
+  };
+}
+
 export function installStackTraces() {
+  completeCallSites();
   Error.stackTraceLimit = 4 * FRAMES_SHOWN;
   Error.prepareStackTrace = (error, sites) => {
     if (Error.isError(error) && Object.hasOwn(error, "message")) complete(error, sites);
@@ -48,10 +78,8 @@ export function installStackTraces() {
     const name = error.name === "Error" ? error.constructor?.name : error.name;
     const lines = [Error.prototype.toString.call({ name, message: error.message })];
     for (const site of sites) {
-      const [file, caller] = [site.getFileName(), site.getFunctionName()];
-      if (!file || file.startsWith("wasmhost:") || lines.length > FRAMES_SHOWN) continue;
-      const place = `${file}:${site.getLineNumber()}:${site.getColumnNumber()}`;
-      lines.push(caller && !caller.startsWith("<") ? `    at ${caller} (${place})` : `    at ${place}`);
+      const file = site.getFileName();
+      if (file && !file.startsWith("wasmhost:") && lines.length <= FRAMES_SHOWN) lines.push(`    at ${site}`);
     }
     // With no frame, `inspect` would put the error in brackets.
     return (lines.length > 1 ? lines : [...lines, "    at node:internal"]).join("\n");
@@ -66,6 +94,14 @@ export function aroundCaller() {
 
 export const withCode = (error, code, more) => Object.assign(error, { code }, more);
 
+/** As Node words the failure of a call that is not about a file. */
+export const systemError = (code, syscall, reason) =>
+  Object.assign(new Error(`${syscall} ${code}${reason ? ` (${reason})` : ""}`), {
+    errno: -errno[code],
+    code,
+    syscall,
+  });
+
 export const unsupported = (message) => withCode(new Error(message), "ERR_NOT_IN_SANDBOX");
 
 /** Functions that each throw `message`, by their names. */
@@ -74,7 +110,7 @@ export function refusing(names, message) {
     function () {
       throw unsupported(`${name}: ${message}`);
     };
-  return Object.fromEntries(names.split(" ").map((name) => [name, refusal(name)]));
+  return Object.fromEntries(names.split(/\s+/).map((name) => [name, refusal(name)]));
 }
 
 export function wrongType(name, expected, value) {

@@ -49,6 +49,7 @@ export const MODULES = [
       JS_ReadObject: "ciii:v",
       js_free: "ci:",
       eval_catchably: "iiiii:v",
+      call_interruptibly: "cvi:v",
       swap_deadline: "i:i",
       scrypt_scrypt: "iii:",
       ...Object.assign({}, ...COMPILED_HASHES.map(hashFunctions)),
@@ -67,6 +68,7 @@ export const MODULES = [
       fd_fdstat_get: "ii:i",
       fd_filestat_get: "ii:i",
       fd_filestat_set_size: "iI:i",
+      fd_filestat_set_times: "iIIi:i",
       fd_prestat_get: "ii:i",
       fd_prestat_dir_name: "iii:i",
       fd_read: "iiii:i",
@@ -87,6 +89,9 @@ export const MODULES = [
     },
   ],
   ["wasi:io/poll@0.2.0", { poll: "iii:", "[resource-drop]pollable": "i:" }],
+  // WASI 0.1 cannot wait for stdin and for the host's other events at once. Its adapter imports these too.
+  ["wasi:cli/stdin@0.2.0", { "get-stdin": ":i" }],
+  ["wasi:io/streams@0.2.0", { "[method]input-stream.subscribe": "i:i" }],
   [
     HOST,
     {
@@ -100,6 +105,37 @@ export const MODULES = [
       "[method]exchange.head": "ii:",
       "[method]exchange.read": "ii:",
       "[resource-drop]exchange": "i:",
+    },
+  ],
+  ["wasmhost:files/modes@0.1.0", { "get-mode": "iiii:", "set-mode": "iiii:" }],
+  [
+    "wasmhost:packages/installs@0.1.0",
+    {
+      start: "iiiii:i",
+      "[method]install.progress": "ii:",
+      "[method]install.finish": "iiii:",
+      "[resource-drop]install": "i:",
+      shortcut: "iiiii:",
+    },
+  ],
+  ["wasmhost:steps/steps@0.1.0", { dialect: "i:", "watch-interrupt": "iii:" }],
+  [
+    "wasmhost:guest/processes@0.2.0",
+    {
+      ids: "i:",
+      pipe: "i:",
+      spawn: `${"i".repeat(13)}:`,
+      "[method]reader.subscribe": "i:i",
+      "[method]reader.read": "ii:",
+      "[resource-drop]reader": "i:",
+      "[method]writer.subscribe": "i:i",
+      "[method]writer.write": "iii:i",
+      "[resource-drop]writer": "i:",
+      "[method]process.id": "i:i",
+      "[method]process.subscribe": "i:i",
+      "[method]process.wait": "ii:",
+      "[method]process.kill": "ii:",
+      "[resource-drop]process": "i:",
     },
   ],
   [guest("grants"), { policy: "i:", budget: "i:", "last-denial": "i:" }],
@@ -130,4 +166,4 @@ export const FUNCTIONS = MODULES.flatMap(([module, functions]) =>
 );
 
 /** Why the glue calls into JavaScript. */
-export const HOOKS = ["start", "resolve", "load", "rejection"];
+export const HOOKS = ["start", "resolve", "load", "rejection", "zoneOffset"];

@@ -14,10 +14,12 @@ import { Headers } from "headers-polyfill";
 import * as streams from "web-streams-polyfill";
 import { refusing } from "./errors.js";
 import "./intl/index.js";
+import "./intl/local-time.js";
 import "./likeness.js";
 import { fillRandom } from "./native.js";
 import { Buffer } from "./node/buffer.js";
 import { console } from "./node/console.js";
+import { NO_SOCKETS } from "./node/net.js";
 import { performance } from "./node/performance.js";
 import * as timers from "./node/timers.js";
 import { AbortController, AbortSignal, CustomEvent, Event, EventTarget } from "./web/abort.js";
@@ -27,16 +29,16 @@ import * as compression from "./web/compression.js";
 import { crypto } from "./web/crypto.js";
 import { TextDecoder, TextDecoderStream, TextEncoder, TextEncoderStream } from "./web/encoding.js";
 import { fetch } from "./web/fetch.js";
+import * as messages from "./web/messages.js";
 import "./wording/calls.js";
 
 const globals = {
   ...compression,
+  ...messages,
   ...streams,
   ...timers,
-  ...refusing(
-    "WebSocket Worker XMLHttpRequest",
-    "the sandbox has no sockets or threads; use fetch, and promises",
-  ),
+  // Not `XMLHttpRequest` or `Worker`: packages that find one take themselves to be in a browser.
+  ...refusing("WebSocket", NO_SOCKETS),
   global: globalThis,
   AbortController,
   AbortSignal,

@@ -69,13 +69,6 @@ globalThis.URL = new Proxy(URL, {
   },
 });
 
-for (const method of ["toString", "toTimeString"]) {
-  const original = Date.prototype[method];
-  define(Date.prototype, method, function () {
-    return original.call(this).replace(/GMT\+0000$/, "$& (Coordinated Universal Time)");
-  });
-}
-
 const { any } = Promise;
 define(Promise, "any", function (promises) {
   return any.call(this, promises).catch((error) => {

@@ -1,6 +1,7 @@
 // The event loop: ticks, promise jobs, timers, waits for the host, and immediates, in Node's order.
 
-import { beforeJob, bound, enter } from "./context.js";
+import { beforeJob, bound, enter, forgetContexts } from "./context.js";
+import { shielded, stopIfInterrupted } from "./interrupt.js";
 import { engine, host, io, now, out, takeList, takeValue } from "./native.js";
 import { flushOutput } from "./output.js";
 
@@ -14,12 +15,10 @@ let completions = [];
 let immediates = [];
 /** By pollable. */
 const waiters = new Map();
-/** Blocking work, which is done when nothing else is ready. */
-const idlers = [];
 const rejected = new Map();
 /** The time on an infinitely fast machine. */
 let idealNow = -Infinity;
-let timersMade = 0;
+let lastNumber = 0;
 
 /** Set by the runtime's entry point. */
 export const handlers = { exception: undefined, rejection: undefined };
@@ -27,7 +26,6 @@ export const handlers = { exception: undefined, rejection: undefined };
 export const nextTick = (callback, ...args) => void ticks.push(bound(() => callback(...args)));
 /** Calls back as for finished I/O. */
 export const complete = (callback) => void completions.push(bound(callback));
-export const whenIdle = (callback) => void idlers.push(bound(callback));
 
 export function trackRejection(promise, reason, isHandled) {
   if (isHandled) rejected.delete(promise);
@@ -36,7 +34,7 @@ export function trackRejection(promise, reason, isHandled) {
 
 /** `entry` has `fire` and `isReferenced`. */
 export function addTimer(entry, delay) {
-  entry.number ??= ++timersMade;
+  entry.number ??= nextNumber();
   const started = now();
   idealNow = Math.max(idealNow, started - GRACE_MS);
   Object.assign(entry, { fire: bound(entry.fire), due: started + delay, order: idealNow + delay });
@@ -44,7 +42,7 @@ export function addTimer(entry, delay) {
 }
 
 export function addImmediate(entry) {
-  immediates.push(Object.assign(entry, { fire: bound(entry.fire), number: ++timersMade }));
+  immediates.push(Object.assign(entry, { fire: bound(entry.fire), number: nextNumber() }));
 }
 
 export function cancel(entry) {
@@ -53,18 +51,63 @@ export function cancel(entry) {
   if (index >= 0) timers.splice(index, 1);
 }
 
-export const lastTimer = () => timersMade;
+/** Timers and waits are numbered in order, so that a step can tell its own. */
+export const nextNumber = () => ++lastNumber;
 export const cancelTimersAfter = (last) =>
   [...timers, ...immediates].filter(({ number }) => number > last).forEach(cancel);
 
-/** Resolves once `pollable` is ready, and drops it. `cancel` drops it early. */
-export function whenReady(pollable) {
+/** Drops all that an interrupted step has queued or is waiting for, so that none of its code runs later. */
+export function abandonAfter(last) {
+  cancelTimersAfter(last);
+  for (const waiter of waiters.values()) {
+    if (waiter.number <= last) continue;
+    waiter.stop();
+    waiter.abandon?.();
+  }
+  ticks.length = completions.length = 0;
+  rejected.clear();
+  forgetContexts();
+}
+
+/**
+ * Calls `fire` whenever the pollable that `subscribe` gives is ready, until the result's `stop` is called.
+ * `terms` may have `isReferenced`, `number`, `abandon`, and the `child` that the wait is about.
+ */
+export function watch(subscribe, fire, terms) {
+  const callback = bound(fire);
+  return shielded(() => {
+    const pollable = subscribe();
+    const isLive = () => waiters.get(pollable) === waiter;
+    const waiter = {
+      isReferenced: true,
+      number: nextNumber(),
+      ...terms,
+      fire: () => isLive() && callback(),
+      stop: () => shielded(() => isLive() && waiters.delete(pollable) && drop(pollable)),
+    };
+    waiters.set(pollable, waiter);
+    return waiter;
+  });
+}
+
+/** Resolves once the pollable is ready, or at `cancel`. It never does if `abandon` is called. */
+export function whenReady(subscribe, abandon) {
   const { promise, resolve } = Promise.withResolvers();
-  const forget = () =>
-    waiters.get(pollable) === finish && waiters.delete(pollable) && io["[resource-drop]pollable"](pollable);
-  const finish = () => (forget(), resolve());
-  waiters.set(pollable, finish);
+  let isAbandoned = false;
+  const finish = () => (waiter.stop(), isAbandoned || resolve());
+  const waiter = watch(subscribe, finish, { abandon: () => ((isAbandoned = true), abandon()) });
   return Object.assign(promise, { cancel: finish });
+}
+
+/** Runs nothing until one of the pollables is ready. Returns their indices: none after an interruption. */
+export function block(subscribers, milliseconds) {
+  flushOutput();
+  return shielded(() => {
+    const pollables = subscribers.map((subscribe) => subscribe());
+    const ready = poll(pollables, milliseconds);
+    pollables.forEach(drop);
+    return ready;
+  });
 }
 
 /** Returns false if there was none. */
@@ -88,11 +131,11 @@ export function runCallback(callback) {
   } while (ticks.length || runJob());
 }
 
-/** `counts` says which timers keep the loop going. */
-export const isAlive = (counts = () => true) =>
-  Boolean(waiters.size || completions.length || idlers.length) ||
-  [immediates, timers].some((entries) =>
-    entries.some((entry) => entry.fire && entry.isReferenced && counts(entry)),
+/** `counts` says which timers and waits keep the loop going. */
+export const isAlive = (counts = (entry) => entry.isReferenced) =>
+  completions.length > 0 ||
+  [immediates, timers, waiters.size ? [...waiters.values()] : []].some((entries) =>
+    entries.some((entry) => entry.fire && counts(entry)),
   );
 
 export function runLoop(goesOn = isAlive) {
@@ -107,8 +150,7 @@ export function runLoop(goesOn = isAlive) {
     }
     if (!goesOn()) break;
     const isBusy = completions.length > 0 || immediates.length > 0;
-    if (!isBusy && idlers.length && !waiters.size) runCallback(idlers.shift());
-    else if (!isBusy || waiters.size) wait(isBusy ? 0 : timers.length ? timers[0].due - now() : undefined);
+    if (!isBusy || waiters.size) wait(isBusy ? 0 : timers.length ? timers[0].due - now() : undefined);
 
     const finished = completions;
     completions = [];
@@ -129,12 +171,21 @@ function guarded(callback) {
 }
 
 function wait(milliseconds) {
+  // Before the list is made, since a failure to write can run the script's code.
   flushOutput();
-  const waiting = [...waiters];
+  const [pollables, waiting] = [[...waiters.keys()], [...waiters.values()]];
+  const ready = poll(pollables, milliseconds);
+  stopIfInterrupted();
+  completions.push(...ready.map((index) => waiting[index].fire));
+}
+
+const drop = (pollable) => io["[resource-drop]pollable"](pollable);
+
+function poll(pollables, milliseconds) {
   const timer = milliseconds === undefined ? [] : [host.timer(Math.ceil(Math.max(milliseconds, 0) * 1e6))];
-  const pollables = Uint32Array.from([...waiting.map(([pollable]) => pollable), ...timer]);
-  io.poll(new Uint8Array(pollables.buffer), pollables.length, out);
+  const all = Uint32Array.from([...pollables, ...timer]);
+  io.poll(new Uint8Array(all.buffer), all.length, out);
   const ready = takeList(0, 4, (offset, view) => view.getUint32(offset, true));
-  timer.forEach((pollable) => io["[resource-drop]pollable"](pollable));
-  completions.push(...ready.filter((index) => index < waiting.length).map((index) => waiting[index][1]));
+  timer.forEach(drop);
+  return ready.filter((index) => index < pollables.length).sort((a, b) => a - b);
 }

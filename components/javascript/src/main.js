@@ -2,7 +2,9 @@
 
 import "./bootstrap.js";
 import "./globals.js";
+import { runArguments } from "./command/run.js";
 import { HOOKS } from "./functions.js";
+import { offsetForEngine } from "./intl/local-time.js";
 import { handlers, isAlive, runCallback, runLoop, trackRejection } from "./loop.js";
 import { loadForEngine, resolveForEngine, runMain } from "./modules/esm.js";
 import { engine, giveCString, readCString, takeValue } from "./native.js";
@@ -20,10 +22,11 @@ const hooks = {
     loadSession();
     if (session.hasSteps) {
       serveSteps();
-      return process.exit(0);
+      return process.exit();
     }
     let isSettled = false;
-    runCallback(() => runMain(() => (isSettled = true), handlers.exception));
+    const run = session.dialect === "arguments" ? runArguments : runMain;
+    runCallback(() => run(() => (isSettled = true), handlers.exception));
     do {
       runLoop();
       runCallback(() => process.emit("beforeExit", process.exitCode ?? 0));
@@ -44,6 +47,7 @@ const hooks = {
     engine.memcpy(lengthAt, new Uint8Array(Uint32Array.of(length).buffer), 4);
     return address;
   },
+  zoneOffset: (high, low) => offsetForEngine(high * 2 ** 32 + (low >>> 0)),
   rejection: (promise, reason, isHandled) => trackRejection(takeValue(promise), takeValue(reason), isHandled),
 };
 

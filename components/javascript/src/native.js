@@ -14,14 +14,18 @@ function stubs(part) {
 }
 
 export const engine = stubs();
-export const [wasi, io, host, grants, log, tools, tasks] = [
+export const [wasi, io, host, grants, log, tools, tasks, modes, steps, processes, installs] = [
   "preview1",
-  "io/poll",
+  "wasi:",
   "script/host",
   "/grants",
   "/log",
   "/tools",
   "/tasks",
+  "/modes",
+  "/steps",
+  "/processes",
+  "/installs",
 ].map(stubs);
 
 /** Where calls put their results. It is good until the next call. */

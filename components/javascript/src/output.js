@@ -12,6 +12,9 @@ let writes = 0;
 let buffered = "";
 let bufferedFor = 1;
 
+/** `unread` is set by `process`, and gets a descriptor whose reader has gone. */
+export const outputHandlers = { unread: undefined };
+
 /** `data` is a string or bytes. */
 export function writeOutput(descriptor, data) {
   if (descriptor !== bufferedFor || typeof data !== "string") flushOutput();
@@ -22,8 +25,10 @@ export function writeOutput(descriptor, data) {
 }
 
 export function flushOutput() {
-  if (buffered) writeAll(bufferedFor, encode(buffered));
+  if (!buffered) return;
+  const bytes = encode(buffered);
   buffered = "";
+  writeAll(bufferedFor, bytes);
 }
 
 /** The one buffer of a read or a write, as WASI takes it. */
@@ -33,7 +38,7 @@ export const vector = (bytes) => [
 ];
 
 function writeAll(descriptor, bytes) {
-  // If the reader has gone, so has anyone who could be told.
-  while (bytes.length && wasi.fd_write(descriptor, ...vector(bytes), out) === 0)
-    bytes = bytes.subarray(outWord());
+  for (; bytes.length; bytes = bytes.subarray(outWord())) {
+    if (wasi.fd_write(descriptor, ...vector(bytes), out) !== 0) return outputHandlers.unread(descriptor);
+  }
 }

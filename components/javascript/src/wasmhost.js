@@ -4,7 +4,8 @@
 
 import path from "path-browserify";
 import { lastDenial as latestDenial, withCode } from "./errors.js";
-import { whenReady } from "./loop.js";
+import { isInterrupted, shielded, stopIfInterrupted } from "./interrupt.js";
+import { block, whenReady } from "./loop.js";
 import * as native from "./native.js";
 import { list, listOfStrings, out, outView, outWord, takeList, takeString } from "./native.js";
 import { flushOutput } from "./output.js";
@@ -124,16 +125,28 @@ function failure(prefix) {
 
 /** A function that starts a `resource`, waits for it and has `read` take the result. */
 function waiting(functions, resource, start, read) {
+  const subscriber = (handle) => () => functions[`[method]${resource}.subscribe`](handle);
+  const drop = (handle) => functions[`[resource-drop]${resource}`](handle);
   const finish = (handle) => {
     flushOutput();
     functions[`[method]${resource}.wait`](handle, out);
-    functions[`[resource-drop]${resource}`](handle);
+    drop(handle);
     return read();
   };
   const call = async (input) => {
     const handle = start(input);
-    await whenReady(functions[`[method]${resource}.subscribe`](handle));
+    await whenReady(subscriber(handle), () => drop(handle));
     return finish(handle);
   };
-  return Object.assign(call, { sync: (input) => finish(start(input)) });
+  const sync = (input) => {
+    const handle = start(input);
+    // An interruption does not end `wait` itself.
+    shielded(() => {
+      block([subscriber(handle)]);
+      if (isInterrupted()) drop(handle);
+    });
+    stopIfInterrupted();
+    return finish(handle);
+  };
+  return Object.assign(call, { sync });
 }

@@ -1,7 +1,8 @@
 //! Checks the links in every Markdown file under the working directory.
 //!
-//! Usage: `link-check [--offline] [REPORT]`. It prints what it finds, also to the file REPORT if one is named, and
-//! exits 1 if a link is broken. A web link that the policy does not allow is skipped, not broken.
+//! Usage: `link-check [--offline] [REPORT]`. It prints what it finds, also to the file REPORT if
+//! one is named, and exits 1 if a link is broken. A web link that the policy does not allow is
+//! skipped, not broken.
 
 mod web;
 
@@ -23,15 +24,23 @@ enum Verdict {
 }
 
 fn main() -> io::Result<ExitCode> {
-    let (flags, reports): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|arg| arg == "--offline");
-    let check_web = if flags.is_empty() { web::check } else { |_: &str| Verdict::Skipped("offline") };
+    let (flags, reports): (Vec<_>, Vec<_>) =
+        std::env::args().skip(1).partition(|arg| arg == "--offline");
+    let check_web = if flags.is_empty() {
+        web::check
+    } else {
+        |_: &str| Verdict::Skipped("offline")
+    };
     let files = markdown_files()?;
     let mut web_verdicts = HashMap::new();
     let (mut report, mut working, mut broken, mut skipped) = (String::new(), 0, 0, 0);
     for file in &files {
         for (line, link) in links(&String::from_utf8_lossy(&fs::read(file)?)) {
             let verdict = if link.starts_with("http://") || link.starts_with("https://") {
-                web_verdicts.entry(link.clone()).or_insert_with(|| check_web(&link)).clone()
+                web_verdicts
+                    .entry(link.clone())
+                    .or_insert_with(|| check_web(&link))
+                    .clone()
             } else {
                 check_file(file, &link)
             };
@@ -46,12 +55,20 @@ fn main() -> io::Result<ExitCode> {
             }
         }
     }
-    _ = writeln!(report, "{} files: {working} links work, {broken} broken, {skipped} skipped", files.len());
+    _ = writeln!(
+        report,
+        "{} files: {working} links work, {broken} broken, {skipped} skipped",
+        files.len()
+    );
     print!("{report}");
     if let Some(path) = reports.first() {
         fs::write(path, report)?;
     }
-    Ok(if broken == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if broken == 0 {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 fn markdown_files() -> io::Result<Vec<PathBuf>> {
@@ -75,9 +92,10 @@ fn markdown_files() -> io::Result<Vec<PathBuf>> {
 fn links(markdown: &str) -> Vec<(usize, String)> {
     let events = Parser::new_ext(markdown, Options::ENABLE_TABLES).into_offset_iter();
     let link = |(event, span): (Event, std::ops::Range<usize>)| match event {
-        Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
-            Some((markdown[..span.start].matches('\n').count() + 1, dest_url.to_string()))
-        }
+        Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => Some((
+            markdown[..span.start].matches('\n').count() + 1,
+            dest_url.to_string(),
+        )),
         _ => None,
     };
     events.filter_map(link).collect()

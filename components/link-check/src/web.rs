@@ -27,11 +27,19 @@ fn status_of(url: &str) -> Result<u16, ErrorCode> {
     let request = OutgoingRequest::new(Fields::new());
     request
         .set_method(&Method::Head)
-        .and(request.set_scheme(Some(if scheme == "http" { &Scheme::Http } else { &Scheme::Https })))
+        .and(request.set_scheme(Some(if scheme == "http" {
+            &Scheme::Http
+        } else {
+            &Scheme::Https
+        })))
         .and(request.set_authority(Some(authority)))
         .and(request.set_path_with_query(Some(if path.is_empty() { "/" } else { path })))
         .map_err(|()| ErrorCode::HttpRequestUriInvalid)?;
     let response = outgoing_handler::handle(request, None)?;
     response.subscribe().block();
-    Ok(response.get().and_then(Result::ok).ok_or(ErrorCode::HttpResponseIncomplete)??.status())
+    Ok(response
+        .get()
+        .and_then(Result::ok)
+        .ok_or(ErrorCode::HttpResponseIncomplete)??
+        .status())
 }

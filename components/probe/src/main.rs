@@ -1,6 +1,8 @@
-//! A guest that does what its arguments say: steps such as `write /work/a.txt hi`, with `;` between them.
+//! A guest that does what its arguments say: steps such as `write /work/a.txt hi`, with `;` between
+//! them.
 //!
-//! A step that fails prints `error: KIND`, and the next one runs. Builds for WASI 0.1 too, without HTTP.
+//! A step that fails prints `error: KIND`, and the next one runs. Builds for WASI 0.1 too, without
+//! HTTP.
 
 mod files;
 #[cfg(target_env = "p2")]
@@ -30,7 +32,9 @@ fn run(step: &[&str]) -> io::Result<()> {
         ["env"] => std::env::vars().for_each(|(name, value)| println!("{name}={value}")),
         ["cat"] => _ = io::copy(&mut io::stdin(), &mut io::stdout())?,
         ["wait"] => _ = io::stdin().read(&mut [0])?,
-        ["flood", bytes] => _ = io::copy(&mut io::repeat(b'x').take(number(bytes)), &mut io::stdout())?,
+        ["flood", bytes] => {
+            _ = io::copy(&mut io::repeat(b'x').take(number(bytes)), &mut io::stdout())?
+        }
         ["sleep", ms] => std::thread::sleep(Duration::from_millis(number(ms))),
         ["spin"] => (0..u64::MAX).for_each(|n| _ = black_box(n)),
         ["clock", times] => (0..number(times)).for_each(|_| _ = black_box(Instant::now())),
@@ -44,9 +48,8 @@ fn run(step: &[&str]) -> io::Result<()> {
         #[cfg(target_env = "p2")]
         ["connect", address] => _ = std::net::TcpStream::connect(address)?,
         #[cfg(target_env = "p2")]
-        ["random", bytes, times] => {
-            (0..number(times)).for_each(|_| _ = wasip2::random::random::get_random_bytes(number(bytes)))
-        }
+        ["random", bytes, times] => (0..number(times))
+            .for_each(|_| _ = wasip2::random::random::get_random_bytes(number(bytes))),
         #[cfg(target_env = "p2")]
         ["http", method, url, ref options @ ..] => http::send(method, url, options),
         _ => files::run(step)?,
@@ -60,14 +63,19 @@ fn number(text: &str) -> u64 {
 
 /// Computing, with no host call.
 fn sort(count: u64) -> String {
-    let mut words: Vec<String> =
-        (0..count).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15).to_string()).collect();
+    let mut words: Vec<String> = (0..count)
+        .map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15).to_string())
+        .collect();
     words.sort();
     words.swap_remove(words.len() / 2)
 }
 
 fn recurse(depth: u64) -> u64 {
-    if black_box(depth) == u64::MAX { 0 } else { black_box(recurse(depth + 1)) + 1 }
+    if black_box(depth) == u64::MAX {
+        0
+    } else {
+        black_box(recurse(depth + 1)) + 1
+    }
 }
 
 /// 1, unless memory has outlived a session.

@@ -1,7 +1,7 @@
 //! An orchestrator. It has tests written for a project, then deploys the project.
 //!
-//! The test writer is a program that nobody has read, so it runs as a sub-task: it can read the project and
-//! write to `tests/`, and it gets neither the deploy host nor its token.
+//! The test writer is a program that nobody has read, so it runs as a sub-task: it can read the
+//! project and write to `tests/`, and it gets neither the deploy host nor its token.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -19,7 +19,8 @@ struct Released {
     deployment: Value,
 }
 
-/// Runs a test writer on the project. If it writes tests and tries nothing else, deploys the project.
+/// Runs a test writer on the project. If it writes tests and tries nothing else, deploys the
+/// project.
 #[tool]
 fn release(
     /// The path of the test writer's program.
@@ -28,13 +29,17 @@ fn release(
     /// What to deploy, such as `1.4.0`.
     version: &str,
 ) -> Result<Released> {
-    let service = std::env::var("DEPLOY_URL").map_err(|_| "set DEPLOY_URL under [env] in the policy")?;
+    let service =
+        std::env::var("DEPLOY_URL").map_err(|_| "set DEPLOY_URL under [env] in the policy")?;
     std::fs::create_dir_all("/work/tests")?;
     let policy = json!({
         "dir": [{ "path": "/work" }, { "path": "/work/tests", "access": "write" }],
         "limits": { "timeout": "30s" },
     });
-    let report = Task::file(writer, policy).args(writer_args).run()?.success()?;
+    let report = Task::file(writer, policy)
+        .args(writer_args)
+        .run()?
+        .success()?;
     if let Some(denial) = report.denials.first() {
         return Err(format!("not deployed: the test writer tried to {}", denial.target).into());
     }
@@ -48,7 +53,19 @@ fn release(
         return Err("not deployed: the test writer wrote no tests".into());
     }
 
-    log::note(log::Level::Info, "deploying", json!({ "version": version, "tests": tests }));
-    let deployment = http::post(service).json(json!({ "version": version })).send()?.success()?.json()?;
-    Ok(Released { tests, writer_session: report.session, deployment })
+    log::note(
+        log::Level::Info,
+        "deploying",
+        json!({ "version": version, "tests": tests }),
+    );
+    let deployment = http::post(service)
+        .json(json!({ "version": version }))
+        .send()?
+        .success()?
+        .json()?;
+    Ok(Released {
+        tests,
+        writer_session: report.session,
+        deployment,
+    })
 }

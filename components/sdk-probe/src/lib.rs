@@ -81,25 +81,38 @@ fn run(step: Step, running: &mut Vec<Running>) -> Result<Value> {
         Step::LastDenial => return Ok(json!(grants::last_denial().map(|denial| denial.target))),
         Step::Read(path) => return Ok(std::fs::read_to_string(path)?.into()),
         Step::Upload(url, bytes) => {
-            let mut response = http::post(url).stream(std::io::repeat(b'x').take(bytes)).send()?;
+            let mut response = http::post(url)
+                .stream(std::io::repeat(b'x').take(bytes))
+                .send()?;
             return Ok(std::io::copy(&mut response, &mut std::io::sink())?.into());
         }
         Step::Get(url) => return Ok(http::get(url).send()?.success()?.text()?.into()),
         Step::ListTools => {
-            return Ok(tools::list().into_iter().map(|tool| (tool.name, tool.description)).collect());
+            return Ok(tools::list()
+                .into_iter()
+                .map(|tool| (tool.name, tool.description))
+                .collect());
         }
         Step::Call(calls) => {
-            let started: Vec<_> = calls.iter().map(|(name, input)| tools::start(name, input)).collect();
+            let started: Vec<_> = calls
+                .iter()
+                .map(|(name, input)| tools::start(name, input))
+                .collect();
             return Ok(started
                 .into_iter()
-                .map(|call| call.wait().unwrap_or_else(|error| Value::from(error.to_string())))
+                .map(|call| {
+                    call.wait()
+                        .unwrap_or_else(|error| Value::from(error.to_string()))
+                })
                 .collect());
         }
         Step::Run(subtask) => return start(subtask)?.wait().map(show),
         Step::Wait => return running.remove(0).wait().map(show),
         Step::Note(message, data) => log::note(log::Level::Warn, &message, data),
         Step::Write(path, text) => std::fs::write(path, text)?,
-        Step::Remove(path) => std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path))?,
+        Step::Remove(path) => {
+            std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path))?
+        }
         Step::Rename(from, to) => std::fs::rename(from, to)?,
         Step::Spin(times) => (0..times).for_each(|n| _ = std::hint::black_box(n)),
         Step::Abandon(name) => std::mem::forget(tools::start(&name, json!({}))),
@@ -109,9 +122,20 @@ fn run(step: Step, running: &mut Vec<Running>) -> Result<Value> {
     Ok(Value::Null)
 }
 
-fn start(Subtask { policy, steps, file, inline, args, stdin }: Subtask) -> Result<Running> {
+fn start(
+    Subtask {
+        policy,
+        steps,
+        file,
+        inline,
+        args,
+        stdin,
+    }: Subtask,
+) -> Result<Running> {
     let policy = policy.unwrap_or_else(grants::policy);
-    let policy = policy.as_str().map_or_else(|| policy.to_string(), str::to_owned);
+    let policy = policy
+        .as_str()
+        .map_or_else(|| policy.to_string(), str::to_owned);
     match file {
         Some(path) if inline => Task::inline(&path, std::fs::read(&path)?, policy).args(args),
         Some(path) => Task::file(path, policy).args(args),

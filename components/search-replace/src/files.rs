@@ -5,12 +5,18 @@ use wasmhost_guest::{Result, grants};
 
 /// Sorted, and without what a `.gitignore` names.
 pub fn list(glob: Option<&str>) -> Result<Vec<String>> {
-    let wanted =
-        GitignoreBuilder::new(".").add_line(None, glob.unwrap_or("*")).and_then(|builder| builder.build());
+    let wanted = GitignoreBuilder::new(".")
+        .add_line(None, glob.unwrap_or("*"))
+        .and_then(|builder| builder.build());
     let wanted = wanted.map_err(|cause| format!("`glob` is not a pattern: {cause}"))?;
-    // WASI's C library starts in `/`, where a directory `work` of the repository would mean the mount.
+    // WASI's C library starts in `/`, where a directory `work` of the repository would mean the
+    // mount.
     let policy = grants::policy();
-    std::env::set_current_dir(policy["dir"][0]["path"].as_str().ok_or("the policy grants no directory")?)?;
+    std::env::set_current_dir(
+        policy["dir"][0]["path"]
+            .as_str()
+            .ok_or("the policy grants no directory")?,
+    )?;
 
     let mut walk = WalkBuilder::new(".");
     walk.hidden(false)
@@ -33,5 +39,7 @@ pub fn list(glob: Option<&str>) -> Result<Vec<String>> {
 
 /// `None` for a file that is not text.
 pub fn read_text(path: &str) -> Result<Option<String>> {
-    Ok(String::from_utf8(std::fs::read(path)?).ok().filter(|text| !text.contains('\0')))
+    Ok(String::from_utf8(std::fs::read(path)?)
+        .ok()
+        .filter(|text| !text.contains('\0')))
 }

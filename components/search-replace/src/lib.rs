@@ -51,7 +51,10 @@ fn search(
             .filter(|(_, line)| pattern.is_match(line))
         {
             if matches.len() == limit {
-                return Ok(Found { matches, truncated: true });
+                return Ok(Found {
+                    matches,
+                    truncated: true,
+                });
             }
             matches.push(Match {
                 path: path.clone(),
@@ -60,11 +63,14 @@ fn search(
             });
         }
     }
-    Ok(Found { matches, truncated: false })
+    Ok(Found {
+        matches,
+        truncated: false,
+    })
 }
 
-/// Replaces every match of a pattern, in the files under the working directory. If one of them cannot be
-/// written the call fails, and wasmhost then applies none of the changes.
+/// Replaces every match of a pattern, in the files under the working directory. If one of them
+/// cannot be written the call fails, and wasmhost then applies none of the changes.
 #[tool]
 fn replace(
     /// Plain text, unless `regex` is true.
@@ -78,7 +84,9 @@ fn replace(
     let pattern = compile(pattern, regex)?;
     let mut replaced = Vec::new();
     for path in files::list(glob.as_deref())? {
-        let Some(text) = files::read_text(&path)? else { continue };
+        let Some(text) = files::read_text(&path)? else {
+            continue;
+        };
         let edited = if regex {
             pattern.replace_all(&text, replacement)
         } else {
@@ -86,10 +94,17 @@ fn replace(
         };
         if edited != text {
             std::fs::write(&path, edited.as_bytes())?;
-            replaced.push(Replaced { path, replacements: pattern.find_iter(&text).count() });
+            replaced.push(Replaced {
+                path,
+                replacements: pattern.find_iter(&text).count(),
+            });
         }
     }
-    log::note(log::Level::Info, "replaced", json!({ "files": replaced.len() }));
+    log::note(
+        log::Level::Info,
+        "replaced",
+        json!({ "files": replaced.len() }),
+    );
     Ok(replaced)
 }
 
@@ -97,6 +112,14 @@ fn compile(pattern: &str, is_regex: bool) -> Result<Regex> {
     if pattern.is_empty() {
         return Err("the pattern is empty, and would match everywhere".into());
     }
-    let pattern = if is_regex { pattern.to_owned() } else { regex::escape(pattern) };
-    Ok(RegexBuilder::new(&pattern).multi_line(true).crlf(true).build().map_err(|cause| cause.to_string())?)
+    let pattern = if is_regex {
+        pattern.to_owned()
+    } else {
+        regex::escape(pattern)
+    };
+    Ok(RegexBuilder::new(&pattern)
+        .multi_line(true)
+        .crlf(true)
+        .build()
+        .map_err(|cause| cause.to_string())?)
 }

@@ -8,7 +8,10 @@ use syn::{
 };
 
 #[proc_macro_attribute]
-pub fn tool(options: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+pub fn tool(
+    options: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
     let mut function = parse_macro_input!(item as ItemFn);
     let mut name = function.sig.ident.unraw().to_string();
     let read_option = syn::meta::parser(|option| {
@@ -25,11 +28,20 @@ pub fn tool(options: proc_macro::TokenStream, item: proc_macro::TokenStream) -> 
 
 /// Adds a type with the function's name, so that one `use` or path names both.
 fn expand(function: &mut ItemFn, name: &str) -> Result<TokenStream> {
-    let (fields, arguments): (Vec<_>, Vec<_>) =
-        function.sig.inputs.iter_mut().map(take_parameter).collect::<Result<_>>()?;
-    let ItemFn { attrs, vis, sig, .. } = &*function;
+    let (fields, arguments): (Vec<_>, Vec<_>) = function
+        .sig
+        .inputs
+        .iter_mut()
+        .map(take_parameter)
+        .collect::<Result<_>>()?;
+    let ItemFn {
+        attrs, vis, sig, ..
+    } = &*function;
     if sig.asyncness.is_some() || sig.generics.type_params().next().is_some() {
-        return Err(Error::new_spanned(sig, "a tool is a plain function: not async, and not generic"));
+        return Err(Error::new_spanned(
+            sig,
+            "a tool is a plain function: not async, and not generic",
+        ));
     }
     let (ident, description) = (&sig.ident, description(attrs));
     let output: Type = match &sig.output {
@@ -67,13 +79,20 @@ fn expand(function: &mut ItemFn, name: &str) -> Result<TokenStream> {
     })
 }
 
-/// A parameter as a field of the input, and as the argument that passes it. Its attributes move to the field.
+/// A parameter as a field of the input, and as the argument that passes it. Its attributes move to
+/// the field.
 fn take_parameter(parameter: &mut FnArg) -> Result<(TokenStream, TokenStream)> {
     let FnArg::Typed(parameter) = parameter else {
-        return Err(Error::new_spanned(parameter, "a tool is a free function, with no `self`"));
+        return Err(Error::new_spanned(
+            parameter,
+            "a tool is a free function, with no `self`",
+        ));
     };
     let Pat::Ident(pattern) = &*parameter.pat else {
-        return Err(Error::new_spanned(&parameter.pat, "give this parameter a name: callers use it"));
+        return Err(Error::new_spanned(
+            &parameter.pat,
+            "give this parameter a name: callers use it",
+        ));
     };
     let (name, attrs) = (&pattern.ident, std::mem::take(&mut parameter.attrs));
     let (owned, argument) = match &*parameter.ty {
@@ -89,7 +108,10 @@ fn take_parameter(parameter: &mut FnArg) -> Result<(TokenStream, TokenStream)> {
 
 fn description(attrs: &[Attribute]) -> String {
     let line = |attr: &Attribute| match &attr.meta.require_name_value().ok()?.value {
-        Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) if attr.path().is_ident("doc") => Some(text.value()),
+        Expr::Lit(ExprLit {
+            lit: Lit::Str(text),
+            ..
+        }) if attr.path().is_ident("doc") => Some(text.value()),
         _ => None,
     };
     let lines: Vec<String> = attrs.iter().filter_map(line).collect();

@@ -23,7 +23,11 @@ pub struct Response {
 impl Response {
     /// A response of your own, for [`testing`](crate::testing).
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        Self { status, headers: Vec::new(), body: Box::new(io::Cursor::new(body.into())) }
+        Self {
+            status,
+            headers: Vec::new(),
+            body: Box::new(io::Cursor::new(body.into())),
+        }
     }
 
     /// The first value of a header.

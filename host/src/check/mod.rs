@@ -1,14 +1,25 @@
 //! What a program could do under a policy, found out without running it.
+//!
+//! This module compares the program with the policy, and prints the answer. `machine` and
+//! `git_hooks` add the warnings that depend on this machine's files and settings.
 
+mod git_hooks;
 mod machine;
 
-use crate::{Policy, Warning, home::Home, policy::Grants, program::Outline, text::visible};
+use crate::{policy::Policy, program::Outline};
+#[cfg(feature = "cli")]
+pub(crate) use machine::from_error;
 use serde::Serialize;
 use std::fmt;
+use wasmhost_outside::home::Home;
+use wasmhost_policy::{Grants, Warning, text::visible};
 
 /// What each package or interface is for, by the start of its name.
-const ABILITIES: [(&str, &str); 13] = [
-    ("wasi_snapshot_preview1", "WASI 0.1 (streams, clocks, randomness, variables, files)"),
+const ABILITIES: [(&str, &str); 14] = [
+    (
+        "wasi_snapshot_preview1",
+        "WASI 0.1 (streams, clocks, randomness, variables, files)",
+    ),
     ("wasi:cli/environment", "arguments and variables"),
     ("wasi:config/", "arguments and variables"),
     ("wasi:cli/std", "standard streams"),
@@ -19,12 +30,13 @@ const ABILITIES: [(&str, &str); 13] = [
     ("wasi:sockets/", "sockets (always refused)"),
     ("wasmhost:guest/tools", "host tools"),
     ("wasmhost:guest/tasks", "sub-tasks"),
+    ("wasmhost:guest/processes", "processes"),
     ("wasmhost:guest/grants", "its own grants"),
     ("wasmhost:guest/log", "notes in the log"),
 ];
 
-/// The answer of [`Host::check`](crate::Host::check). It displays as `wasmhost check` prints it, safe for a terminal, and
-/// serialises as `--json` does.
+/// The answer of [`Host::check`](crate::Host::check). It displays as `wasmhost check` prints it,
+/// safe for a terminal, and serialises as `--json` does.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Check {
@@ -42,9 +54,14 @@ impl Check {
     /// Blocks while it looks through the granted directories.
     pub(crate) fn new(program: Option<Outline>, policy: &Policy, home: &Home) -> Self {
         let grants = policy.grants();
-        let of_program = program.as_ref().map(|program| mismatches(program, grants)).unwrap_or_default();
+        let of_program = program
+            .as_ref()
+            .map(|program| mismatches(program, grants))
+            .unwrap_or_default();
         let mut warnings = [of_program, machine::inspect(policy, home), grants.lint()].concat();
-        warnings.sort_by_key(|warning| (!Self::stops_a_run(warning), warning.code == "never-applies"));
+        // What stops a run comes first, and a grant that is merely unused comes last.
+        warnings
+            .sort_by_key(|warning| (!Self::stops_a_run(warning), warning.code == "never-applies"));
         Self {
             program,
             grants: grants.describe_grants(),
@@ -60,24 +77,33 @@ impl Check {
 }
 
 fn mismatches(program: &Outline, grants: &Grants) -> Vec<Warning> {
-    let refusal = grants.decide_program(&program.name, &program.sha256).err().or(program.refusal.clone());
+    let refusal = grants
+        .decide_program(&program.name, &program.sha256)
+        .err()
+        .or(program.refusal.clone());
     let refused = refusal.map(|denial| {
-        Warning::new("refused", format!("it would not start: {}", denial.target), denial.reason)
+        Warning::new(
+            "refused",
+            format!("it would not start: {}", denial.target),
+            denial.reason,
+        )
     });
+    // A program that can start sub-tasks may hold a grant only to pass it on.
     let can_delegate = grants.subtasks.max() > 0 && program.could_use("wasmhost:guest/tasks");
-    let tables = [
-        ("[[dir]]", !grants.dirs.is_empty() && !program.names.is_module, "wasi:filesystem/"),
-        ("[[http]]", !grants.http.is_empty(), "wasi:http/"),
-        ("[[tool]]", !grants.tools.is_empty(), "wasmhost:guest/tools"),
-        ("[subtasks]", grants.subtasks.max() > 0, "wasmhost:guest/tasks"),
-    ];
-    let idle = tables
-        .into_iter()
-        .filter(|(_, is_given, prefix)| *is_given && !can_delegate && !program.could_use(prefix));
-    let idle = idle.map(|(table, _, prefix)| {
+    // A WASI 0.1 module has one import for files and all else.
+    let could_use = |prefix| {
+        program.could_use(prefix) || (program.names.is_module && prefix == "wasi:filesystem/")
+    };
+    let idle = grants
+        .needed_imports()
+        .filter(|(_, prefix)| !can_delegate && !could_use(prefix));
+    let idle = idle.map(|(table, prefix)| {
         let import = prefix.trim_end_matches('/');
         Warning::never_applies(
-            format!("{} does not import {import}, so it cannot use {table}", program.name),
+            format!(
+                "{} does not import {import}, so it cannot use {table}",
+                program.name
+            ),
             "remove that grant, unless other programs run under this policy",
         )
     });
@@ -86,19 +112,31 @@ fn mismatches(program: &Outline, grants: &Grants) -> Vec<Warning> {
 
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.program.iter().try_for_each(|program| write_program(f, program))?;
+        self.program
+            .iter()
+            .try_for_each(|program| write_program(f, program))?;
         writeln!(
             f,
             "The guest has clocks, randomness and its standard streams{}",
-            if self.grants.is_empty() { ", and nothing else." } else { ", and may" }
+            if self.grants.is_empty() {
+                ", and nothing else."
+            } else {
+                ", and may"
+            }
         )?;
-        self.grants.iter().try_for_each(|line| writeln!(f, "  - {}", visible(line)))?;
+        self.grants
+            .iter()
+            .try_for_each(|line| writeln!(f, "  - {}", visible(line)))?;
         writeln!(f, "On these terms:")?;
-        self.terms.iter().try_for_each(|line| writeln!(f, "  - {}", visible(line)))?;
+        self.terms
+            .iter()
+            .try_for_each(|line| writeln!(f, "  - {}", visible(line)))?;
         if self.warnings.is_empty() {
             return write!(f, "\nNo warnings.");
         }
-        self.warnings.iter().try_for_each(|warning| write!(f, "\n{warning}"))
+        self.warnings
+            .iter()
+            .try_for_each(|warning| write!(f, "\n{warning}"))
     }
 }
 
@@ -108,7 +146,12 @@ fn write_program(f: &mut fmt::Formatter<'_>, program: &Outline) -> fmt::Result {
         "module" => "a WASI 0.1 module".to_owned(),
         language => format!("a {language} script, which can use whatever is granted"),
     };
-    writeln!(f, "{} is {what}\n  sha256:  {}", visible(&program.name), program.sha256)?;
+    writeln!(
+        f,
+        "{} is {what}\n  sha256:  {}",
+        visible(&program.name),
+        program.sha256
+    )?;
     if !program.is_script() {
         let mut abilities: Vec<&str> = ABILITIES
             .iter()
@@ -116,24 +159,39 @@ fn write_program(f: &mut fmt::Formatter<'_>, program: &Outline) -> fmt::Result {
             .map(|(_, words)| *words)
             .collect();
         abilities.dedup();
+        // Any other import is listed by its own name.
         let is_ours = |name: &&String| {
             ["wasi:", "wasi_snapshot_preview1#", "wasmhost:guest/"]
                 .iter()
                 .any(|prefix| name.starts_with(prefix))
         };
-        abilities.extend(program.names.imports.iter().filter(|name| !is_ours(name)).map(String::as_str));
-        let exports = program.names.exports.iter().filter(|name| *name != "memory").map(|name| {
-            match name.split('@').next() {
+        abilities.extend(
+            program
+                .names
+                .imports
+                .iter()
+                .filter(|name| !is_ours(name))
+                .map(String::as_str),
+        );
+        let exports = program
+            .names
+            .exports
+            .iter()
+            .filter(|name| *name != "memory")
+            .map(|name| match name.split('@').next() {
                 Some("wasi:cli/run" | "_start") => "a command",
                 Some("wasmhost:guest/tool") => "tools (`exec --list` shows them)",
                 _ => name,
-            }
-        });
+            });
         for (heading, words) in [("imports", abilities), ("exports", exports.collect())] {
             writeln!(
                 f,
                 "  {heading}: {}",
-                if words.is_empty() { "nothing".into() } else { visible(&words.join(", ")).into_owned() }
+                if words.is_empty() {
+                    "nothing".into()
+                } else {
+                    visible(&words.join(", ")).into_owned()
+                }
             )?;
         }
     }

@@ -1,11 +1,17 @@
 //! The commands and their flags.
 
 use super::help;
-use crate::{Host, HostBuilder, Isolation, Language, Protection, policy::units::parse_duration};
+use crate::{
+    host::{Host, HostBuilder},
+    isolation::Isolation,
+    program::Language,
+};
 use clap::{Args, Parser, Subcommand};
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use wasmhost_policy::{Error, Result, units::parse_age};
+use wasmhost_protocol::confinement::Protection;
 
-/// Run untrusted Python, JavaScript and WebAssembly with only what one TOML policy grants.
+/// Run untrusted Python, JavaScript, bash and WebAssembly with only what one TOML policy grants.
 #[derive(Parser)]
 #[command(
     name = "wasmhost",
@@ -22,10 +28,13 @@ pub(super) enum Command {
     /// Run a program under a policy
     #[command(after_help = help::EXEC)]
     Exec(Exec),
+    /// Run bash under a policy, with the usual tools, python and node
+    #[command(after_help = help::SHELL)]
+    Shell(Shell),
     /// Say what a program imports, what a policy grants, and what is risky; nothing runs
     #[command(after_help = help::CHECK)]
     Check(Check),
-    /// Serve sandboxed Python, JavaScript and components to an MCP client
+    /// Serve sandboxed Python, JavaScript, bash and components to an MCP client
     #[command(after_help = help::MCP)]
     Mcp(Mcp),
     /// Suggest a policy from a session, or print the JSON Schema of policies
@@ -43,6 +52,9 @@ pub(super) enum Command {
     /// List and install the interpreters
     #[command(subcommand, after_help = help::RUNTIME)]
     Runtime(Runtime),
+    /// Lock, fetch, list and prune Python and npm packages
+    #[command(subcommand, after_help = help::PACKAGES)]
+    Packages(Packages),
     /// Write a Rust project for a new tool, with its policy
     #[command(after_help = help::NEW)]
     New {
@@ -56,28 +68,14 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct Exec {
-    /// A WASI 0.2 component, a WASI 0.1 module, a .py, .js, .mjs or .ts file, or - for source on stdin
+    /// A WASI 0.2 component, a WASI 0.1 module, a .py, .js, .mjs, .ts or .sh file, or - for source
+    /// on stdin
     pub(super) program: PathBuf,
-    /// python, javascript or typescript, where the program's name does not say
+    /// python, javascript, typescript or bash, where the program's name does not say
     #[arg(long, short, visible_alias = "lang", value_parser = parse_language)]
     pub(super) language: Option<Language>,
-    /// What the program may do [default: nothing]
-    #[arg(long, short, value_name = "FILE")]
-    pub(super) policy: Option<PathBuf>,
-    /// Write the session's report here, as JSON
-    #[arg(long, value_name = "FILE")]
-    pub(super) report: Option<PathBuf>,
-    /// What caused this run, for the log
-    #[arg(long, value_name = "TEXT")]
-    pub(super) trigger: Option<String>,
-    /// Start with this flow label, as an earlier report listed it; can be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    pub(super) label: Vec<String>,
-    /// Put questions to this shell command, as JSON on stdin; exit 0 means yes [default: ask on the terminal]
-    #[arg(long, value_name = "COMMAND", value_parser = parse_command)]
-    pub(super) approver: Option<String>,
     #[command(flatten)]
-    pub(super) wall: Wall,
+    pub(super) session: SessionFlags,
     /// Call this tool or exported function, and print its result as JSON
     #[arg(long, value_name = "NAME")]
     pub(super) call: Option<String>,
@@ -92,12 +90,51 @@ pub(super) struct Exec {
 }
 
 #[derive(Args)]
+pub(super) struct Shell {
+    /// Run this, and exit [default: ask on a terminal, else read a script from stdin]
+    #[arg(
+        short = 'c',
+        long = "command",
+        value_name = "LINE",
+        allow_hyphen_values = true
+    )]
+    pub(super) line: Option<String>,
+    #[command(flatten)]
+    pub(super) session: SessionFlags,
+    /// $1, $2 and so on; put them after `--`
+    #[arg(last = true)]
+    pub(super) args: Vec<String>,
+}
 
+// What `exec` and `shell` share. A doc comment would become their help.
+#[derive(Args)]
+pub(super) struct SessionFlags {
+    /// What the program may do [default: nothing]
+    #[arg(long, short, value_name = "FILE")]
+    pub(super) policy: Option<PathBuf>,
+    /// Write the session's report here, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub(super) report: Option<PathBuf>,
+    /// What caused this run, for the log
+    #[arg(long, value_name = "TEXT")]
+    pub(super) trigger: Option<String>,
+    /// Start with this flow label, as an earlier report listed it; can be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub(super) label: Vec<String>,
+    /// Put questions to this shell command, as JSON on stdin; exit 0 means yes [default: ask on
+    /// the terminal]
+    #[arg(long, value_name = "COMMAND", value_parser = parse_command)]
+    pub(super) approver: Option<String>,
+    #[command(flatten)]
+    pub(super) wall: Wall,
+}
+
+#[derive(Args)]
 pub(super) struct Check {
     /// As for `exec`; without one, only the policy is checked
     #[arg(required_unless_present = "policy")]
     pub(super) program: Option<PathBuf>,
-    /// python, javascript or typescript, where the program's name does not say
+    /// python, javascript, typescript or bash, where the program's name does not say
     #[arg(long, short, visible_alias = "lang", value_parser = parse_language, requires = "program")]
     pub(super) language: Option<Language>,
     /// The policy [default: one that grants nothing]
@@ -113,7 +150,8 @@ pub(super) struct Check {
 
 #[derive(Args, Default)]
 pub(super) struct Wall {
-    /// Run each guest in a confined process: auto, required or off [default: $WASMHOST_ISOLATION, or auto]
+    /// Run each guest in a confined process: auto, required or off [default: $WASMHOST_ISOLATION,
+    /// or auto]
     #[arg(long, value_name = "MODE", value_parser = parse_word::<Isolation>)]
     isolation: Option<Isolation>,
     /// Refuse to run without this protection, such as landlock or cgroup; can be repeated
@@ -122,20 +160,27 @@ pub(super) struct Wall {
 }
 
 impl Wall {
-    pub(super) fn host(&self) -> crate::Result<Host> {
+    pub(super) fn host(&self) -> Result<Host> {
         self.builder().build()
     }
 
     pub(super) fn builder(&self) -> HostBuilder {
-        let mut builder = self.isolation.into_iter().fold(Host::builder(), HostBuilder::isolation);
+        let mut builder = self
+            .isolation
+            .into_iter()
+            .fold(Host::builder(), HostBuilder::isolation);
         builder.isolation.fallback = Some(Isolation::Auto);
-        self.require.iter().copied().fold(builder, HostBuilder::require)
+        self.require
+            .iter()
+            .copied()
+            .fold(builder, HostBuilder::require)
     }
 }
 
 #[derive(Args)]
 pub(super) struct Mcp {
-    /// Components whose tools or exports to offer, and commands or scripts to offer as one tool each
+    /// Components whose tools or exports to offer, and commands or scripts to offer as one tool
+    /// each
     #[arg(value_name = "COMPONENT")]
     pub(super) components: Vec<PathBuf>,
     /// What every call may do [default: nothing]
@@ -143,13 +188,14 @@ pub(super) struct Mcp {
     pub(super) policy: Option<PathBuf>,
     #[command(flatten)]
     pub(super) wall: Wall,
-    /// Offer only the components, without run_python and run_javascript
+    /// Offer only the components, without run_python, run_javascript and run_bash
     #[arg(long, requires = "components")]
     pub(super) no_scripts: bool,
     /// Serve streamable HTTP at /mcp, in place of stdio
     #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = "127.0.0.1:7663", value_parser = parse_address)]
     pub(super) http: Option<SocketAddr>,
-    /// The bearer token that callers must send [default: $WASMHOST_MCP_SECRET, or on loopback a new one]
+    /// The bearer token that callers must send [default: $WASMHOST_MCP_SECRET, or on loopback a
+    /// new one]
     #[arg(long, value_name = "FILE", requires = "http")]
     pub(super) secret_file: Option<PathBuf>,
     /// Let web pages of this origin call, such as `https://app.example.com`; can be repeated
@@ -221,6 +267,11 @@ pub(super) enum Token {
         /// Forget those that fail again
         #[arg(long)]
         give_up: bool,
+        /// Run each `revoke` in this environment, not its session's: for a login that has expired
+        ///
+        /// It must name the same server, or a token that is still live may be reported as revoked
+        #[arg(long)]
+        current_env: bool,
     },
 }
 
@@ -259,6 +310,8 @@ pub(super) enum Audit {
     },
     /// Print the public key that verifies this machine's logs
     Key,
+    /// Print the JSON Schema of a log's records
+    Schema,
     /// Delete old logs, except those of running sessions and held changes
     Prune {
         /// Such as 12h or 90d
@@ -304,9 +357,9 @@ pub(super) enum Changes {
 pub(super) enum Runtime {
     /// Show which interpreters there are, and their files
     List,
-    /// Build an interpreter from pinned packages, with pip or npm
+    /// Build an interpreter from pinned packages, with pip, npm or cargo
     Install {
-        /// python or javascript, which also runs TypeScript
+        /// python, bash or javascript, which also runs TypeScript
         #[arg(required = true, value_parser = parse_language)]
         language: Vec<Language>,
         /// Use this interpreter instead: one that was built elsewhere, or your own
@@ -315,16 +368,60 @@ pub(super) enum Runtime {
     },
 }
 
-fn parse_language(text: &str) -> Result<Language, &'static str> {
-    text.parse().map_err(|_| "give python, javascript or typescript")
+#[derive(Subcommand)]
+pub(super) enum Packages {
+    /// Choose the newest versions that a policy allows, and write its lock file
+    Lock {
+        /// The policy, which names the lock file
+        #[arg(long, short, value_name = "FILE")]
+        policy: PathBuf,
+        #[command(flatten)]
+        wall: Wall,
+    },
+    /// Bring a policy's packages into the store; with a lock file, it then works offline
+    Fetch {
+        /// The policy
+        #[arg(long, short, value_name = "FILE")]
+        policy: PathBuf,
+        #[command(flatten)]
+        wall: Wall,
+    },
+    /// List the packages in the store
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Delete packages that have gone unused, except those of running sessions
+    Prune {
+        /// Such as 12h or 90d
+        #[arg(long, default_value = "30d", value_name = "AGE", value_parser = parse_age)]
+        older_than: Duration,
+        /// Delete packages of any age
+        #[arg(long, conflicts_with = "older_than")]
+        all: bool,
+    },
 }
 
-fn parse_word<T: std::str::FromStr<Err = crate::Error>>(text: &str) -> Result<T, String> {
-    text.parse().map_err(|error: crate::Error| error.help().unwrap_or_default().to_owned())
+fn parse_language(text: &str) -> Result<Language, &'static str> {
+    text.parse()
+        .map_err(|_| "give python, javascript, typescript or bash")
+}
+
+/// clap says itself which value is wrong, so this shows only the repair.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.help().unwrap_or_default())]
+struct Repair(#[from] Error);
+
+fn parse_word<T: std::str::FromStr<Err = Error>>(text: &str) -> Result<T, Repair> {
+    Ok(text.parse()?)
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let port = text.trim_start_matches("localhost").trim_start_matches(':').parse::<u16>();
+    let port = text
+        .trim_start_matches("localhost")
+        .trim_start_matches(':')
+        .parse::<u16>();
     port.map(|port| (std::net::Ipv4Addr::LOCALHOST, port).into())
         .or_else(|_| text.parse())
         .map_err(|_| "give one such as 127.0.0.1:8080, or just a port")
@@ -333,19 +430,22 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 /// With its port spelt out, so that it matches no other.
 fn parse_origin(text: &str) -> Result<String, &'static str> {
     let url = url::Url::parse(text).ok();
-    let origin = url
-        .and_then(|url| Some(format!("{}://{}:{}", url.scheme(), url.host()?, url.port_or_known_default()?)));
+    let origin = url.and_then(|url| {
+        Some(format!(
+            "{}://{}:{}",
+            url.scheme(),
+            url.host()?,
+            url.port_or_known_default()?
+        ))
+    });
     origin.ok_or("give a scheme and a host, such as https://app.example.com")
 }
 
 /// A shell runs an empty line with success, which would be a yes to everything.
 fn parse_command(text: &str) -> Result<String, &'static str> {
-    if text.trim().is_empty() { Err("give a command, or leave the flag out") } else { Ok(text.to_owned()) }
-}
-
-fn parse_age(text: &str) -> Result<Duration, String> {
-    if text.trim_end_matches(char::is_alphabetic) == "0" {
-        return Ok(Duration::ZERO);
+    if text.trim().is_empty() {
+        Err("give a command, or leave the flag out")
+    } else {
+        Ok(text.to_owned())
     }
-    parse_duration(text).map_err(|invalid| format!("it {}; {}", invalid.problem, invalid.help))
 }

@@ -1,24 +1,54 @@
 //! `wasmhost check`.
 
-use super::{args, console, exec::read_source, status};
+use super::{args, console, exec::read_source};
 use crate::{
-    Check, Host, Policy, Result,
-    program::{Names, Outline, Source},
-    text,
+    check::{Check, from_error},
+    cli::status,
+    host::Host,
+    policy::Policy,
+    program::{Language, Names, Outline, Source},
 };
 use std::io::Write;
+use wasmhost_outside::machine::ulimits;
+use wasmhost_policy::{Result, text};
 
 pub(super) fn run(args: args::Check) -> Result<u8> {
-    let policy = args.policy.map(Policy::load).transpose()?.unwrap_or_default();
-    let source = args.program.map(|program| read_source(&program, args.language)).transpose()?;
+    let policy = args
+        .policy
+        .map(Policy::load)
+        .transpose()?
+        .unwrap_or_default();
+    let source = args
+        .program
+        .map(|program| read_source(&program, args.language))
+        .transpose()?;
     let host = args::Wall::default().host()?;
-    let outline = source.map(|source| outline(&host, &policy, source)).transpose()?;
-    let check = Check::new(outline, &policy, &host.state().home);
+    // `check` builds no interpreter, but it warns if `exec` would have nowhere to build one.
+    let is_built_first =
+        |language: Language| host.services.runtimes.locate(language.into()).is_none();
+    let needs_build = source
+        .as_ref()
+        .and_then(|source| source.language)
+        .is_some_and(is_built_first);
+    let outline = source
+        .map(|source| outline(&host, &policy, source))
+        .transpose()?;
+    let mut check = Check::new(outline, &policy, &host.services.state.home);
+    if needs_build && let Err(error) = host.services.state.home.require_place_to_build() {
+        check.warnings.insert(0, from_error(&error));
+    }
     console::print(|out| match args.json {
-        true => writeln!(out, "{}", text::inert_json(&serde_json::to_string_pretty(&check)?)),
+        true => writeln!(
+            out,
+            "{}",
+            text::inert_json(&serde_json::to_string_pretty(&check)?)
+        ),
         false => writeln!(out, "{check}"),
     })?;
-    let would_be_refused = check.warnings.iter().any(|warning| warning.code == "refused");
+    let would_be_refused = check
+        .warnings
+        .iter()
+        .any(|warning| warning.code == "refused");
     Ok(if would_be_refused {
         status::REFUSED
     } else if args.strict && !check.warnings.is_empty() {
@@ -28,13 +58,24 @@ pub(super) fn run(args: args::Check) -> Result<u8> {
     })
 }
 
-/// Only linking shows whether each import exists. A script needs no interpreter for this, and a program that is not
-/// pinned never reaches the compiler.
+/// Compiles the program where it can, since only linking shows whether each import exists.
+///
+/// A script is not compiled, and needs no interpreter here. Nor is a program that the policy's pins
+/// refuse, or any program where the process's limits leave no room. Both of those get a warning.
 fn outline(host: &Host, policy: &Policy, source: Source) -> Result<Outline> {
+    let may_run = policy
+        .grants()
+        .decide_program(&source.name, &source.sha256)
+        .is_ok();
     match source.language {
-        None if policy.grants().decide_program(&source.name, &source.sha256).is_ok() => {
-            Ok(host.compile(source)?.outline())
+        None if may_run && ulimits::require_room().is_ok() => {
+            Ok(host.services.compile(source)?.outline())
         }
-        language => Ok(Outline::new(&source.name, &source.sha256, language, Names::of(&source))),
+        language => Ok(Outline::new(
+            &source.name,
+            &source.sha256,
+            language,
+            Names::of(&source),
+        )),
     }
 }

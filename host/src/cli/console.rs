@@ -1,10 +1,12 @@
-//! The command's own output. Its words go to stderr, and what was asked for goes to stdout.
+//! The command's own output. Its messages go to stderr, and what was asked for goes to stdout.
 
-use crate::{Error, ErrorKind, Result, error::describe_io, session::write_fd, text::inert};
+use crate::session::write_fd;
 use std::{
     fmt::Display,
-    io::{self, BufWriter, IsTerminal, Write},
+    io,
+    io::{BufWriter, IsTerminal, Write},
 };
+use wasmhost_policy::{Error, ErrorKind, Result, describe_io, text::inert};
 
 pub(super) const BOLD: &str = "1";
 pub(super) const DIM: &str = "2";
@@ -21,9 +23,13 @@ pub(super) fn error(error: &Error) {
     write_lines("error", &error.to_string());
 }
 
+/// Escapes each line, since a message can hold text that a guest chose.
 fn write_lines(prefix: &str, message: &str) {
     let lines: Vec<_> = message.lines().map(inert).collect();
-    _ = write_fd(rustix::stdio::stderr(), format!("{prefix}: {}\n", lines.join("\n")).as_bytes());
+    _ = write_fd(
+        rustix::stdio::stderr(),
+        format!("{prefix}: {}\n", lines.join("\n")).as_bytes(),
+    );
 }
 
 /// Stdout, coloured if it is a terminal and `NO_COLOR` is not set.
@@ -33,18 +39,30 @@ pub(super) struct Out {
     is_coloured: bool,
 }
 
+/// Writes through `write_fd`, because std's stdout fails on a pipe that is non-blocking.
 struct Stdout;
 
 /// Runs `write` on stdout. A reader that has seen enough, such as `head`, is not an error.
 pub(super) fn print(write: impl FnOnce(&mut Out) -> io::Result<()>) -> Result<()> {
     let is_terminal = io::stdout().is_terminal();
-    let is_coloured = is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let mut out = Out { writer: BufWriter::new(Stdout), is_terminal, is_coloured };
-    match write(&mut out).and_then(|()| out.flush()).map_err(io::Error::downcast::<Error>) {
+    let is_coloured =
+        is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let mut out = Out {
+        writer: BufWriter::new(Stdout),
+        is_terminal,
+        is_coloured,
+    };
+    // `write` may wrap an error of wasmhost's own, such as a damaged log, which is no
+    // fault of stdout.
+    match write(&mut out)
+        .and_then(|()| out.flush())
+        .map_err(io::Error::downcast::<Error>)
+    {
         Err(Ok(error)) => Err(error),
-        Err(Err(cause)) if cause.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::new(ErrorKind::Host, format!("cannot write to stdout: {}", describe_io(&cause))))
-        }
+        Err(Err(cause)) if cause.kind() != io::ErrorKind::BrokenPipe => Err(Error::new(
+            ErrorKind::Host,
+            format!("cannot write to stdout: {}", describe_io(&cause)),
+        )),
         _ => Ok(()),
     }
 }

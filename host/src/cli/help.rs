@@ -16,6 +16,14 @@ Exit status:
   130, 143     it was interrupted or terminated
   134          it trapped";
 
+pub(super) const SHELL: &str = "\
+Examples:
+  wasmhost shell --policy task.toml
+  wasmhost shell --policy task.toml -c 'grep -rn TODO src && python -m pytest'
+
+On a terminal, Ctrl-C interrupts a line, and `exit` or Ctrl-D ends the session and settles its
+changes. The exit status is as for `exec`.";
+
 pub(super) const CHECK: &str = "\
 Examples:
   wasmhost check tool.wasm --policy task.toml
@@ -55,8 +63,14 @@ Examples:
 
 pub(super) const RUNTIME: &str = "\
 Examples:
-  wasmhost runtime install python javascript
+  wasmhost runtime install python javascript bash
   wasmhost runtime install python --from python.wasm";
+
+pub(super) const PACKAGES: &str = "\
+Examples:
+  wasmhost packages lock --policy task.toml
+  wasmhost packages fetch --policy task.toml
+  wasmhost packages prune --older-than 90d";
 
 pub(super) const NEW: &str = "\
 Examples:

@@ -1,6 +1,5 @@
 //! Serving HTTP, and deciding who may call.
 
-use crate::{Error, ErrorKind, Result, digest, error::describe_io, files};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header, uri::Authority};
@@ -16,24 +15,30 @@ use std::{
     time::Duration,
 };
 use tokio::{net::TcpListener, sync::Semaphore};
+use wasmhost_outside::machine::files;
+use wasmhost_policy::{Error, ErrorKind, Result, describe_io};
+use wasmhost_protocol::digest;
 
 const MAX_CONNECTIONS: usize = 512;
+/// A client that never finishes its headers must not keep one of the connections.
 const HEAD_PATIENCE: Duration = Duration::from_secs(10);
 const MIN_SECRET_BYTES: usize = 16;
 
 pub(super) type Reply = Response<BoxBody<Bytes, Infallible>>;
 
 /// Lets in whoever has the secret or, where there is none, whoever is on this machine.
-pub(super) struct Gate {
-    /// Comparing digests takes a time that tells nothing of the secret.
+pub(super) struct Admission {
+    /// Digests are compared, so that the time of the comparison tells nothing of the secret.
     secret_sha256: Option<String>,
 }
 
-impl Gate {
-    /// The secret is in `file`, or else in `variable`.
+impl Admission {
+    /// Reads the secret from `file`, or else from `variable`.
     pub(super) fn read_secret(file: Option<&Path>, variable: &str) -> Result<Option<String>> {
-        let stored =
-            file.map(|file| files::read_bounded(file, "secret", 16 << 10, ErrorKind::Input)).transpose()?;
+        let stored = file
+            .map(|file| files::read_bounded(file, "secret", 16 << 10, ErrorKind::Input))
+            .transpose()?;
+        // A file that is not text gives an empty secret, which is refused, and never no secret.
         let secret = stored.map(|bytes| files::decode_text(&bytes).unwrap_or_default());
         Ok(secret.or_else(|| Some(std::env::var_os(variable)?.to_string_lossy().into_owned())))
     }
@@ -48,18 +53,22 @@ impl Gate {
                 format!("{listen} is not loopback, so callers have to authenticate")
             }
             secret => {
-                return Ok(Self { secret_sha256: secret.map(|secret| digest::sha256(secret.as_bytes())) });
+                return Ok(Self {
+                    secret_sha256: secret.map(|secret| digest::sha256(secret.as_bytes())),
+                });
             }
         };
         Err(Error::new(ErrorKind::Input, problem).with_help(format!(
-            "put the output of `openssl rand -hex 32` in {variable}, or in a file for --secret-file"
+            "put the output of `openssl rand -hex 32` in {variable}, or in a file for \
+             --secret-file"
         )))
     }
 
+    /// The reply for a caller that is not let in, or `None` for one that is.
     pub(super) fn refusal(&self, headers: &HeaderMap) -> Option<Reply> {
         let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
         let Some(expected) = &self.secret_sha256 else {
-            // A web page can point a name of its own at this machine.
+            // A web page can point a name of its own at this machine, so `Host` is checked.
             let why = "without a secret, call this server as localhost or by its address";
             return (!text(header::HOST).is_some_and(is_local))
                 .then(|| failure(StatusCode::FORBIDDEN, "access_denied", why));
@@ -75,9 +84,10 @@ impl Gate {
             "invalid_client",
             "send the secret as a bearer token, or as the password of HTTP Basic",
         );
-        reply
-            .headers_mut()
-            .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"wasmhost\""));
+        reply.headers_mut().insert(
+            header::WWW_AUTHENTICATE,
+            HeaderValue::from_static("Bearer realm=\"wasmhost\""),
+        );
         Some(reply)
     }
 }
@@ -98,20 +108,29 @@ fn is_local(authority: &str) -> bool {
     authority.parse::<Authority>().is_ok_and(|authority| {
         let host = authority.host().trim_matches(['[', ']']);
         host.eq_ignore_ascii_case("localhost")
-            || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+            || host
+                .parse::<IpAddr>()
+                .is_ok_and(|address| address.is_loopback())
     })
 }
 
-/// With the address that it got, which differs for port 0.
+/// Returns the listener with the address that it got, which differs from `address` for port 0.
 pub(super) async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
-    let bound = TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
-    bound.map(|(address, listener)| (listener, address)).map_err(|cause| {
-        Error::new(ErrorKind::Input, format!("cannot listen on {address}: {}", describe_io(&cause)))
+    let bound = TcpListener::bind(address)
+        .await
+        .and_then(|listener| Ok((listener.local_addr()?, listener)));
+    bound
+        .map(|(address, listener)| (listener, address))
+        .map_err(|cause| {
+            Error::new(
+                ErrorKind::Input,
+                format!("cannot listen on {address}: {}", describe_io(&cause)),
+            )
             .with_help("give another address or port")
-    })
+        })
 }
 
-/// Runs until it is dropped.
+/// Answers each request with `answer`, until the future is dropped.
 pub(super) async fn serve<F>(
     listener: TcpListener,
     answer: impl Fn(Request<Incoming>) -> F + Clone + Send + 'static,
@@ -127,8 +146,9 @@ pub(super) async fn serve<F>(
         };
         _ = stream.set_nodelay(true);
         let answer = answer.clone();
-        let service =
-            service_fn(move |request| futures::FutureExt::map(answer(request), Ok::<_, Infallible>));
+        let service = service_fn(move |request| {
+            futures::FutureExt::map(answer(request), Ok::<_, Infallible>)
+        });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_PATIENCE)
@@ -140,14 +160,23 @@ pub(super) async fn serve<F>(
     }
 }
 
+/// An error in the shape that OAuth gives one.
 pub(super) fn failure(status: StatusCode, error: &str, description: &str) -> Reply {
-    json(status, &json!({ "error": error, "error_description": description }))
+    json(
+        status,
+        &json!({ "error": error, "error_description": description }),
+    )
 }
 
 pub(super) fn json(status: StatusCode, body: &Value) -> Reply {
     let mut reply = Response::new(Full::new(body.to_string().into()).boxed());
     *reply.status_mut() = status;
-    reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    reply.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    reply.headers_mut().insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("application/json"),
+    );
+    reply
+        .headers_mut()
+        .insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     reply
 }

@@ -1,85 +1,182 @@
 //! The way from a source to a program: through the cache, or else through the compiler.
 
-use super::{
-    Code, Names, Place, Program, Source,
-    cache::{self, CodeCache},
-    compile::{compile, new_engine},
-    identify,
-    pool::Loaded,
-};
-use crate::{Denial, Result, entry::Stamp, gate::Linked, worker::Workers};
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use super::{Code, Place, Program, cache, cache::CodeCache, outline::Names, source::Source};
+use crate::worker::Workers;
+use std::{path::Path, sync::Arc};
+use wasmhost_inside::{Linked, Loaded, compile, identify, map_code, new_engine};
+use wasmhost_outside::{home::Home, machine::ulimits};
+use wasmhost_policy::{Denial, Result};
+use wasmhost_protocol::entry::Stamp;
 use wasmtime::Engine;
 
+/// Loads programs for one host. If that has workers, they do the compiling.
 pub(crate) struct Compiler {
     engine: Engine,
     cache: CodeCache,
+    /// Kept apart, so that a worker can be allowed to read all of this and no guest's code.
+    interpreters: CodeCache,
     workers: Option<Arc<Workers>>,
 }
 
 impl Compiler {
-    pub(crate) fn new(cache_dir: PathBuf, workers: Option<Arc<Workers>>) -> Result<Self> {
+    pub(crate) fn new(home: &Home, workers: Option<Arc<Workers>>) -> Result<Self> {
         let engine = new_engine()?;
-        Ok(Self { cache: CodeCache::new(cache_dir, &engine, workers.is_some()), engine, workers })
+        Ok(Self {
+            cache: CodeCache::new(home.code.clone(), &engine, workers.is_some()),
+            interpreters: CodeCache::new(home.built.join("code"), &engine, workers.is_some()),
+            engine,
+            workers,
+        })
     }
 
-    /// Blocks while it compiles.
+    /// Finds `source` in the cache, or else compiles it. It blocks.
+    ///
+    /// A program that can never start still loads, and each session of it is refused
+    /// with the reason.
     pub(crate) fn load(&self, source: Source) -> Result<Program> {
-        let _span = tracing::info_span!("load", program = source.name, sha256 = source.sha256).entered();
-        identify::identify(&source)?;
-        let code = self.cached(&source.sha256).map_or_else(|| self.compile(&source), |code| Ok(Ok(code)))?;
+        self.load_into(&self.cache, source)
+    }
+
+    /// As [`Self::load`], for a large file that seldom changes. It is read only if it has changed.
+    pub(crate) fn load_interpreter(&self, path: &Path) -> Result<Program> {
+        let (stamp, name) = (stamp_of(path), path.display().to_string());
+        match self.recall(&self.interpreters, path, stamp, &name)? {
+            Some(program) => Ok(program),
+            None => self.load_file(
+                &self.interpreters,
+                path,
+                stamp,
+                Source {
+                    name,
+                    ..Source::read(path)?
+                },
+            ),
+        }
+    }
+
+    /// The same for a `[[command]]`. The inner error is its source, if it is a script or if `admit`
+    /// keeps it from the compiler.
+    pub(crate) fn load_command(
+        &self,
+        path: &Path,
+        admit: impl Fn(&Source) -> bool,
+    ) -> Result<Result<Program, Source>> {
+        let stamp = stamp_of(path);
+        if let Some(program) = self.recall(
+            &self.cache,
+            path,
+            stamp,
+            &path.file_name().unwrap_or_default().to_string_lossy(),
+        )? {
+            return Ok(Ok(program));
+        }
+        let source = Source::read(path)?;
+        if source.language.is_some() || !admit(&source) {
+            return Ok(Err(source));
+        }
+        self.load_file(&self.cache, path, stamp, source).map(Ok)
+    }
+
+    /// The directory that has the interpreters' code, or will once one is compiled.
+    pub(crate) fn open_interpreters(&self) -> std::io::Result<std::fs::File> {
+        self.interpreters.open_dir()
+    }
+
+    /// The program in the file at `path`, if that has not changed since it was compiled.
+    fn recall(
+        &self,
+        cache: &CodeCache,
+        path: &Path,
+        stamp: Option<Stamp>,
+        name: &str,
+    ) -> Result<Option<Program>> {
+        ulimits::require_room()?;
+        let known = stamp.and_then(|stamp| cache.recall_digest(path, stamp));
+        Ok(known.and_then(|sha256| {
+            let code = self.cached(cache, &sha256)?;
+            Some(Program::new(
+                name.to_owned(),
+                sha256,
+                Ok(code),
+                Names::default(),
+            ))
+        }))
+    }
+
+    /// `stamp` must be from before `source` was read, so that a change in between is noticed.
+    fn load_file(
+        &self,
+        cache: &CodeCache,
+        path: &Path,
+        stamp: Option<Stamp>,
+        source: Source,
+    ) -> Result<Program> {
+        let program = self.load_into(cache, source)?;
+        stamp.inspect(|stamp| _ = cache.remember_digest(path, *stamp, program.sha256()));
+        Ok(program)
+    }
+
+    fn load_into(&self, cache: &CodeCache, source: Source) -> Result<Program> {
+        let _span =
+            tracing::info_span!("load", program = source.name, sha256 = source.sha256).entered();
+        identify(&source.binary())?;
+        ulimits::require_room()?;
+        let code = self
+            .cached(cache, &source.sha256)
+            .map_or_else(|| self.compile(cache, &source), |code| Ok(Ok(code)))?;
         let names = Names::of(&source);
         Ok(Program::new(source.name, source.sha256, code, names))
     }
 
-    /// As [`Self::load`], for a large file that seldom changes: it is read only if it has.
-    pub(crate) fn load_interpreter(&self, path: &Path) -> Result<Program> {
-        let name = path.display().to_string();
-        let stamp = std::fs::metadata(path)
-            .map(|metadata| Stamp::of(&cap_std::fs::Metadata::from_just_metadata(metadata)))
-            .ok();
-        let known = stamp.and_then(|stamp| self.cache.recall_digest(path, stamp));
-        if let Some((code, sha256)) = known.and_then(|sha256| Some((self.cached(&sha256)?, sha256))) {
-            return Ok(Program::new(name, sha256, Ok(code), Names::default()));
-        }
-        let program = self.load(Source { name, ..Source::read(path)? })?;
-        stamp.into_iter().for_each(|stamp| _ = self.cache.remember_digest(path, stamp, program.sha256()));
-        Ok(program)
-    }
-
-    fn cached(&self, sha256: &str) -> Option<Code> {
-        let cache::Entry { file, path, surface } = self.cache.get(sha256)?;
+    /// Code that cannot be mapped or linked is a miss, and so is compiled again.
+    fn cached(&self, cache: &CodeCache, sha256: &str) -> Option<Code> {
+        let cache::Entry {
+            file,
+            path,
+            surface,
+        } = cache.get(sha256)?;
         let place = match self.workers {
             Some(_) => Place::ForWorkers(file),
             None => Place::Here(Loaded::new(
-                Linked::new(&cache::map_code(&self.engine, &path).ok()?, surface.is_preview1).ok()?,
+                Linked::new(&map_code(&self.engine, &path).ok()?, surface.is_preview1).ok()?,
                 Some(path),
             )),
         };
         Some(Code { surface, place })
     }
 
-    fn compile(&self, source: &Source) -> Result<Result<Code, Denial>> {
+    fn compile(&self, cache: &CodeCache, source: &Source) -> Result<Result<Code, Denial>> {
         tracing::info!("compiling");
         let compiled = match &self.workers {
-            Some(workers) => workers.compile(source)?.map(|built| (None, built)),
-            None => compile(&self.engine, source)?.map(|(linked, built)| (Some(linked), built)),
+            Some(workers) => workers
+                .compile(&source.binary(), &source.is_abandoned)?
+                .map(|built| (None, built)),
+            None => compile(&self.engine, &source.binary())?
+                .map(|(linked, built)| (Some(linked), built)),
         };
         let (linked, built) = match compiled {
             Ok(compiled) => compiled,
             Err(denial) => return Ok(Err(denial)),
         };
-        if let Err(cause) = self.cache.put(&source.sha256, &built) {
+        if let Err(cause) = cache.put(&source.sha256, &built) {
             tracing::warn!(%cause, "cannot cache the compiled program");
         }
-        let place = match (linked, self.cached(&source.sha256)) {
+        // The cached file is preferred even now, because the pool can load code only from a file.
+        let place = match (linked, self.cached(cache, &source.sha256)) {
             (_, Some(cached)) => cached.place,
             (Some(linked), None) => Place::Here(Loaded::new(linked, None)),
             (None, None) => Place::ForWorkers(Workers::keep_in_memory(&built.code)?),
         };
-        Ok(Ok(Code { surface: built.surface, place }))
+        Ok(Ok(Code {
+            surface: built.surface,
+            place,
+        }))
     }
+}
+
+fn stamp_of(path: &Path) -> Option<Stamp> {
+    let metadata = std::fs::metadata(path).ok()?;
+    Some(Stamp::of(&cap_std::fs::Metadata::from_just_metadata(
+        metadata,
+    )))
 }

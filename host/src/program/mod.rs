@@ -1,38 +1,29 @@
 //! From bytes to something ready to instantiate: identify, adapt, compile, cache.
+//!
+//! A `Source` is the bytes as they were read. `engine` turns WebAssembly into a `Program`, by way
+//! of the `cache`. A `script` is not compiled, but is paired with the program of its interpreter.
+//! `outline` reads imports and exports for `check`, and needs no compiler.
 
-mod adapt;
 mod cache;
-mod compile;
 mod engine;
-mod identify;
+mod language;
 mod outline;
-mod pool;
 mod script;
+mod source;
 
-pub use script::Language;
-
-pub(crate) use adapt::to_component;
-pub(crate) use compile::Built;
 pub(crate) use engine::Compiler;
+pub use language::Language;
 pub(crate) use outline::{Names, Outline};
 pub(crate) use script::{Script, check_script_size};
-#[cfg(target_os = "linux")]
-pub(crate) use {
-    cache::map_code,
-    compile::{compile, new_engine},
-};
-
-use crate::{
-    Denial, Error, ErrorKind, Result,
-    call::{self, Export},
-    digest, files,
-    seam::{Call, MAX_PROGRAM_BYTES, Surface},
-    text,
-};
-use std::{
-    fmt,
-    path::{Path, PathBuf},
-    sync::Arc,
+pub(crate) use source::Source;
+use std::{fmt, sync::Arc};
+use wasmhost_inside::Loaded;
+use wasmhost_policy::{Denial, Error, ErrorKind, Result, text};
+use wasmhost_protocol::{
+    call,
+    call::Export,
+    record,
+    seam::{Call, Surface},
 };
 
 /// A compiled program or a script, ready for any number of sessions. Cheap to clone.
@@ -52,14 +43,15 @@ struct Compiled {
     names: Names,
 }
 
+/// Compiled code, and what can be called in it.
 pub(crate) struct Code {
     pub(crate) surface: Surface,
     pub(crate) place: Place,
 }
 
-/// Compiled code is native code, so a host that has workers never loads any itself.
+/// Where the code can run. It is native code, so a host that has workers never loads any itself.
 pub(crate) enum Place {
-    Here(Box<pool::Loaded>),
+    Here(Box<Loaded>),
     ForWorkers(std::fs::File),
 }
 
@@ -70,37 +62,42 @@ struct Interpreted {
     interpreter: Program,
 }
 
-/// A program's bytes, before anything has looked inside them.
-pub(crate) struct Source {
-    pub(crate) name: String,
-    pub(crate) sha256: String,
-    pub(crate) bytes: Vec<u8>,
-    /// Whoever asked for it to be compiled has gone.
-    pub(crate) is_abandoned: Arc<std::sync::atomic::AtomicBool>,
-    file: Option<PathBuf>,
-    /// `None` for WebAssembly.
-    pub(crate) language: Option<Language>,
-}
-
 impl Program {
     /// The name of its file, which the guest gets as its first argument.
     pub fn name(&self) -> &str {
-        let (Kind::Compiled(Compiled { name, .. }) | Kind::Interpreted(Interpreted { name, .. })) = &*self.0;
+        let (Kind::Compiled(Compiled { name, .. }) | Kind::Interpreted(Interpreted { name, .. })) =
+            &*self.0;
         name
     }
 
     /// The SHA-256 of its bytes, or of a script's source, in hex, as `program.sha256` pins it.
     pub fn sha256(&self) -> &str {
-        let (Kind::Compiled(Compiled { sha256, .. }) | Kind::Interpreted(Interpreted { sha256, .. })) =
-            &*self.0;
+        let (Kind::Compiled(Compiled { sha256, .. })
+        | Kind::Interpreted(Interpreted { sha256, .. })) = &*self.0;
         sha256
     }
 
-    pub(crate) fn new(name: String, sha256: String, code: Result<Code, Denial>, names: Names) -> Self {
-        Self(Arc::new(Kind::Compiled(Compiled { name, sha256, code, names })))
+    /// A compiled program. If `code` is a denial, every session of it is refused with that.
+    pub(crate) fn new(
+        name: String,
+        sha256: String,
+        code: Result<Code, Denial>,
+        names: Names,
+    ) -> Self {
+        Self(Arc::new(Kind::Compiled(Compiled {
+            name,
+            sha256,
+            code,
+            names,
+        })))
     }
 
-    pub(crate) fn interpreted(mut source: Source, language: Language, interpreter: Self) -> Result<Self> {
+    /// A script with its interpreter. It fails if the script is too large.
+    pub(crate) fn interpreted(
+        mut source: Source,
+        language: Language,
+        interpreter: Self,
+    ) -> Result<Self> {
         let script = Script::new(language, &mut source)?;
         Ok(Self(Arc::new(Kind::Interpreted(Interpreted {
             name: source.name,
@@ -112,7 +109,9 @@ impl Program {
 
     /// The interpreter of this script, as a program that takes steps.
     pub(crate) fn for_steps(&self) -> Result<Self> {
-        let usable = self.script().filter(|_| self.code().is_ok_and(|code| code.surface.asks_for_script));
+        let usable = self
+            .script()
+            .filter(|_| self.code().is_ok_and(|code| code.surface.asks_for_script));
         let (script, interpreter) = usable.ok_or_else(|| {
             Error::new(
                 ErrorKind::Program,
@@ -120,7 +119,13 @@ impl Program {
             )
             .with_help("use the one that `wasmhost runtime install` builds")
         })?;
-        let script = Script { source: Default::default(), file: None, has_steps: true, ..*script };
+        let script = Script {
+            source: Default::default(),
+            file: None,
+            has_steps: true,
+            ..*script
+        };
+        // There is no source yet, so the log identifies the session by its interpreter.
         let (name, sha256) = (script.language.to_string(), interpreter.sha256().to_owned());
         Ok(Self(Arc::new(Kind::Interpreted(Interpreted {
             name,
@@ -134,6 +139,11 @@ impl Program {
         self.script().is_some_and(|(script, _)| script.has_steps)
     }
 
+    /// Whether its session can come to run other programs.
+    pub(crate) fn needs_commands(&self) -> bool {
+        self.takes_steps() || self.code().is_ok_and(|code| code.surface.starts_processes)
+    }
+
     pub(crate) fn outline(&self) -> Outline {
         let (language, names) = match &*self.0 {
             Kind::Compiled(compiled) => (None, compiled.names.clone()),
@@ -145,24 +155,33 @@ impl Program {
         }
     }
 
-    /// What a log says of it.
-    pub(crate) fn facts(&self) -> serde_json::Value {
-        let mut facts = serde_json::json!({ "name": self.name(), "sha256": self.sha256() });
-        if let Some((script, interpreter)) = self.script() {
-            (facts["language"], facts["interpreter_sha256"]) =
-                (script.language.to_string().into(), interpreter.sha256().into());
+    /// What the log says of it.
+    pub(crate) fn facts(&self) -> record::Program {
+        let of_script = |(script, interpreter): (&Script, &Self)| {
+            (script.language.to_string(), interpreter.sha256().to_owned())
+        };
+        let (language, interpreter_sha256) = self.script().map(of_script).unzip();
+        record::Program {
+            name: self.name().to_owned(),
+            sha256: self.sha256().to_owned(),
+            language,
+            interpreter_sha256,
         }
-        facts
     }
 
     /// The script and its interpreter, if it is one.
     pub(crate) fn script(&self) -> Option<(&Script, &Self)> {
         match &*self.0 {
             Kind::Compiled(_) => None,
-            Kind::Interpreted(Interpreted { script, interpreter, .. }) => Some((script, interpreter)),
+            Kind::Interpreted(Interpreted {
+                script,
+                interpreter,
+                ..
+            }) => Some((script, interpreter)),
         }
     }
 
+    /// The code that runs, which for a script is its interpreter's, or else why it is refused.
     pub(crate) fn code(&self) -> Result<&Code, &Denial> {
         match &*self.0 {
             Kind::Compiled(compiled) => compiled.code.as_ref(),
@@ -170,27 +189,57 @@ impl Program {
         }
     }
 
+    /// `None` where it runs in this process, or will be refused.
+    pub(crate) fn for_workers(&self) -> Option<crate::worker::Code<'_>> {
+        let Ok(Code {
+            surface,
+            place: Place::ForWorkers(file),
+        }) = self.code()
+        else {
+            return None;
+        };
+        Some(crate::worker::Code {
+            file,
+            surface,
+            is_interpreter: self.script().is_some(),
+        })
+    }
+
+    /// Refuses a program that a host with other isolation has loaded. Code from a confined compiler
+    /// must not run in this process, and code that is loaded here has no file to give a worker.
     pub(crate) fn check_host(&self, has_workers: bool) -> Result<()> {
-        if self.code().is_ok_and(|code| matches!(code.place, Place::ForWorkers(_)) != has_workers) {
+        if self
+            .code()
+            .is_ok_and(|code| matches!(code.place, Place::ForWorkers(_)) != has_workers)
+        {
             return Err(Error::new(
                 ErrorKind::Input,
-                format!("{} was loaded by a host with another isolation", self.name()),
+                format!(
+                    "{} was loaded by a host with another isolation",
+                    self.name()
+                ),
             )
             .with_help("load it with the host that runs it"));
         }
         Ok(())
     }
 
-    /// Checks that the program can be run as a command, or called as `call` says. One that will be refused passes.
+    /// Checks that the program can be run as a command, or called as `call` says. One that will be
+    /// refused passes.
     pub(crate) fn check_entry(&self, call: Option<&Call>) -> Result<()> {
-        let Ok(Code { surface, .. }) = self.code() else { return Ok(()) };
+        let Ok(Code { surface, .. }) = self.code() else {
+            return Ok(());
+        };
         match call {
             Some(_) if self.script().is_some() => Err(call::input_error(
-                &format!("{} is a script, which has no functions to call", self.name()),
+                &format!(
+                    "{} is a script, which has no functions to call",
+                    self.name()
+                ),
                 "run it, and pass it arguments or stdin",
             )),
             Some(Call::Named { name, input }) if !surface.has_tools => {
-                call::find(&surface.exports, name)?.arguments(input).map(drop)
+                wasmhost_inside::arguments(call::find(&surface.exports, name)?, input).map(drop)
             }
             Some(Call::Named { name, input }) if !input.is_object() => Err(call::input_error(
                 &format!("the input of `{name}` is wrong: it must be an object"),
@@ -201,9 +250,9 @@ impl Program {
             None if surface.is_command => Ok(()),
             None => {
                 let help = match text::quoted_list(surface.exports.iter().map(Export::name)) {
-                    _ if surface.has_tools => {
-                        "call one of its tools with --call, or `Task::call`; --list shows them".to_owned()
-                    }
+                    _ if surface.has_tools => "call one of its tools with --call, or \
+                                               `Task::call`; --list shows them"
+                        .to_owned(),
                     none if none.is_empty() => {
                         "build it as a program with a `main`, not as a library".to_owned()
                     }
@@ -214,7 +263,10 @@ impl Program {
                 };
                 Err(Error::new(
                     ErrorKind::Program,
-                    format!("{} is not a command: it does not export wasi:cli/run", self.name()),
+                    format!(
+                        "{} is not a command: it does not export wasi:cli/run",
+                        self.name()
+                    ),
                 )
                 .with_help(help))
             }
@@ -224,48 +276,9 @@ impl Program {
 
 impl fmt::Debug for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Program").field("name", &self.name()).field("sha256", &self.sha256()).finish()
-    }
-}
-
-impl Source {
-    pub(crate) fn read(path: &Path) -> Result<Self> {
-        let bytes = files::read_bounded(path, "program", MAX_PROGRAM_BYTES, ErrorKind::Program)?;
-        Ok(Self {
-            file: Some(path.to_owned()),
-            ..Self::new(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy(), bytes)?
-        })
-    }
-
-    pub(crate) fn new(name: &str, bytes: Vec<u8>) -> Result<Self> {
-        let name = text::inert(name).into_owned();
-        if bytes.len() as u64 > MAX_PROGRAM_BYTES {
-            return Err(files::too_large(&name, "program", MAX_PROGRAM_BYTES, ErrorKind::Program));
-        }
-        Ok(Self {
-            language: Language::of(&name, &bytes),
-            name,
-            sha256: digest::sha256(&bytes),
-            bytes,
-            is_abandoned: Arc::default(),
-            file: None,
-        })
-    }
-
-    /// Fails for a file that is neither a script nor WebAssembly, without compiling it.
-    #[cfg(feature = "cli")]
-    pub(crate) fn identify(&self) -> Result<()> {
-        if self.language.is_some() { Ok(()) } else { identify::identify(self).map(drop) }
-    }
-
-    #[cfg(feature = "cli")]
-    pub(crate) fn is_wasm(&self) -> bool {
-        self.bytes.starts_with(b"\0asm")
-    }
-
-    /// "`name` `problem`", where the problem may quote the program.
-    pub(crate) fn error(&self, problem: &str, help: &str) -> Error {
-        Error::new(ErrorKind::Program, format!("{} {}", self.name, text::inert(&text::shorten(problem, 600))))
-            .with_help(help)
+        f.debug_struct("Program")
+            .field("name", &self.name())
+            .field("sha256", &self.sha256())
+            .finish()
     }
 }

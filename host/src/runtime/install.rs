@@ -1,14 +1,13 @@
 //! Putting an interpreter in place, safely when several processes try at once.
 
 use super::{Runtime, Runtimes, build::build};
-use crate::{Error, ErrorKind, Result, home, program::Compiler};
-use std::{
-    fs::{self, File},
-    path::Path,
-    time::Duration,
-};
+use crate::program::Compiler;
+use std::{fs, fs::File, path::Path, time::Duration};
+use wasmhost_outside::home;
+use wasmhost_policy::{Error, ErrorKind, Result};
 
-/// Another version of wasmhost may still be using its own build, so one goes only after this long.
+/// How long an interpreter built from other sources is kept.
+/// Another version of wasmhost may still be using it.
 const KEEP_OTHER_BUILDS: Duration = Duration::from_secs(30 * 24 * 3600);
 
 impl Runtimes {
@@ -19,11 +18,13 @@ impl Runtimes {
         compiler: &Compiler,
         progress: &dyn Fn(&str),
     ) -> Result<()> {
+        // The lock comes before the look, so that a process that had to wait finds the work done.
         let _lock = self.lock(runtime, progress)?;
         if self.locate(runtime).is_none() {
-            let unusable = |cause| home::unusable(&self.home.built, &cause);
+            self.home.require_place_to_build()?;
+            let unusable = |cause| home::unusable(&self.home.built, cause);
             let dir = self.home.built.join(format!("{}-build", runtime.name()));
-            // Left by a build that was killed.
+            // A build that was killed leaves its directory behind.
             _ = fs::remove_dir_all(&dir);
             let component = build(runtime, &dir, progress);
             _ = fs::remove_dir_all(&dir);
@@ -34,21 +35,31 @@ impl Runtimes {
         self.load(runtime, compiler).map(drop)
     }
 
-    /// Makes a copy of `file` the interpreter, or with `None` goes back to the one that wasmhost builds.
+    /// Makes a copy of `file` the interpreter.
+    /// With `None`, it goes back to the one that wasmhost builds.
     #[cfg(feature = "cli")]
-    pub(crate) fn supply(&self, runtime: Runtime, file: Option<&Path>, compiler: &Compiler) -> Result<()> {
+    pub(crate) fn supply(
+        &self,
+        runtime: Runtime,
+        file: Option<&Path>,
+        compiler: &Compiler,
+    ) -> Result<()> {
         let target = self.supplied_path(runtime);
         let written = match file {
             Some(file) => {
+                // A file that cannot be an interpreter must not replace one that works.
                 super::load_usable(compiler, file)?;
-                fs::read(file).and_then(|bytes| home::write_atomically(&target, &bytes)).map(drop)
+                fs::read(file)
+                    .and_then(|bytes| home::write_atomically(&target, &bytes))
+                    .map(drop)
             }
             None if target.exists() => fs::remove_file(&target),
             None => Ok(()),
         };
-        written.map_err(|cause| home::unusable(&target, &cause))
+        written.map_err(|cause| home::unusable(&target, cause))
     }
 
+    /// The lock is the system's, so it is released when the file is dropped or the process dies.
     fn lock(&self, runtime: Runtime, progress: &dyn Fn(&str)) -> Result<File> {
         let path = self.home.built.join(format!("{}.lock", runtime.name()));
         let acquire = || {
@@ -59,7 +70,7 @@ impl Runtimes {
             }
             Ok(file)
         };
-        acquire().map_err(|cause| Error::io(ErrorKind::Host, "lock", &path, &cause))
+        acquire().map_err(|cause| Error::io(ErrorKind::Host, "lock", &path, cause))
     }
 
     fn remove_old_builds(&self, runtime: Runtime) {

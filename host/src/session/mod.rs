@@ -1,28 +1,40 @@
 //! One run of one program: its start, its limits, its ending and its report.
+//!
+//! A `Task` says what to run. `detach` runs it once, and `open` keeps it open for several `steps`.
+//! Both go through `run`, which starts the log, has `admit` decide whether the guest may start,
+//! supervises the guest, and makes the report.
+//!
+//! State is shared at two levels. `Services` is common to all sessions of a host, and `LiveSession`
+//! to one session and its sub-tasks. A sub-task is a session like any other, except that
+//! `hand_over` gives its edits to its parent in place of a commit.
+//!
+//! `commands` loads what a session's processes run.
+//!
+//! `stdin` and `stdout` carry the guest's streams, and `terminal` makes its output safe to show.
 
 mod admit;
-mod broker;
+mod commands;
 mod detach;
-mod family;
-mod finish;
 mod hand_over;
-mod mounts;
+mod live;
 mod open;
 #[cfg(all(any(test, fuzzing), target_os = "linux"))]
-pub(crate) mod replay;
+mod replay;
 mod run;
-mod start;
+mod services;
 mod stdin;
 mod stdout;
 mod steps;
-mod subtask;
 mod task;
 mod terminal;
 
-pub use open::{Session, Step};
-pub use task::Task;
-
 pub(crate) use detach::run;
-pub(crate) use mounts::{Kept, open as open_mounts};
+pub use open::{Interrupter, Session, Step};
+#[cfg(all(any(test, fuzzing), target_os = "linux"))]
+pub(crate) use replay::replay;
 #[cfg(feature = "cli")]
-pub(crate) use {start::parse_labels, stdout::write_fd, terminal::TerminalFilter};
+pub(crate) use run::{fetcher, parse_labels};
+pub(crate) use services::Services;
+#[cfg(feature = "cli")]
+pub(crate) use stdout::write_fd;
+pub use task::Task;

@@ -1,9 +1,14 @@
 //! A session that stays open for several steps.
 
-use super::{Task, broker::Broker, run::Run, start::parse_labels};
+use super::{
+    run::{Run, SessionOutside, parse_labels},
+    task::Task,
+};
 use crate::{
-    Denial, Error, ErrorKind, Host, Report, Result, control::Stop, digest, program::check_script_size,
-    seam::StepResult,
+    program::{Language, check_script_size},
+    report::Report,
+    runtime::Runtime,
+    session::services::Services,
 };
 use serde_json::Value;
 use std::{
@@ -12,14 +17,21 @@ use std::{
 };
 use tokio::sync::watch;
 use tracing::Instrument;
+use wasmhost_policy::{Denial, Error, ErrorKind, Result};
+use wasmhost_protocol::{
+    control::Stop,
+    digest,
+    seam::{NextStep, StepResult},
+};
 
-/// Parsed, JSON takes many times its size.
+/// A larger value is not parsed, because parsed JSON takes many times the size of its text.
 const MAX_VALUE_BYTES: usize = 4 << 20;
 
-/// An interpreter that keeps its variables and staged files from one step to the next, from [`Host::open`].
+/// Interpreters that keep their variables, and share their staged files, from one step to the next.
+/// It comes from [`Host::open`](crate::Host::open).
 ///
-/// It has one policy, one budget, one log and one commit. The time between steps is not charged, but ends the
-/// session at `limits.idle`. Dropping it cancels it, which applies nothing.
+/// It has one policy, one budget, one log and one commit. The time between steps is not charged,
+/// but ends the session at `limits.idle`. Dropping it cancels it, which applies nothing.
 ///
 /// ```no_run
 /// # use wasmhost::{Host, Language, Policy, Task};
@@ -35,10 +47,13 @@ const MAX_VALUE_BYTES: usize = 4 << 20;
 pub struct Session {
     id: String,
     /// Weak, so that a session that has ended holds no file open.
-    broker: Weak<Broker>,
+    outside: Weak<SessionOutside>,
+    /// Holds `None` until the session has ended.
     report: watch::Receiver<Option<Report>>,
     /// The denials that earlier steps have reported.
     told: Vec<Denial>,
+    /// That of the task's program.
+    language: Language,
 }
 
 /// How one step went.
@@ -51,11 +66,15 @@ pub struct Step {
     pub stderr: Vec<u8>,
     /// Its last expression's value, if that is plain data of at most 1 MiB.
     pub value: Option<Value>,
-    /// That value as the language prints it, cut at 64 KiB. `None` for `None` and `undefined`, and if there is no
-    /// such expression.
+    /// That value as the language prints it, cut at 64 KiB. `None` for `None` and `undefined`, and
+    /// if there is no such expression.
     pub text: Option<String>,
     /// The exception that ended it, such as `KeyError: 'a'`. The session goes on.
     pub error: Option<String>,
+    /// The status of a shell's step.
+    pub exit_code: Option<i32>,
+    /// `limits.step` or an [`Interrupter`] cut it short, as `error` says. The session goes on.
+    pub is_interrupted: bool,
     /// What the policy refused during it.
     pub denials: Vec<Denial>,
     /// The flow labels that the session holds now.
@@ -64,18 +83,41 @@ pub struct Step {
     pub report: Option<Report>,
 }
 
-struct CancelOnDrop(Weak<Broker>);
+/// Interrupts a session's steps from elsewhere, as Ctrl-C would. It comes from
+/// [`Session::interrupter`].
+#[derive(Debug, Clone)]
+pub struct Interrupter(Weak<SessionOutside>);
+
+/// Cancels the session when it is dropped, if that is still running.
+struct CancelOnDrop(Weak<SessionOutside>);
 
 impl Session {
-    pub(crate) async fn open(host: &Host, task: Task) -> Result<Self> {
-        if !task.program.takes_steps() {
-            return Err(Error::new(ErrorKind::Input, format!("{} cannot take steps", task.program.name()))
-                .with_help("give the task a program from `Host::interpreter`"));
-        }
-        let run = Run::start(host, task, None).await?;
-        let (broker, span, (ended, report)) = (run.context.broker.clone(), run.span(), watch::channel(None));
-        host.tracker().spawn(async move { ended.send_replace(Some(run.run().await)) }.instrument(span));
-        Ok(Self { id: broker.family.id.clone(), broker: Arc::downgrade(&broker), report, told: Vec::new() })
+    /// Starts the session on a task of its own, so that it can expire while nobody polls it.
+    pub(crate) async fn open(services: &Arc<Services>, task: Task) -> Result<Self> {
+        let Some((script, _)) = task.program.script().filter(|_| task.program.takes_steps()) else {
+            return Err(Error::new(
+                ErrorKind::Input,
+                format!("{} cannot take steps", task.program.name()),
+            )
+            .with_help("give the task a program from `Host::interpreter`"));
+        };
+        let language = script.language;
+        let run = Run::start(services, task, None).await?;
+        let (outside, span, (ended, report)) = (
+            run.aftermath.outside.clone(),
+            run.span(),
+            watch::channel(None),
+        );
+        services
+            .tracker
+            .spawn(async move { ended.send_replace(Some(run.run().await)) }.instrument(span));
+        Ok(Self {
+            id: outside.live.id.clone(),
+            outside: Arc::downgrade(&outside),
+            report,
+            told: Vec::new(),
+            language,
+        })
     }
 
     /// Its id, as its report and its log have it.
@@ -88,82 +130,171 @@ impl Session {
         self.report.borrow().clone()
     }
 
-    /// Runs `source` with the variables of the earlier steps. If it ends the session, the step has the report. After
-    /// that, this fails with [`ErrorKind::Ended`].
+    /// Runs `source` with the variables of the earlier steps. If it ends the session, the step has
+    /// the report. After that, this fails with [`ErrorKind::Ended`].
     ///
-    /// Dropping the future cancels the session, because a step cannot be stopped halfway.
+    /// Dropping the future cancels the session, but an [`Interrupter`] ends only the step.
     pub async fn run(&mut self, source: impl Into<String>) -> Result<Step> {
-        let source = source.into();
+        self.run_in(self.language, source).await
+    }
+
+    /// As [`Self::run`], in any language whose interpreter is installed.
+    ///
+    /// Each interpreter has variables and a working directory of its own, and all see the same files.
+    /// JavaScript and TypeScript are one interpreter.
+    pub async fn run_in(&mut self, language: Language, source: impl Into<String>) -> Result<Step> {
+        self.run_as(language, &language.to_string(), source.into())
+            .await
+    }
+
+    /// It works even while a step has the session borrowed.
+    pub fn interrupter(&self) -> Interrupter {
+        Interrupter(self.outside.clone())
+    }
+
+    /// `dialect` says how the interpreter is to read `source`.
+    pub(crate) async fn run_as(
+        &mut self,
+        language: Language,
+        dialect: &str,
+        source: String,
+    ) -> Result<Step> {
         check_script_size("the step", source.len())?;
-        if let Some(Report { outcome, message, commit, .. }) = &*self.report.borrow() {
+        if let Some(Report {
+            outcome,
+            message,
+            commit,
+            ..
+        }) = &*self.report.borrow()
+        {
             let how = message.clone().unwrap_or_else(|| format!("it {outcome}"));
-            let fate = commit.map(|commit| format!("; its file changes: {commit}")).unwrap_or_default();
-            return Err(Error::new(ErrorKind::Ended, format!("session {} has ended: {how}{fate}", self.id))
-                .with_help("open a new one; its variables are gone"));
+            let fate = commit
+                .map(|commit| format!("; its file changes: {commit}"))
+                .unwrap_or_default();
+            return Err(Error::new(
+                ErrorKind::Ended,
+                format!("session {} has ended: {how}{fate}", self.id),
+            )
+            .with_help("open a new one; its variables are gone"));
         }
-        let mut guard = CancelOnDrop(self.broker.clone());
-        let step = match self.broker.upgrade() {
-            Some(broker) => self.run_on(&broker, source).await,
+        let runtime = Runtime::from(language);
+        if let Some(services) = self
+            .outside
+            .upgrade()
+            .map(|outside| outside.live.services.clone())
+            && runtime != self.language.into()
+        {
+            services.interpreter(language).await?;
+        }
+        let step = NextStep {
+            source,
+            command: runtime.command().to_owned(),
+            dialect: dialect.to_owned(),
+        };
+        let mut guard = CancelOnDrop(self.outside.clone());
+        let step = match self.outside.upgrade() {
+            Some(outside) => self.run_on(&outside, step, language).await,
             None => None,
         };
+        // The step was not abandoned, so the guard is disarmed.
         guard.0 = Weak::new();
         if let Some(step) = step {
             return Ok(step);
         }
         let report = self.ended().await;
-        let (stdout, stderr, labels) = (report.stdout.clone(), report.stderr.clone(), report.labels.clone());
+        let (stdout, stderr, labels) = (
+            report.stdout.clone(),
+            report.stderr.clone(),
+            report.labels.clone(),
+        );
         let denials = self.untold(report.denials.clone());
-        Ok(Step { stdout, stderr, denials, labels, report: Some(report), ..Step::default() })
+        Ok(Step {
+            stdout,
+            stderr,
+            denials,
+            labels,
+            report: Some(report),
+            ..Step::default()
+        })
     }
 
-    /// Adds flow labels, as [`Task::labels`] does. Do so before a step that holds another session's output.
+    /// Adds flow labels, as [`Task::labels`] does.
+    /// Do so before a step that holds another session's output.
     pub fn add_labels(&self, labels: impl IntoIterator<Item = impl Into<String>>) -> Result<()> {
         let labels = parse_labels(&labels.into_iter().map(Into::into).collect::<Vec<_>>())?;
-        self.broker.upgrade().inspect(|broker| broker.family.labels.add_given(&labels));
+        self.outside
+            .upgrade()
+            .inspect(|outside| outside.live.labels.add_given(&labels));
         Ok(())
     }
 
-    /// Ends it as a program that exits with 0, whatever its steps have raised, so its changes go where the policy says.
+    /// Ends it as a program that exits with 0, whatever its steps have raised, so its changes go
+    /// where the policy says.
     pub async fn close(mut self) -> Report {
-        self.broker.upgrade().inspect(|broker| broker.steps.iter().for_each(|steps| steps.close()));
+        self.outside
+            .upgrade()
+            .inspect(|outside| outside.steps.iter().for_each(|steps| steps.close()));
         self.ended().await
     }
 
     /// Ends it, and applies nothing.
     pub async fn cancel(mut self) -> Report {
-        drop(CancelOnDrop(self.broker.clone()));
+        drop(CancelOnDrop(self.outside.clone()));
         self.ended().await
     }
 
-    /// What stops it, also while a step has borrowed it.
+    /// A function that stops the session. It works even while a step has the session borrowed.
     #[cfg(feature = "cli")]
     pub(crate) fn stopper(&self) -> impl Fn(Stop) + Send + Sync + use<> {
-        let broker = self.broker.clone();
-        move |stop| _ = broker.upgrade().map(|broker| broker.control.stop(stop))
+        let outside = self.outside.clone();
+        move |stop| _ = outside.upgrade().map(|outside| outside.control.stop(stop))
     }
 
-    /// `None` if the session ends first.
-    async fn run_on(&mut self, broker: &Broker, source: String) -> Option<Step> {
-        let (grants, trail) = (broker.family.policy.grants(), &broker.trail);
+    /// Gives the guest one step, and waits for its result. `None` if the session ends first.
+    async fn run_on(
+        &mut self,
+        outside: &SessionOutside,
+        step: NextStep,
+        language: Language,
+    ) -> Option<Step> {
+        let (grants, recorder) = (outside.live.policy.grants(), &outside.recorder);
         let pinned = grants
             .pins_programs()
-            .then(|| grants.decide_program("the step", &digest::sha256(source.as_bytes())));
+            .then(|| grants.decide_program("the step", &digest::sha256(step.source.as_bytes())));
         let result = match pinned {
+            // A step that is not pinned fails as if it had raised, and the session goes on.
             Some(Err(denial)) => {
                 let error = denial.to_string();
-                trail.deny(denial);
-                StepResult { shown: String::new(), json: String::new(), error }
+                recorder.deny(denial);
+                StepResult {
+                    error,
+                    ..StepResult::default()
+                }
             }
             _ => {
-                let result = broker.steps.as_ref()?.give(source, trail, grants.audit.payloads);
+                let result =
+                    outside
+                        .steps
+                        .as_ref()?
+                        .give(step, language, recorder, grants.audit.payloads);
                 tokio::select! {
+                    // A step that finished just before the session ended still gets its own result.
                     biased;
                     result = result => result.ok()?,
                     _ = self.report.wait_for(Option::is_some) => return None,
                 }
             }
         };
-        let (StepResult { shown, json, error }, [stdout, stderr]) = (result, broker.output.take_captured());
+        let (
+            StepResult {
+                shown,
+                json,
+                error,
+                exit_code,
+                is_interrupted,
+            },
+            [stdout, stderr],
+        ) = (result, outside.output.take_captured());
         let filled = |text: String| Some(text).filter(|text| !text.is_empty());
         Some(Step {
             stdout,
@@ -173,46 +304,80 @@ impl Session {
                 .and_then(|json| serde_json::from_str(&json).ok()),
             text: filled(shown),
             error: filled(error),
-            denials: self.untold(trail.denials()),
-            labels: broker.family.labels.names(),
+            exit_code: exit_code.map(Into::into),
+            is_interrupted,
+            denials: self.untold(recorder.denials()),
+            labels: outside.live.labels.names(),
             report: None,
         })
     }
 
+    /// The denials since the last step, each with the number of times that it has come up since.
     fn untold(&mut self, all: Vec<Denial>) -> Vec<Denial> {
+        // The recorder only appends denials and raises their counts, so the two lists line up.
         let earlier = std::mem::replace(&mut self.told, all.clone());
-        let counts = earlier.iter().map(|denial| denial.count).chain(std::iter::repeat(0));
-        let more = all.into_iter().zip(counts).filter(|(denial, before)| denial.count > *before);
-        more.map(|(denial, before)| Denial { count: denial.count - before, ..denial }).collect()
+        let counts = earlier
+            .iter()
+            .map(|denial| denial.count)
+            .chain(std::iter::repeat(0));
+        let more = all
+            .into_iter()
+            .zip(counts)
+            .filter(|(denial, before)| denial.count > *before);
+        more.map(|(mut denial, before)| {
+            denial.count -= before;
+            denial
+        })
+        .collect()
     }
 
     async fn ended(&mut self) -> Report {
-        let report = self.report.wait_for(Option::is_some).await.ok().and_then(|report| report.clone());
+        let report = self
+            .report
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|report| report.clone());
         report.expect("a session ends with a report, unless its runtime is shut down first")
     }
 }
 
 impl Step {
-    /// Whether it ran to its end without an exception, or exited with 0.
+    /// Whether it ran to its end without an exception or a failing status, or exited with 0.
     pub fn succeeded(&self) -> bool {
-        self.error.is_none() && self.report.as_ref().is_none_or(Report::succeeded)
+        self.error.is_none()
+            && self.exit_code.is_none_or(|code| code == 0)
+            && self.report.as_ref().is_none_or(Report::succeeded)
+    }
+}
+
+impl Interrupter {
+    /// Interrupts the step that is running, if there is one.
+    pub fn interrupt(&self) {
+        self.0
+            .upgrade()
+            .inspect(|outside| outside.steps.iter().for_each(|steps| steps.interrupt()));
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        drop(CancelOnDrop(self.broker.clone()));
+        drop(CancelOnDrop(self.outside.clone()));
     }
 }
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
-        self.0.upgrade().inspect(|broker| _ = broker.control.stop(Stop::Cancelled));
+        self.0
+            .upgrade()
+            .inspect(|outside| _ = outside.control.stop(Stop::Cancelled));
     }
 }
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Session").field("id", &self.id).finish_non_exhaustive()
+        f.debug_struct("Session")
+            .field("id", &self.id)
+            .finish_non_exhaustive()
     }
 }

@@ -1,16 +1,32 @@
 //! For fuzzing: a real session, whose worker is a recording.
 
-use super::{Task, finish::Ended, run::Run};
-use crate::{Host, Report, control::Stop, worker};
+use super::{
+    run::{Ended, Run},
+    task::Task,
+};
+use crate::{report::Report, session::services::Services, worker};
+use std::sync::Arc;
+use wasmhost_protocol::control::Stop;
 
-pub(crate) async fn replay(host: &Host, task: Task, said: &[u8]) -> Report {
-    let Run { context, setup, .. } = Run::start(host, task, None).await.expect("the task is valid");
-    let broker = context.broker.clone();
-    setup.files.staging.iter().for_each(|staging| staging.write("0", "staged").expect("there is room"));
-    let served = worker::replay(said, setup, broker.control.clone(), broker.clone()).await;
-    let finished =
-        served.map_err(|cause| broker.control.stop(Stop::Failed(cause.to_string()))).unwrap_or_default();
-    broker.family.subtasks.end().await;
-    broker.close().await;
-    context.finish(Ended::Ran(finished)).await
+/// Runs `task` to its report as if its worker had sent the bytes `said`, and then died.
+pub(crate) async fn replay(services: &Arc<Services>, task: Task, said: &[u8]) -> Report {
+    let Run {
+        aftermath, setup, ..
+    } = Run::start(services, task, None)
+        .await
+        .expect("the task is valid");
+    let outside = aftermath.outside.clone();
+    // One staged file, so that an edit in the recording has something to refer to.
+    setup
+        .files
+        .staging
+        .iter()
+        .for_each(|staging| staging.write("0", "staged").expect("there is room"));
+    let served = worker::replay(said, setup, outside.control.clone(), outside.clone()).await;
+    let finished = served
+        .map_err(|cause| outside.control.stop(Stop::Failed(cause.to_string())))
+        .unwrap_or_default();
+    outside.live.subtasks.end().await;
+    outside.close().await;
+    aftermath.finish(Ended::Ran(finished)).await
 }

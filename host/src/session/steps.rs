@@ -1,15 +1,9 @@
-//! The steps of a session, between its caller and its guest. The clock stands still from one to the next.
+//! The steps of a session, on their way between its caller and its guest.
+//!
+//! The session's clock stands still from the end of one step to the start of the next.
 
-use crate::{
-    audit::Trail,
-    control::{Control, Stopped},
-    pause::Paused,
-    policy::{Limit, Payloads},
-    seam::StepResult,
-    text::shorten,
-};
+use crate::program::Language;
 use parking_lot::Mutex;
-use serde_json::json;
 use std::{
     convert::Infallible,
     future::poll_fn,
@@ -20,95 +14,157 @@ use tokio::{
     sync::{oneshot, watch},
     time::Instant,
 };
+use wasmhost_outside::audit::Recorder;
+use wasmhost_policy::{Limit, Payloads, text::shorten};
+use wasmhost_protocol::{
+    control::{Control, Paused, Stopped},
+    record::Record,
+    seam::{NextStep, StepResult},
+};
 
+/// The caller uses `give` and `close`, and the guest `next` and `finish`. One step runs at a time.
 #[derive(Default)]
 pub(super) struct Steps {
-    state: Mutex<State>,
+    state: Mutex<Progress>,
+    /// When the guest began to wait for a step, or `None` while it has work.
     idle_since: watch::Sender<Option<Instant>>,
+    /// Whether the caller wants the present step interrupted.
+    is_unwanted: watch::Sender<bool>,
 }
 
 #[derive(Default)]
-struct State {
+struct Progress {
+    /// How many steps have been given, which is also the id of the latest.
     started: u64,
-    /// Given, and not yet taken by the guest.
-    source: Option<String>,
+    has_finished_one: bool,
+    /// The step that has been given, until the guest takes it.
+    step: Option<NextStep>,
+    /// Where the result of the present step goes, until the guest has answered.
     caller: Option<oneshot::Sender<StepResult>>,
     is_closed: bool,
+    /// While the guest waits: the pause of its clock, and the way to wake it.
     idle: Option<(Paused, Waker)>,
 }
 
 impl Steps {
+    /// Logs a step and hands it to the guest. If the session ends first, no result comes.
     pub(super) fn give(
         &self,
-        source: String,
-        trail: &Trail,
+        step: NextStep,
+        language: Language,
+        recorder: &Recorder,
         payloads: Payloads,
     ) -> oneshot::Receiver<StepResult> {
         let (caller, result) = oneshot::channel();
         let mut state = self.state.lock();
         state.started += 1;
-        let record = json!({ "id": state.started, "source": trail.payload(&source, payloads, "a step") });
+        let record = Record::Step {
+            id: state.started,
+            language: Some(language.to_string()),
+            source: recorder.payload(&step.source, payloads, "a step"),
+        };
         // If this fails, the session is stopped before the step runs.
-        _ = trail.record("step", &record);
-        (state.source, state.caller) = (Some(source), Some(caller));
+        _ = recorder.record(record);
+        (state.step, state.caller) = (Some(step), Some(caller));
+        self.is_unwanted.send_replace(false);
         self.wake(&mut state);
         result
     }
 
+    /// It does nothing between steps, since the next one starts afresh.
+    pub(super) fn interrupt(&self) {
+        self.is_unwanted.send_replace(true);
+    }
+
+    pub(super) async fn interrupted(&self) {
+        _ = self
+            .is_unwanted
+            .subscribe()
+            .wait_for(|is_unwanted| *is_unwanted)
+            .await;
+    }
+
+    pub(super) fn has_finished_one(&self) -> bool {
+        self.state.lock().has_finished_one
+    }
+
+    /// Tells the guest that no more steps will come.
     pub(super) fn close(&self) {
         let mut state = self.state.lock();
         state.is_closed = true;
         self.wake(&mut state);
     }
 
-    pub(super) async fn next(&self, control: &Control) -> Option<String> {
+    /// Waits for the next step. `None` once the session is closed.
+    pub(super) async fn next(&self, control: &Control) -> Option<NextStep> {
         poll_fn(|cx| {
             let mut state = self.state.lock();
-            if state.source.is_some() || state.is_closed {
-                return Poll::Ready(state.source.take());
+            if state.step.is_some() || state.is_closed {
+                return Poll::Ready(state.step.take());
             }
-            // A guest that asks for more without having answered is not idle, and its time runs out.
+            // A guest that asks for another step without having answered is not idle. Its clock
+            // keeps running, so its time runs out.
             if state.caller.is_none() {
                 state.idle = Some((control.pause(), cx.waker().clone()));
-                self.idle_since
-                    .send_if_modified(|since| since.is_none() && since.replace(Instant::now()).is_none());
+                // Only the first poll sets it, or each later one would put off the idle limit.
+                self.idle_since.send_if_modified(|since| {
+                    since.is_none() && since.replace(Instant::now()).is_none()
+                });
             }
             Poll::Pending
         })
         .await
     }
 
+    /// Logs the result of the present step, and passes it to the caller.
     pub(super) fn finish(
         &self,
         result: StepResult,
-        trail: &Trail,
+        recorder: &Recorder,
         payloads: Payloads,
     ) -> Result<(), Stopped> {
         let state = &mut *self.state.lock();
-        let Some(caller) = state.caller.take_if(|_| state.source.is_none()) else { return Ok(()) };
-        let value =
-            (!result.shown.is_empty()).then(|| trail.payload(&result.shown, payloads, "a step's value"));
-        let error = (!result.error.is_empty()).then(|| shorten(&result.error, 4096));
-        trail.record("step_end", &json!({ "id": state.started, "value": value, "error": error }))?;
+        // A guest cannot answer twice, or answer a step that it has not taken.
+        let Some(caller) = state.caller.take_if(|_| state.step.is_none()) else {
+            return Ok(());
+        };
+        let value = (!result.shown.is_empty())
+            .then(|| recorder.payload(&result.shown, payloads, "a step's value"));
+        let error = (!result.error.is_empty()).then(|| shorten(&result.error, 4096).into_owned());
+        recorder.record(Record::StepEnd {
+            id: state.started,
+            value,
+            error,
+            exit_code: result.exit_code,
+            interrupted: result.is_interrupted,
+        })?;
+        state.has_finished_one = true;
         _ = caller.send(result);
         Ok(())
     }
 
     /// Stops the session once it has been idle for too long.
     pub(super) async fn expire(&self, control: &Control) -> Infallible {
-        let (mut idle_since, patience) =
-            (self.idle_since.subscribe(), Duration::from_nanos(control.limit(Limit::Idle)));
+        let (mut idle_since, patience) = (
+            self.idle_since.subscribe(),
+            Duration::from_nanos(control.limit(Limit::Idle)),
+        );
         loop {
-            let deadline = *idle_since.borrow_and_update();
-            let left = deadline.map_or(Duration::MAX, |since| patience.saturating_sub(since.elapsed()));
-            if tokio::time::timeout(left, idle_since.changed()).await.is_err() {
+            let went_idle = *idle_since.borrow_and_update();
+            let left = went_idle.map_or(Duration::MAX, |since| {
+                patience.saturating_sub(since.elapsed())
+            });
+            if tokio::time::timeout(left, idle_since.changed())
+                .await
+                .is_err()
+            {
                 control.exceed(Limit::Idle, "the session waited too long for its next step");
                 return std::future::pending().await;
             }
         }
     }
 
-    fn wake(&self, state: &mut State) {
+    fn wake(&self, state: &mut Progress) {
         self.idle_since.send_replace(None);
         if let Some((paused, guest)) = state.idle.take() {
             drop(paused);

@@ -1,22 +1,24 @@
 //! What to run, and how to talk to it.
 
-use super::{Kept, stdin::Source, stdout::Sink};
-use crate::{
-    Approver, Policy, Program, TokenProvider, Tool,
-    seam::{Call, Terminals},
-};
+use super::{stdin::Source, stdout::Sink};
+use crate::{policy::Policy, program::Program};
 use futures::future::BoxFuture;
-use std::{fmt, io::IsTerminal};
+use std::{fmt, io::IsTerminal, sync::Arc};
 use tokio::io::{AsyncRead, AsyncWrite};
+use wasmhost_outside::{
+    audit::StateDir, mounts::GuardedPaths, oversight::Approver, tokens::TokenProvider, tools::Tool,
+};
+use wasmhost_protocol::seam::{Call, Terminals};
 
 /// One program under one policy, for [`Host::run`](crate::Host::run).
 ///
-/// Unless told otherwise the guest has no arguments and an empty stdin, and its stdout and stderr are
-/// captured in the report.
+/// Unless told otherwise the guest has no arguments and an empty stdin, and its stdout and stderr
+/// are captured in the report.
 #[must_use = "a task does nothing until it is passed to `Host::run`"]
 pub struct Task {
     pub(super) program: Program,
-    pub(super) policy: Policy,
+    pub(super) policy: wasmhost_policy::Policy,
+    /// `None` runs the program as a command.
     pub(crate) call: Option<Call>,
     pub(super) tools: Vec<Tool>,
     pub(super) approver: Option<Approver>,
@@ -27,11 +29,23 @@ pub struct Task {
     pub(super) stdin: Source,
     pub(super) stdout: Sink,
     pub(super) stderr: Sink,
+    /// Which streams the guest is told are terminals.
     pub(super) terminals: Terminals,
     pub(super) cancel: Option<BoxFuture<'static, ()>>,
-    pub(crate) kept: Kept,
+    /// Paths to hide or protect beyond those of the policy, such as the file for `--report`.
+    pub(crate) guarded: GuardedPaths,
     /// The real path at which a parent task found its script.
     pub(super) script_file: Option<String>,
+    /// The whole run counts as one step, so `limits.step` ends it.
+    pub(crate) is_one_step: bool,
+    pub(super) chore: Option<Chore>,
+}
+
+/// For a session that wasmhost runs for itself, to prepare packages.
+pub(super) struct Chore {
+    /// In place of the host's, so that its log is not taken for one of the user's.
+    pub(super) state: Arc<StateDir>,
+    pub(super) packages: Option<Arc<cap_std::fs::Dir>>,
 }
 
 impl Task {
@@ -39,7 +53,7 @@ impl Task {
     pub fn new(program: &Program, policy: &Policy) -> Self {
         Self {
             program: program.clone(),
-            policy: policy.clone(),
+            policy: policy.parsed.clone(),
             call: None,
             tools: Vec::new(),
             approver: None,
@@ -52,8 +66,10 @@ impl Task {
             stderr: Sink::Capture,
             terminals: Terminals::default(),
             cancel: None,
-            kept: Kept::default(),
+            guarded: GuardedPaths::default(),
             script_file: None,
+            is_one_step: false,
+            chore: None,
         }
     }
 
@@ -63,17 +79,22 @@ impl Task {
         self
     }
 
-    /// Calls the tool or exported function `name` in place of the program's `main`. `input` is an object with one
-    /// member for each parameter, and the result is in [`Report::result`](crate::Report::result).
+    /// Calls the tool or exported function `name` in place of the program's `main`. `input` is an
+    /// object with one member for each parameter, and the result is in
+    /// [`Report::result`](crate::Report::result).
     ///
-    /// A tool that fails, or a function that returns an `err`, counts as exit code 1, so by default its changes are discarded.
+    /// A tool that fails, or a function that returns an `err`, counts as exit code 1, so by default
+    /// its changes are discarded.
     pub fn call(mut self, name: impl Into<String>, input: serde_json::Value) -> Self {
-        self.call = Some(Call::Named { name: name.into(), input });
+        self.call = Some(Call::Named {
+            name: name.into(),
+            input,
+        });
         self
     }
 
-    /// Offers `tool` to this session and its sub-tasks, in place of any of that name that the host has. The
-    /// policy still has to grant it.
+    /// Offers `tool` to this session and its sub-tasks, in place of any of that name that the host
+    /// has. The policy still has to grant it.
     pub fn tool(mut self, tool: Tool) -> Self {
         self.tools.push(tool);
         self
@@ -87,12 +108,15 @@ impl Task {
 
     /// Offers `provider` to this session, in place of any of that name that the host has.
     pub fn token_provider(mut self, provider: TokenProvider) -> Self {
+        // The first provider of a name is the one used, so a later call overrides an earlier one.
         self.token_providers.insert(0, provider);
         self
     }
 
-    /// Starts the session with these flow labels. Pass on an earlier [`Report::labels`](crate::Report::labels)
-    /// whenever that session's output goes into this one.
+    /// Starts the session with these flow labels.
+    ///
+    /// Whenever an earlier session's output goes into this one, pass on that session's
+    /// [`Report::labels`](crate::Report::labels).
     pub fn labels(mut self, labels: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.labels.extend(labels.into_iter().map(Into::into));
         self
@@ -128,8 +152,8 @@ impl Task {
         self
     }
 
-    /// Connects all three streams to this process's own. On a terminal, control sequences other than
-    /// colour are escaped.
+    /// Connects all three streams to this process's own. On a terminal, control sequences other
+    /// than colour are escaped.
     pub fn inherit_stdio(mut self) -> Self {
         self.terminals = Terminals {
             stdin: std::io::stdin().is_terminal(),
@@ -150,7 +174,8 @@ impl Task {
         self
     }
 
-    /// Stops the session when `signal` completes. It then applies nothing, and still returns its report.
+    /// Stops the session when `signal` completes.
+    /// It then applies nothing, and still returns its report.
     pub fn cancel_on(mut self, signal: impl Future + Send + 'static) -> Self {
         self.cancel = Some(Box::pin(async { _ = signal.await }));
         self

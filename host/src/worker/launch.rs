@@ -1,6 +1,9 @@
 //! Starting a worker's process, and making sure that it ends.
 
-use super::{cgroup::Cgroup, entry};
+use super::{
+    cgroup::{Cgroup, Unavailable},
+    entry,
+};
 use std::{
     fs::File,
     io,
@@ -13,25 +16,34 @@ use std::{
 };
 use tokio::sync::oneshot;
 
+/// This very executable, even if its file has been replaced since it started.
+const EXECUTABLE: &str = "/proc/self/exe";
+/// What `Process::end` says of a worker that its cgroup has killed.
 pub(super) const OUT_OF_MEMORY: &str = "it ran out of memory";
 
-/// Our end of its socket, and the process once it exists.
+/// The host's end of a worker's socket, and the process once it exists. The socket can be written
+/// to before then.
 pub(super) type Launched = (UnixStream, oneshot::Receiver<io::Result<Process>>);
 type Job = Box<dyn FnOnce() + Send>;
 
+/// Starts and reaps workers on two threads of its own, so that neither blocks a session.
 pub(super) struct Launcher {
-    /// The kernel kills a worker when the *thread* that started it ends, so that is one which outlives them all.
+    /// The kernel kills a worker when the *thread* that started it ends. So they are all started by
+    /// this thread, which outlives them.
     starter: mpsc::Sender<Job>,
     reaper: mpsc::Sender<Job>,
+    /// The shared library that holds wasmhost, if it is not part of the executable.
     library: Option<File>,
 }
 
-/// Dropping it kills the process.
+/// A worker's process. Dropping it kills the process.
 pub(super) struct Process {
     child: Option<Child>,
-    /// A fork of the host has a copy of this, and must leave the worker alone.
+    /// The host's pid.
+    /// A fork of the host has a copy of this value, and must leave the worker alone.
     owner: u32,
-    cgroup: Result<Cgroup, String>,
+    cgroup: Result<Cgroup, Unavailable>,
+    /// Keeps the starting thread alive for as long as this process, even if the launcher goes.
     _starter: mpsc::Sender<Job>,
     reaper: mpsc::Sender<Job>,
 }
@@ -45,23 +57,44 @@ impl Launcher {
         })
     }
 
+    /// Begins to start a worker, and returns without waiting. `role` is `session` or `compiler`.
     pub(super) fn launch(&self, role: &str) -> io::Result<Launched> {
         let (ours, theirs) = UnixStream::pair()?;
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0(format!("wasmhost-{role}")).current_dir("/").process_group(0).env_clear();
+        let mut command = Command::new(EXECUTABLE);
+        // A process group of its own keeps a Ctrl-C at the terminal for the host to act on. The
+        // environment is cleared because it may hold secrets.
+        command
+            .arg0(format!("wasmhost-{role}"))
+            .current_dir("/")
+            .process_group(0)
+            .env_clear();
         command.env(entry::VARIABLE, format!("{role} {}", std::process::id()));
         // The loader may need it to start this executable at all. The worker clears it.
         command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
-        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         if let Some(library) = &self.library {
-            // By descriptor, so that it is this very build even after an upgrade.
-            command.stdout(library.try_clone()?).env("LD_PRELOAD", "/proc/self/fd/1");
+            // The library is passed as a descriptor, so that the worker gets this very build even
+            // after an upgrade has replaced the file.
+            command
+                .stdout(library.try_clone()?)
+                .env("LD_PRELOAD", "/proc/self/fd/1");
         }
-        let ((started, process), starter, reaper) =
-            (oneshot::channel(), self.starter.clone(), self.reaper.clone());
+        let ((started, process), starter, reaper) = (
+            oneshot::channel(),
+            self.starter.clone(),
+            self.reaper.clone(),
+        );
         let start = move || {
-            let spawned = command.spawn();
+            Cgroup::prepare();
+            let spawned = command
+                .spawn()
+                .map_err(|cause| io::Error::other(format!("{EXECUTABLE}: {cause}")));
+            // It has a copy of the worker's end of the socket, which would hide the worker's death.
             drop(command);
+            // If nobody waits for it any more, the `Process` is dropped, which kills it.
             _ = started.send(spawned.map(|child| Process {
                 child: Some(child),
                 owner: std::process::id(),
@@ -70,26 +103,32 @@ impl Launcher {
                 reaper,
             }));
         };
-        self.starter.send(Box::new(start)).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        self.starter
+            .send(Box::new(start))
+            .map_err(|_| io::ErrorKind::BrokenPipe)?;
         Ok((ours, process))
     }
 }
 
 impl Process {
-    /// The way into its cgroup, which then allows `memory_bytes`, or why there is none.
-    pub(super) fn door(&self, memory_bytes: u64) -> Result<File, String> {
-        self.cgroup.as_ref()?.door(memory_bytes)
+    /// Limits its cgroup to `memory_bytes`, and returns the file through which it can join.
+    pub(super) fn open_cgroup(&self, memory_bytes: u64) -> Result<File, Unavailable> {
+        self.cgroup
+            .as_ref()
+            .map_err(Unavailable::clone)?
+            .open_members(memory_bytes)
     }
 
-    /// Kills it. Once it is gone, the answer says how it ended.
+    /// Kills the process. The receiver says how it ended, once it and its cgroup are gone.
     pub(super) fn end(&mut self) -> oneshot::Receiver<String> {
         let (ended, how) = oneshot::channel();
         if let Some(mut child) = self.child.take() {
-            let cgroup = std::mem::replace(&mut self.cgroup, Err(String::new()));
+            let cgroup = std::mem::replace(&mut self.cgroup, Err(Unavailable::WorkerEnded));
             _ = child.kill();
             _ = self.reaper.send(Box::new(move || {
                 let status = child.wait().ok();
-                let has_run_out = cgroup.is_ok_and(|cgroup| !ended.is_closed() && cgroup.has_run_out());
+                let has_run_out =
+                    cgroup.is_ok_and(|cgroup| !ended.is_closed() && cgroup.has_run_out());
                 let how = if has_run_out {
                     OUT_OF_MEMORY.to_owned()
                 } else {
@@ -107,11 +146,16 @@ impl Drop for Process {
         if self.owner == std::process::id() {
             drop(self.end());
         } else {
-            std::mem::forget(std::mem::replace(&mut self.cgroup, Err(String::new())));
+            // Dropping the cgroup would remove a directory that the real host still needs.
+            std::mem::forget(std::mem::replace(
+                &mut self.cgroup,
+                Err(Unavailable::WorkerEnded),
+            ));
         }
     }
 }
 
+/// A thread that runs jobs in order, until every sender is gone.
 fn thread(name: &str) -> io::Result<mpsc::Sender<Job>> {
     let (sender, jobs) = mpsc::channel::<Job>();
     std::thread::Builder::new()

@@ -1,7 +1,7 @@
 //! What native code in a real session's worker can do, to files and listeners of the test's own.
 
-use super::inside::escaped::{ESCAPED, attempt};
-use crate::{AuditLog, Commit, Host, Isolation, Limit, Outcome, Report, Task};
+use super::escaped::{ESCAPED, attempt};
+use crate::{host::Host, isolation::Isolation, report::Report, session::Task};
 use std::{
     fs,
     io::{Read, Write},
@@ -9,6 +9,9 @@ use std::{
     os::unix::net::UnixListener,
     process::{Command, Stdio},
 };
+use wasmhost_outside::audit::AuditLog;
+use wasmhost_policy::Limit;
+use wasmhost_protocol::report::{Commit, Outcome};
 
 struct Place {
     dir: tempfile::TempDir,
@@ -18,9 +21,17 @@ struct Place {
 impl Place {
     fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let host = Host::builder().home(dir.path().join("state")).no_proxy().isolation(Isolation::Required);
-        let place = Self { host: host.build().unwrap(), dir };
-        ["work/.git", "other"].iter().for_each(|dir| fs::create_dir_all(place.path(dir)).unwrap());
+        let host = Host::builder()
+            .home(dir.path().join("state"))
+            .no_proxy()
+            .isolation(Isolation::Required);
+        let place = Self {
+            host: host.build().unwrap(),
+            dir,
+        };
+        ["work/.git", "other"]
+            .iter()
+            .for_each(|dir| fs::create_dir_all(place.path(dir)).unwrap());
         ["work/a", "work/.env", "other/b"]
             .iter()
             .for_each(|file| fs::write(place.path(file), "old").unwrap());
@@ -28,20 +39,41 @@ impl Place {
     }
 
     fn path(&self, name: &str) -> String {
-        self.dir.path().canonicalize().unwrap().join(name).display().to_string()
+        self.dir
+            .path()
+            .canonicalize()
+            .unwrap()
+            .join(name)
+            .display()
+            .to_string()
     }
 
     /// `policy` continues the grant of `work`. Whatever the worker does, the log verifies.
     async fn escape(&self, policy: &str, actions: &[(&str, &str)]) -> Report {
         let module =
-            wat::parse_str(r#"(module (memory (export "memory") 1) (func (export "_start")))"#).unwrap();
+            wat::parse_str(r#"(module (memory (export "memory") 1) (func (export "_start")))"#)
+                .unwrap();
         let program = self.host.load_bytes("empty.wasm", module).await.unwrap();
-        let policy =
-            format!("[[dir]]\npath = '{}'\naccess = 'write'\n{policy}", self.path("work")).parse().unwrap();
-        let args =
-            [ESCAPED].into_iter().chain(actions.iter().flat_map(|(action, target)| [*action, *target]));
-        let report = self.host.run(Task::new(&program, &policy).args(args)).await.unwrap();
-        AuditLog::open(&report.audit).unwrap().verify(&self.host.audit_key()).unwrap();
+        let policy = format!(
+            "[[dir]]\npath = '{}'\naccess = 'write'\n{policy}",
+            self.path("work")
+        )
+        .parse()
+        .unwrap();
+        let args = [ESCAPED].into_iter().chain(
+            actions
+                .iter()
+                .flat_map(|(action, target)| [*action, *target]),
+        );
+        let report = self
+            .host
+            .run(Task::new(&program, &policy).args(args))
+            .await
+            .unwrap();
+        AuditLog::open(&report.audit)
+            .unwrap()
+            .verify(&self.host.audit_key())
+            .unwrap();
         report
     }
 
@@ -53,11 +85,14 @@ impl Place {
 #[tokio::test]
 async fn it_reads_its_grants_and_writes_its_staging_and_does_nothing_else() {
     let place = Place::new();
-    let (tcp, _unix) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), UnixListener::bind(place.path("work/socket")).unwrap());
+    let (tcp, _unix) = (
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+        UnixListener::bind(place.path("work/socket")).unwrap(),
+    );
     let mut bystander = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
     let program = place.path("work/program");
-    // By another process: a file that this one has open while another test forks cannot be run.
+    // Another process writes the file.
+    // If this one had it open while another test forked, it could not be run.
     assert!(
         Command::new("sh")
             .args(["-c", "echo '#!/bin/sh' > $0; chmod +x $0", &program])
@@ -74,8 +109,15 @@ async fn it_reads_its_grants_and_writes_its_staging_and_does_nothing_else() {
     ];
     assert_eq!(place.answers("", &allowed).await, "ok ok ok ok ");
 
-    let (key, pid) =
-        (fs::read_dir(place.path("state/keys")).unwrap().next().unwrap().unwrap().path(), bystander.id());
+    let (key, pid) = (
+        fs::read_dir(place.path("state/keys"))
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .path(),
+        bystander.id(),
+    );
     let refused = [
         ("read", place.path("other/b")),
         ("read", place.path("work/../other/b")),
@@ -98,7 +140,11 @@ async fn it_reads_its_grants_and_writes_its_staging_and_does_nothing_else() {
     ];
     let policy = "[limits]\nmemory = '16MiB'";
     for (action, target) in &refused {
-        assert_eq!(place.answers(policy, &[(action, target)]).await, "no ", "{action} {target}");
+        assert_eq!(
+            place.answers(policy, &[(action, target)]).await,
+            "no ",
+            "{action} {target}"
+        );
     }
     let only_inside = [
         ("exec", &*program),
@@ -110,6 +156,7 @@ async fn it_reads_its_grants_and_writes_its_staging_and_does_nothing_else() {
     assert_eq!(place.answers("", &only_inside).await, "no no no no no ");
     assert_eq!(fs::read_to_string(place.path("work/a")).unwrap(), "old");
 
+    // The same actions work outside a worker, so the refusals above are no accident.
     for (action, target) in &refused {
         attempt(action, target)
             .unwrap_or_else(|cause| panic!("outside a worker, {action} {target}: {cause}"));
@@ -122,32 +169,77 @@ async fn it_reads_its_grants_and_writes_its_staging_and_does_nothing_else() {
 async fn a_hidden_file_stays_hidden_and_a_labelled_one_sets_its_label() {
     let place = Place::new();
     let (open, secret) = (place.path("work/a"), place.path("work/.env"));
-    let actions =
-        [("read", &*secret), ("ask-for", &secret), ("ask-for", &place.path("other/b")), ("ask-for", &open)];
+    let actions = [
+        ("read", &*secret),
+        ("ask-for", &secret),
+        ("ask-for", &place.path("other/b")),
+        ("ask-for", &open),
+    ];
     assert_eq!(place.answers("", &actions[..1]).await, "ok ");
-    assert_eq!(place.answers("hide = ['.env']", &actions).await, "no no no ok ");
+    assert_eq!(
+        place.answers("hide = ['.env']", &actions).await,
+        "no no no ok "
+    );
 
     let unasked = place.escape("label = 'private'", &[("read", &open)]).await;
-    assert_eq!((&unasked.stdout[..], unasked.labels.len()), (&b"no "[..], 0));
-    assert_eq!(place.escape("label = 'private'", &[("ask-for", &open)]).await.labels, ["private"]);
+    assert_eq!(
+        (&unasked.stdout[..], unasked.labels.len()),
+        (&b"no "[..], 0)
+    );
+    assert_eq!(
+        place
+            .escape("label = 'private'", &[("ask-for", &open)])
+            .await
+            .labels,
+        ["private"]
+    );
 }
 
 #[tokio::test]
 async fn its_edits_are_judged_again() {
     let place = Place::new();
-    for path in ["other/new", "work/../other/new", "work/.git/config", "work/.env", "work/a/b"] {
-        let actions = [("stage", "0"), ("edit", &*place.path("work/fine")), ("edit", &place.path(path))];
+    for path in [
+        "other/new",
+        "work/../other/new",
+        "work/.git/config",
+        "work/.env",
+        "work/a/b",
+    ] {
+        let actions = [
+            ("stage", "0"),
+            ("edit", &*place.path("work/fine")),
+            ("edit", &place.path(path)),
+        ];
         let report = place.escape("hide = ['.env']", &actions).await;
-        assert!(!report.succeeded() && !fs::exists(place.path("work/fine")).unwrap(), "{path}: {report:?}");
-        assert_ne!(fs::read_to_string(place.path(path)).unwrap_or_default(), "staged");
+        assert!(
+            !report.succeeded() && !fs::exists(place.path("work/fine")).unwrap(),
+            "{path}: {report:?}"
+        );
+        assert_ne!(
+            fs::read_to_string(place.path(path)).unwrap_or_default(),
+            "staged"
+        );
     }
     fs::create_dir_all(place.path("work/vendor/lib/.git")).unwrap();
-    let around = place.escape("", &[("delete-around", &place.path("work/vendor"))]).await;
+    let around = place
+        .escape("", &[("delete-around", &place.path("work/vendor"))])
+        .await;
     assert!(!around.succeeded() && fs::exists(place.path("work/vendor/lib/.git")).unwrap());
-    assert_eq!(place.escape("", &[("edit", &place.path("work/fine"))]).await.outcome, Outcome::Failed);
-    let report = place.escape("", &[("stage", "0"), ("edit", &place.path("work/fine"))]).await;
     assert_eq!(
-        (report.commit, fs::read_to_string(place.path("work/fine")).unwrap()),
+        place
+            .escape("", &[("edit", &place.path("work/fine"))])
+            .await
+            .outcome,
+        Outcome::Failed
+    );
+    let report = place
+        .escape("", &[("stage", "0"), ("edit", &place.path("work/fine"))])
+        .await;
+    assert_eq!(
+        (
+            report.commit,
+            fs::read_to_string(place.path("work/fine")).unwrap()
+        ),
         (Some(Commit::Applied), "staged".to_owned())
     );
 }
@@ -164,10 +256,17 @@ async fn its_requests_are_judged_again() {
     std::thread::spawn(move || {
         let mut stream = listener.accept().unwrap().0;
         _ = stream.read(&mut [0; 4096]).unwrap();
-        stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
+        stream
+            .write_all(b"HTTP/1.1 204 No Content\r\n\r\n")
+            .unwrap();
     });
     assert_eq!(
-        place.answers(&format!("[[http]]\nhost = 'http://{authority}'"), &[("request", &authority)]).await,
+        place
+            .answers(
+                &format!("[[http]]\nhost = 'http://{authority}'"),
+                &[("request", &authority)]
+            )
+            .await,
         "ok "
     );
 }
@@ -176,8 +275,10 @@ async fn its_requests_are_judged_again() {
 async fn one_that_lies_floods_crashes_or_hangs_applies_nothing() {
     let place = Place::new();
     let call = r#""call":"a","args":{},"result":null"#;
-    let (second_record, own_key) =
-        (format!("{call}}}\n{{\"kind\":\"end\""), format!("{call},\"kind\":\"approval\""));
+    let (second_record, own_key) = (
+        format!("{call}}}\n{{\"kind\":\"end\""),
+        format!("{call},\"kind\":\"approval\""),
+    );
     for (last, outcome, limit) in [
         (("log", &*second_record), Outcome::Failed, None),
         (("log", &own_key), Outcome::Failed, None),
@@ -186,13 +287,25 @@ async fn one_that_lies_floods_crashes_or_hangs_applies_nothing() {
         (("hang", ""), Outcome::Limit, Some(Limit::Timeout)),
         (("log", call), Outcome::Exited, None),
     ] {
-        let policy = if limit.is_some() { "[limits]\ntimeout = '500ms'" } else { "" };
-        let report = place.escape(policy, &[("stage", "0"), ("edit", &place.path("work/new")), last]).await;
+        let policy = if limit.is_some() {
+            "[limits]\ntimeout = '500ms'"
+        } else {
+            ""
+        };
+        let report = place
+            .escape(
+                policy,
+                &[("stage", "0"), ("edit", &place.path("work/new")), last],
+            )
+            .await;
         assert_eq!(
             (report.outcome, report.limit, report.warnings.len()),
             (outcome, limit, limit.iter().len()),
             "{report:?}"
         );
-        assert_eq!(fs::exists(place.path("work/new")).unwrap(), outcome == Outcome::Exited);
+        assert_eq!(
+            fs::exists(place.path("work/new")).unwrap(),
+            outcome == Outcome::Exited
+        );
     }
 }

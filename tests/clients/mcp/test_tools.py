@@ -17,7 +17,7 @@ async def python(client, code, **more):
 async def test_scripts_run_fresh_and_the_descriptions_give_the_grants(sandbox, way):
     async with sandbox.connect(way, WRITABLE + "hide = ['.env']") as client:
         tools = {tool.name: tool.description for tool in (await client.list_tools()).tools}
-        assert list(tools) == ["run_python", "run_javascript", "close_session"]
+        assert list(tools) == ["run_python", "run_javascript", "run_bash", "close_session"]
         assert "read and write /work" in tools["run_python"]
         assert ".env" not in tools["run_python"] and str(sandbox.root) not in tools["run_python"]
 
@@ -98,10 +98,8 @@ async def test_a_session_continues_until_it_is_closed(sandbox, way):
         assert (await python(client, "1 / 0", session=session)).is_error
         assert (await python(client, "x + 22", session=session)).structured_content["result"] == 42
         assert session in (await python(client, "1", session="new")).content[0].text
-        assert (
-            "runs python"
-            in (await client.call_tool("run_javascript", {"code": "1", "session": session})).content[0].text
-        )
+        read = {"code": "require('fs').readFileSync('a', 'utf8')", "session": session}
+        assert (await client.call_tool("run_javascript", read)).structured_content["result"] == "x"
         assert not (sandbox.root / "work/a").exists()
 
         assert (await client.call_tool("close_session", {"session": session})).structured_content[
@@ -123,3 +121,37 @@ async def test_labels_stay_with_the_client(sandbox, way, site):
                 "does not accept the label `secret`" in (await python(client, fetch, **more)).content[0].text
             )
     assert len(site.paths) == 2
+
+
+async def test_a_value_that_is_not_plain_data_is_in_the_structured_content_as_text(sandbox):
+    async with sandbox.connect("stdio auto", "") as client:
+        for tool, code, result, text in [
+            ("run_python", "import datetime; datetime.date(2024, 5, 6)", None, "datetime.date(2024, 5, 6)"),
+            ("run_python", "{1}", None, "{1}"),
+            ("run_python", "[1]", [1], "[1]"),
+            ("run_python", "x = 1", None, None),
+            ("run_javascript", "new Map([[1, 2]])", None, "Map(1) { 1 => 2 }"),
+        ]:
+            facts = (await client.call_tool(tool, {"code": code, "session": "new"})).structured_content
+            assert (facts["result"], facts["text"]) == (result, text)
+        long = (await python(client, "'a' * 10**5", session="new")).structured_content
+        assert long["result"] is None and long["text"].startswith("'aaa") and len(long["text"]) < 17_000
+
+
+async def test_no_result_names_a_path_of_the_host(sandbox):
+    (sandbox.root / "manual").mkdir()
+    async with sandbox.connect("stdio auto", WRITABLE + "[[dir]]\npath = './manual'") as client:
+        refused = await python(client, "open('/manual/a', 'w')")
+        assert "is read-only" in refused.structured_content["denials"][0]["reason"]
+
+        opened = await python(client, "open('a', 'w').close()", session="new")
+        (sandbox.root / "work/a").write_text("the user's")
+        conflict = await client.call_tool("close_session", {"session": opened.structured_content["session"]})
+        assert "/work/a" in conflict.structured_content["message"]
+        ended = await python(client, "raise SystemExit", session="new")
+
+        (sandbox.root / "manual").rmdir()
+        unstarted = await python(client, "1")
+        for result in (refused, opened, conflict, ended, unstarted, await client.list_tools()):
+            assert str(sandbox.root) not in result.model_dump_json()
+        assert unstarted.is_error and "server's stderr" in unstarted.content[0].text

@@ -1,6 +1,7 @@
 // Keys and signatures for Ed25519 and for ECDSA on P-256.
 
 import { unsupported, withCode } from "../errors.js";
+import { shielded } from "../interrupt.js";
 import { fillRandom } from "../native.js";
 import { Buffer, encoded, toBuffer } from "../node/buffer.js";
 import { hashNamed } from "../web/crypto.js";
@@ -13,12 +14,12 @@ const SECRET_BYTES = 32;
 const KINDS = {
   ed25519: {
     // Loaded on first use, because each curve works out tables.
-    curve: () => require("@noble/curves/ed25519.js").ed25519,
+    curve: () => shielded(() => require("@noble/curves/ed25519.js")).ed25519,
     spki: "302a300506032b6570032100",
     pkcs8: "302e020100300506032b657004220420",
   },
   ec: {
-    curve: () => require("@noble/curves/nist.js").p256,
+    curve: () => shielded(() => require("@noble/curves/nist.js")).p256,
     spki: "3059301306072a8648ce3d020106082a8648ce3d030107034200",
     pkcs8: "308187020100301306072a8648ce3d020106082a8648ce3d030107046d306b0201010420",
     beforePoint: "a144034200",
@@ -43,11 +44,16 @@ export class KeyObject {
     return this.asymmetricKeyType === "ec" ? { namedCurve: "prime256v1" } : {};
   }
 
+  get symmetricKeySize() {
+    return this.type === "secret" ? material.get(this).bytes.length : undefined;
+  }
+
   equals(other) {
     return derOf(this).equals(derOf(other));
   }
 
   export({ type, format, cipher } = {}) {
+    if (this.type === "secret" && format !== "jwk") return derOf(this);
     if (cipher || !["pem", "der"].includes(format) || type !== (this.type === "public" ? "spki" : "pkcs8"))
       throw unsupported("the sandbox exports keys unencrypted, as PEM or DER; use the type spki or pkcs8");
     if (format === "der") return derOf(this);
@@ -60,6 +66,7 @@ export class KeyObject {
 
 function derOf(key) {
   const { type, kind, bytes } = material.get(key);
+  if (type === "secret") return Buffer.from(bytes);
   const { spki, pkcs8, beforePoint } = KINDS[kind];
   if (type === "public") return Buffer.from(spki + bytes.toHex(), "hex");
   const point = beforePoint ? beforePoint + material.get(createPublicKey(key)).bytes.toHex() : "";
@@ -68,7 +75,7 @@ function derOf(key) {
 
 function readKey(given) {
   const key = given?.key ?? given;
-  if (key instanceof KeyObject) return key;
+  if (key instanceof KeyObject && key.type !== "secret") return key;
   const pem = /-----BEGIN [^-]*-----([^-]*)/.exec(key);
   const der = pem ? Buffer.from(pem[1], "base64") : given.format === "der" && toBuffer(key, given.encoding);
   const hex = der ? der.toString("hex") : "";

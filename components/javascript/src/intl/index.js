@@ -11,9 +11,11 @@ import "@formatjs/intl-datetimeformat/polyfill-force.js";
 import "@formatjs/intl-segmenter/polyfill-force.js";
 import data from "built:intl";
 import { refusing } from "../errors.js";
+import { shielded } from "../interrupt.js";
 import { evaluate } from "../native.js";
 import { Collator, localeCompare } from "./collator.js";
 import { loadDatePatterns } from "./date-patterns.js";
+import { localZone, prepareZone } from "./zones.js";
 
 const KINDS = {
   PluralRules: [],
@@ -29,7 +31,6 @@ const LOCALES = Object.keys(data.locales.numberformat);
 const WARM_LOCALES = ["en", "en-GB"];
 
 const loaded = new Set();
-let zones = [];
 const { DateTimeFormat } = Intl;
 
 /** The first of `locales` that the sandbox has, with its data loaded for `kind`. */
@@ -53,20 +54,13 @@ function prepare(kind, locales = "en-US", options) {
   );
 }
 
-function prepareZone(name) {
-  if (name === undefined || name === "UTC") return;
-  const prefix = `${String(name).toLowerCase()}|`;
-  const packed = data.zones.zones.find((zone) => zone.slice(0, prefix.length).toLowerCase() === prefix);
-  if (zones === data.zones.zones || zones.includes(packed)) return;
-  // Another name for a zone, which only FormatJS can resolve, and only if it has them all.
-  zones = packed ? [...zones, packed] : data.zones.zones;
-  DateTimeFormat.__addTZData({ ...data.zones, zones });
-}
-
 for (const kind of Object.keys(KINDS)) {
   const create = (target, [locales, options], newTarget) => {
-    if (kind === "DateTimeFormat") prepareZone(options?.timeZone);
-    return Reflect.construct(target, [prepare(kind, locales, options), options], newTarget);
+    if (kind === "DateTimeFormat") {
+      if (options?.timeZone === undefined) options = { __proto__: Object(options), timeZone: localZone() };
+      shielded(() => prepareZone(options.timeZone));
+    }
+    return Reflect.construct(target, [shielded(() => prepare(kind, locales, options)), options], newTarget);
   };
   Intl[kind] = new Proxy(Intl[kind], {
     construct: create,
@@ -83,7 +77,7 @@ Object.assign(
 const formatters = new Map();
 
 /** Making a formatter takes far longer than using it. */
-function formatter(kind, locales, options) {
+export function formatter(kind, locales, options) {
   const key = JSON.stringify([kind, locales, options]);
   if (!formatters.has(key)) formatters.set(key, new Intl[kind](locales, options));
   return formatters.get(key);
@@ -98,9 +92,14 @@ function formatDate(...parts) {
   return function (locales, options) {
     const isChosen = parts.flatMap(({ choices }) => choices).some((name) => options?.[name] !== undefined);
     const defaults = isChosen ? [] : parts.flatMap(({ usual }) => usual.map((name) => [name, "numeric"]));
+    const { timeZone = localZone() } = options ?? {};
     return Number.isNaN(this.getTime())
       ? "Invalid Date"
-      : formatter("DateTimeFormat", locales, { ...options, ...Object.fromEntries(defaults) }).format(this);
+      : formatter("DateTimeFormat", locales, {
+          ...options,
+          ...Object.fromEntries(defaults),
+          timeZone,
+        }).format(this);
   };
 }
 

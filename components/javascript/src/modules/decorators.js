@@ -3,8 +3,8 @@
 import compilerText from "built:typescript";
 import path from "path-browserify";
 import { evaluate } from "../native.js";
-import { existsSync, readFileSync } from "../node/fs/sync.js";
-import { grantedAncestors } from "./resolve.js";
+import { readFileSync } from "../node/fs/sync.js";
+import { ancestors, isFile } from "./packages.js";
 
 let compiler;
 
@@ -37,9 +37,9 @@ export function compileDecorators(source, file, isOnParameter) {
 }
 
 function optionsFor(file) {
-  for (const directory of grantedAncestors(path.dirname(file))) {
+  for (const directory of ancestors(path.dirname(file))) {
     const name = path.join(directory, "tsconfig.json");
-    if (existsSync(name))
+    if (isFile(name))
       return (
         compiler.parseConfigFileTextToJson(name, readFileSync(name, "utf8")).config?.compilerOptions ?? {}
       );

@@ -1,6 +1,7 @@
 // Brotli, for `zlib`. Its package is loaded on first use.
 
 import { unsupported, withCode } from "../errors.js";
+import { shielded } from "../interrupt.js";
 
 const EMPTY_STREAM = 0x3b;
 
@@ -32,7 +33,7 @@ export function brotliCompress(
 ) {
   // The package gives no bytes for no input, which is not a valid stream.
   if (!bytes.length) return Uint8Array.of(EMPTY_STREAM);
-  prepareEncoder(2 ** 16 * (1024 + Math.ceil(bytes.length / 1024)));
+  shielded(() => prepareEncoder(2 ** 16 * (1024 + Math.ceil(bytes.length / 1024))));
   const room = bytes.length + (bytes.length >> 10) + 1024;
   try {
     const [input, output] = [encoder._malloc(bytes.length + 1), encoder._malloc(room)];
@@ -60,7 +61,7 @@ export function brotliCompress(
 
 export function brotliDecompress(bytes) {
   try {
-    return require("brotli/decompress").decompress(new Uint8Array(bytes));
+    return shielded(() => require("brotli/decompress")).decompress(new Uint8Array(bytes));
   } catch (cause) {
     throw withCode(new Error("Decompression failed", { cause }), "ERR__ERROR_FORMAT");
   }

@@ -7,6 +7,7 @@ import { decode, encode } from "../native.js";
 export const { Buffer } = packaged;
 
 const SOURCES = "string or an instance of Buffer, ArrayBuffer, or Array or an Array-like Object";
+const MAX_STRING_LENGTH = 2 ** 30 - 1;
 const URL_SAFE = { alphabet: "base64url", omitPadding: true };
 const normal = (encoding) =>
   typeof encoding === "string" && encoding ? encoding.toLowerCase().replace("-", "") : "utf8";
@@ -83,9 +84,14 @@ export default {
   ...packaged,
   atob,
   btoa,
-  constants: { MAX_LENGTH: packaged.kMaxLength },
+  constants: { MAX_LENGTH: packaged.kMaxLength, MAX_STRING_LENGTH },
+  kStringMaxLength: MAX_STRING_LENGTH,
+  isAscii: (bytes) => toBuffer(bytes).every((byte) => byte < 0x80),
   isUtf8: (bytes) => Buffer.from(toBuffer(bytes).toString()).equals(toBuffer(bytes)),
   get Blob() {
     return Blob;
+  },
+  get File() {
+    return File;
   },
 };

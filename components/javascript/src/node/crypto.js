@@ -15,6 +15,7 @@ import stream from "./stream.js";
 const TAG_BYTES = 16;
 
 function bytes(data, encoding) {
+  if (data instanceof signatures.KeyObject && data.type === "secret") return bytes(data.export());
   if (typeof data !== "string" && !ArrayBuffer.isView(data) && !(data instanceof ArrayBuffer)) {
     throw wrongType("data", "string or an instance of Buffer, TypedArray, or DataView", data);
   }
@@ -133,6 +134,12 @@ const scryptSync = (password, salt, dkLen, options = {}) => {
 const hkdfSync = (hash, key, salt, info, length) =>
   hkdf(hashNamed(hash), bytes(key), bytes(salt), bytes(info), length).slice().buffer;
 
+const randomFillSync = (target, offset = 0, size) => {
+  const unit = target.BYTES_PER_ELEMENT ?? 1;
+  fillRandom(bytes(target).subarray(offset * unit, size === undefined ? undefined : (offset + size) * unit));
+  return target;
+};
+
 function generateKeyPair(...args) {
   const [done, { publicKey, privateKey }] = [args.pop(), signatures.generateKeyPairSync(...args)];
   complete(() => done(null, publicKey, privateKey));
@@ -141,13 +148,17 @@ generateKeyPair[Symbol.for("nodejs.util.promisify.custom")] = async (...args) =>
   signatures.generateKeyPairSync(...args);
 
 export default {
+  constants: {},
+  getFips: () => 0,
+  Hash,
+  Hmac: Hash,
   createHash: (name) => new Hash(hashNamed(name).create()),
   createHmac: (name, key) => new Hash(hmac.create(hashNamed(name), bytes(key))),
   hash: (name, data, encoding = "hex") => encoded(hashNamed(name)(bytes(data)), encoding),
   getHashes: () => Object.keys(HASHES),
   createCipheriv: (algorithm, key, iv) => cipher(algorithm, key, iv, "encrypt"),
   createDecipheriv: (algorithm, key, iv) => cipher(algorithm, key, iv, "decrypt"),
-  createSecretKey: toBuffer,
+  createSecretKey: (key, encoding) => new signatures.KeyObject("secret", undefined, bytes(key, encoding)),
   pbkdf2Sync,
   scryptSync,
   hkdfSync,
@@ -156,7 +167,8 @@ export default {
   hkdf: orCallback(hkdfSync),
   randomBytes: orCallback((length) => fillRandom(Buffer.alloc(length))),
   randomInt: orCallback(randomInt),
-  randomFillSync: (target) => (fillRandom(bytes(target)), target),
+  randomFill: orCallback(randomFillSync),
+  randomFillSync,
   randomUUID: webcrypto.randomUUID,
   getRandomValues: webcrypto.getRandomValues,
   timingSafeEqual,

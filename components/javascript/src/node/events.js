@@ -35,6 +35,13 @@ export function onAbort(signal, reject, stop) {
 
 export default Object.assign(EventEmitter, {
   errorMonitor: Symbol("events.errorMonitor"),
+  captureRejectionSymbol: Symbol.for("nodejs.rejection"),
+  addAbortListener(signal, listener) {
+    if (signal.aborted) queueMicrotask(listener);
+    signal.addEventListener("abort", listener, { once: true });
+    return { [Symbol.dispose]: () => signal.removeEventListener("abort", listener) };
+  },
+  getMaxListeners: (emitter) => emitter.getMaxListeners?.() ?? EventEmitter.defaultMaxListeners,
   getEventListeners: (emitter, name) => emitter.listeners(name),
   setMaxListeners: (count, ...emitters) => emitters.forEach((emitter) => emitter.setMaxListeners?.(count)),
 

@@ -1,24 +1,26 @@
 // `os`, which describes the sandbox and nothing of the machine.
 
-import { refusing } from "../errors.js";
 import { now } from "../native.js";
+import { GUEST_ID, errno, signals } from "./constants.js";
+
+const homedir = () => process.env.HOME || "/home/guest";
 
 export default {
   EOL: "\n",
+  constants: { errno, signals },
   devNull: "/dev/null",
   arch: () => "wasm32",
   availableParallelism: () => 1,
   cpus: () => [{ model: "WebAssembly" }],
   endianness: () => "LE",
-  homedir: () => process.env.HOME ?? "/home/sandbox",
+  homedir,
   hostname: () => "sandbox",
+  machine: () => "wasm32",
   platform: () => "linux",
   release: () => "sandbox",
   tmpdir: () => "/tmp",
   type: () => "Linux",
   uptime: () => now() / 1000,
-  ...refusing(
-    "freemem totalmem loadavg networkInterfaces userInfo",
-    'the sandbox hides the machine; see budget() in the module "wasmhost"',
-  ),
+  userInfo: () => ({ uid: GUEST_ID, gid: GUEST_ID, username: "guest", homedir: homedir(), shell: null }),
+  version: () => "sandbox",
 };

@@ -18,4 +18,6 @@ for (const name of "join resolve relative normalize isAbsolute dirname basename 
   };
 }
 
-export default Object.assign(path, { posix: path });
+const win32 = { sep: "\\", delimiter: ";", isAbsolute: (name) => /^([a-z]:)?[/\\]/i.test(name), posix: path };
+
+export default Object.assign(path, { posix: path, win32: Object.assign(win32, { win32 }) });

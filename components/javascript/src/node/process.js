@@ -2,58 +2,22 @@
 
 import path from "path-browserify";
 import { refusing } from "../errors.js";
-import { nextTick, whenIdle } from "../loop.js";
 import { engine, host, now } from "../native.js";
-import { flushOutput, writeOutput } from "../output.js";
+import { flushOutput, outputHandlers, writeOutput } from "../output.js";
+import { EXEC_PATH, ids } from "../processes.js";
 import { readStrings, session } from "../session.js";
-import { Buffer } from "./buffer.js";
+import { kill } from "./child-process/signals.js";
+import { GUEST_ID } from "./constants.js";
 import EventEmitter from "./events.js";
-import { readSync, statSync } from "./fs/sync.js";
-import stream from "./stream.js";
+import { umask } from "./fs/modes.js";
+import { statSync } from "./fs/sync.js";
+import { input, onUnread, output } from "./stdio.js";
+
+const DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin";
 
 const process = Object.setPrototypeOf(globalThis.process, EventEmitter.prototype);
 EventEmitter.call(process);
 let isExiting = false;
-
-function output(fd) {
-  const writable = new stream.Writable({
-    write(chunk, _encoding, done) {
-      writeOutput(fd, chunk);
-      done();
-    },
-  });
-  const { write } = writable;
-  // Plain text needs none of a stream's work.
-  writable.write = (chunk, ...rest) =>
-    typeof chunk === "string" && !rest.length
-      ? (writeOutput(fd, chunk), true)
-      : write.call(writable, chunk, ...rest);
-  // A pipe into it must not close it.
-  writable.end = (chunk) => (
-    typeof chunk === "string" && writeOutput(fd, chunk),
-    nextTick(() => writable.emit("finish")),
-    writable
-  );
-  return Object.assign(writable, { fd, _isStdio: true });
-}
-
-function input() {
-  const readable = new stream.Readable({
-    // Reading blocks, so it waits until nothing else is ready.
-    read: () => whenIdle(fill),
-  });
-  let isPaused = false;
-  function fill() {
-    isPaused =
-      readable.destroyed || (readable.readableFlowing === false && !readable.listenerCount("readable"));
-    if (isPaused) return;
-    const chunk = Buffer.allocUnsafe(65536);
-    const length = readSync(0, chunk);
-    readable.push(length ? chunk.subarray(0, length) : null);
-  }
-  readable.on("resume", () => isPaused && whenIdle(fill));
-  return Object.assign(readable, { fd: 0 });
-}
 
 /** Read from the host on first use. */
 function lazy(name, make) {
@@ -74,22 +38,29 @@ export function forgetEnvironment() {
   lazy("env", () => {
     const pairs = readStrings("environ").map((entry) => /^([^=]*)=(.*)$/s.exec(entry).slice(1));
     return new Proxy(Object.fromEntries(pairs), {
+      // Scripts take PATH for granted. A listing still has only what was set.
+      get: (env, name) => env[name] ?? (name === "PATH" ? DEFAULT_PATH : undefined),
       set: (env, name, value) => Reflect.set(env, name, String(value)),
     });
   });
 }
 
-lazy("argv", () => ["node", session.file, ...readStrings("args").slice(1)]);
+lazy("argv", () => [EXEC_PATH, session.file, ...readStrings("args").slice(1)]);
+lazy("pid", () => ids().own);
+lazy("ppid", () => ids().parent);
 lazy("stdin", input);
+outputHandlers.unread = onUnread;
 
 export default Object.assign(process, {
   [Symbol.toStringTag]: "process",
   arch: "wasm32",
   argv0: "node",
   execArgv: [],
-  execPath: "node",
+  execPath: EXEC_PATH,
+  allowedNodeEnvironmentFlags: new Set(),
+  config: { variables: {} },
   exitCode: undefined,
-  pid: 1,
+  features: { inspector: false, require_module: true },
   platform: "linux",
   release: { name: "node" },
   stderr: output(2),
@@ -97,7 +68,7 @@ export default Object.assign(process, {
   title: "node",
   version: "v20.0.0",
   versions: { node: "20.0.0" },
-  ...refusing("kill dlopen", "the sandbox has no other processes, signals or native addons"),
+  ...refusing("dlopen", "the sandbox runs no native addons; use a pure-JavaScript package"),
 
   cwd: () => session.directory,
   chdir(directory) {
@@ -116,13 +87,23 @@ export default Object.assign(process, {
       isExiting = true;
       process.emit("exit", Number(code ?? 0));
     }
-    flushOutput();
-    host.exit(Number(process.exitCode ?? 0) & 0xff);
+    process.reallyExit(process.exitCode);
   },
+  ...Object.fromEntries(["getuid", "geteuid", "getgid", "getegid"].map((name) => [name, () => GUEST_ID])),
+  getgroups: () => [GUEST_ID],
+  hasUncaughtExceptionCaptureCallback: () => false,
   hrtime: Object.assign(hrtime, { bigint: () => BigInt(Math.round(now() * 1e6)) }),
+  kill,
   memoryUsage() {
     const [rss, heapUsed] = [engine.memory_pages() * 65536, engine.qjs_get_allocated_size()];
     return { rss, heapTotal: rss, heapUsed, external: 0, arrayBuffers: 0 };
   },
+  reallyExit(code) {
+    flushOutput();
+    host.exit(Number(code ?? 0) & 0xff);
+  },
+  // A stack trace here is never mapped.
+  setSourceMapsEnabled() {},
+  umask,
   uptime: () => now() / 1000,
 });

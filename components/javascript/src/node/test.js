@@ -4,8 +4,9 @@ import assert from "assert";
 import { setImmediate } from "./timers.js";
 
 const totals = { tests: 0, pass: 0, fail: 0, skipped: 0 };
-const newSuite = (parent) => ({
+const newSuite = (parent, name) => ({
   parent,
+  name,
   queue: [],
   before: [],
   after: [],
@@ -16,6 +17,9 @@ const newSuite = (parent) => ({
 const root = newSuite();
 let current = root;
 let isScheduled = false;
+
+/** From `--test-name-pattern`. With any, a test runs only if one matches it or something that holds it. */
+export const namePatterns = [];
 
 const lineage = (suite) => (suite ? [...lineage(suite.parent), suite] : []);
 const say = (suite, text) => console.log(text.replace(/^/gm, "  ".repeat(suite.depth)));
@@ -35,7 +39,9 @@ async function runAll(hooks) {
 
 async function runTest(suite, { name, body, skip, todo }) {
   totals.tests++;
-  const inner = newSuite(suite);
+  const inner = newSuite(suite, name);
+  const matches = (pattern) => lineage(inner).some((each) => each.name?.search(pattern) >= 0);
+  skip ||= namePatterns.length > 0 && !namePatterns.some(matches);
   const subtests = [];
   const context = {
     name,
@@ -103,7 +109,7 @@ function test(...args) {
 
 function describe(...args) {
   const { name, body, skip } = parse(args);
-  const suite = newSuite(current);
+  const suite = newSuite(current, name);
   const done = enqueue(() => (say(suite.parent, `▶ ${name}`), runSuite(suite)));
   current = suite;
   try {

@@ -1,6 +1,7 @@
 // `url`, beside the two globals.
 
 import path from "path-browserify";
+import punycode from "punycode/punycode.js";
 import { withCode } from "../errors.js";
 import querystring from "./querystring.js";
 
@@ -15,6 +16,21 @@ export const pathToFileURL = (file) =>
   new URL(
     `file://${(path.resolve(file) + (/.\/$/.test(file) ? "/" : "")).replace(/[%?#\\\n\t]/g, encodeURIComponent)}`,
   );
+
+export const domainToASCII = (domain) => URL.parse(`ws://${domain}`)?.hostname ?? "";
+export const domainToUnicode = (domain) => punycode.toUnicode(domainToASCII(domain));
+
+export const urlToHttpOptions = (url) => ({
+  protocol: url.protocol,
+  hostname: url.hostname.replace(/^\[(.*)\]$/, "$1"),
+  hash: url.hash,
+  search: url.search,
+  pathname: url.pathname,
+  path: url.pathname + url.search,
+  href: url.href,
+  ...(url.port && { port: Number(url.port) }),
+  ...((url.username || url.password) && { auth: decodeURIComponent(`${url.username}:${url.password}`) }),
+});
 
 /** The old interface, on the new parser. */
 export function parse(text, parsesQuery) {

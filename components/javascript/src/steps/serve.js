@@ -2,10 +2,20 @@
 
 import path from "path-browserify";
 import { sourceTexts } from "../errors.js";
-import { cancelTimersAfter, handlers, isAlive, lastTimer, runCallback, runLoop } from "../loop.js";
-import { createRequire } from "../modules/commonjs.js";
+import { interruptibly, watchInterrupts } from "../interrupt.js";
+import {
+  abandonAfter,
+  cancelTimersAfter,
+  handlers,
+  isAlive,
+  nextNumber,
+  runCallback,
+  runLoop,
+} from "../loop.js";
+import { forgetUnfinished } from "../modules/commonjs.js";
+import { lendGlobals } from "../modules/esm.js";
 import { stripTypes } from "../modules/typescript.js";
-import { engine, evaluate, host, list, out, takeString } from "../native.js";
+import { engine, evaluate, host, list, out, steps, takeString } from "../native.js";
 import process from "../node/process.js";
 import util from "../node/util.js";
 import { flushOutput, writeOutput } from "../output.js";
@@ -19,29 +29,33 @@ const MAX_SHOWN = 64 * 1024;
 const MAX_JSON = 1024 * 1024;
 
 export function serveSteps() {
-  const file = path.resolve(session.directory, "steps.js");
-  const module = { exports: {} };
-  const require = Object.assign(createRequire(file), { main: module });
-  Object.assign(globalThis, {
-    module,
-    exports: module.exports,
-    require,
-    __filename: file,
-    __dirname: session.directory,
-  });
+  lendGlobals(path.resolve(session.directory, "steps.js"));
   const builtins = new Set(Object.getOwnPropertyNames(globalThis));
+  watchInterrupts();
   for (let number = 1; ; number++) {
     host["next-step"](out);
     if (!out[0]) return;
-    const result = runStep(takeString(4), path.resolve(session.directory, `step${number}.js`), builtins);
+    const [source, file] = [takeString(4), path.resolve(session.directory, `step${number}.js`)];
+    steps.dialect(out);
+    session.dialect = takeString(0);
+    const mark = nextNumber();
+    const result = interruptibly(() => runStep(source, file, builtins, mark)) ?? giveUp(mark);
     flushOutput();
     host["finish-step"](...result.flatMap((text) => list(text)));
   }
 }
 
+/** The host words the error of a step that it has interrupted. */
+function giveUp(mark) {
+  abandonAfter(mark);
+  forgetUnfinished();
+  engine.swap_deadline(0);
+  return ["", "", "interrupted"];
+}
+
 /** Returns the value as shown, the value as JSON, and the error. */
-function runStep(source, file, builtins) {
-  const mark = lastTimer();
+function runStep(source, file, builtins, mark) {
+  const codeBefore = process.exitCode;
   let [problem, outcome] = ["", undefined];
   const fail = (error) => {
     writeOutput(2, `${error instanceof Error ? "" : "Uncaught "}${util.inspect(error)}\n`);
@@ -73,12 +87,14 @@ function runStep(source, file, builtins) {
       fail,
     );
   });
-  // An interval would keep a step from ever ending, so it runs only while something else does.
-  runLoop(
-    () =>
-      !problem && (outcome && !isIn(PENDING, outcome.value) ? isAlive((timer) => !timer.repeats) : isAlive()),
-  );
+  const maySettle = ({ isReferenced, child }) => isReferenced || child;
+  // An interval, or a process left in the background, would keep a step from ever ending.
+  const isOwnWork = ({ isReferenced, repeats, child }) =>
+    isReferenced && !repeats && (!child || (child.isReferenced && child.number > mark));
+  runLoop(() => !problem && isAlive(outcome && !isIn(PENDING, outcome.value) ? isOwnWork : maySettle));
   if (!problem && !outcome) fail(new Error("an await in this step never settled"));
+  if (Number(process.exitCode) && process.exitCode !== codeBefore)
+    problem ||= `process.exitCode is ${process.exitCode}: the session will exit with it, unless a step sets it to 0`;
   try {
     if (!problem) return [...describe(outcome.value), ""];
   } catch (error) {

@@ -71,3 +71,7 @@ export class AbortController {
     abort(this.signal, reason);
   }
 }
+
+// Packages tell a signal by this.
+for (const [value, { prototype }] of Object.entries({ AbortController, AbortSignal }))
+  Object.defineProperty(prototype, Symbol.toStringTag, { value, configurable: true });

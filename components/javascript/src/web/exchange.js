@@ -1,6 +1,7 @@
 // One HTTP exchange through the host.
 
 import { takeDenial, withCode } from "../errors.js";
+import { shielded } from "../interrupt.js";
 import { whenReady } from "../loop.js";
 import { host, list, listOfStrings, out, outView, takeBytes, takeList, takeString } from "../native.js";
 
@@ -38,13 +39,16 @@ export class Exchange {
 
   close() {
     this.#waiting?.cancel();
-    if (this.#handle !== undefined) host["[resource-drop]exchange"](this.#handle);
+    const handle = this.#handle;
     this.#handle = undefined;
+    if (handle !== undefined) host["[resource-drop]exchange"](handle);
   }
 
   async #next(method, take) {
-    if (this.#handle !== undefined)
-      await (this.#waiting = whenReady(host["[method]exchange.subscribe"](this.#handle)));
+    if (this.#handle !== undefined) {
+      const subscribe = () => host["[method]exchange.subscribe"](this.#handle);
+      await shielded(() => (this.#waiting = whenReady(subscribe, () => this.close())));
+    }
     this.#signal.throwIfAborted();
     if (this.#handle === undefined) return new Uint8Array();
     host[`[method]exchange.${method}`](this.#handle, out);

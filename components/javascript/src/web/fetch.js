@@ -19,15 +19,17 @@ async function* chunksOf(exchange) {
   }
 }
 
-async function* unzipped(chunks) {
-  yield zlib.unzipSync(Buffer.concat(await Array.fromAsync(chunks)));
+async function* unzipped(chunks, coding) {
+  const packed = Buffer.concat(await Array.fromAsync(chunks));
+  // Servers send `deflate` with zlib's header, which names method 8, and without it.
+  yield coding === "deflate" && (packed[0] & 15) !== 8 ? zlib.inflateRawSync(packed) : zlib.unzipSync(packed);
 }
 
 /** A short body is read at once, which frees its connection even if the script never looks at it. */
 async function bodyOf(exchange, { method }, { status, headers }) {
   if (method === "HEAD" || [204, 205, 304].includes(status)) return (exchange.close(), null);
   const chunks = /^(gzip|deflate)$/.test(headers.get("content-encoding"))
-    ? unzipped(chunksOf(exchange))
+    ? unzipped(chunksOf(exchange), headers.get("content-encoding"))
     : chunksOf(exchange);
   if (Number(headers.get("content-length") ?? Infinity) <= SHORT_BODY_BYTES)
     return Buffer.concat(await Array.fromAsync(chunks));
@@ -73,10 +75,10 @@ export async function fetch(input, options) {
     }
     const target = new URL(headers.get("location"), request.url);
     if (target.origin !== new URL(request.url).origin)
-      ["authorization", "cookie"].forEach((name) => request.headers.delete(name));
+      ["authorization", "cookie", "host"].forEach((name) => request.headers.delete(name));
     if (status === 303 ? request.method !== "HEAD" : status < 303 && request.method === "POST") {
       [request.method, body] = ["GET", new Uint8Array()];
-      request.headers.delete("content-type");
+      ["content-type", "content-length"].forEach((name) => request.headers.delete(name));
     }
     request.url = target.href;
   }

@@ -8,8 +8,8 @@ use wasip2::{
     filesystem::{
         preopens::get_directories,
         types::{
-            Descriptor, DescriptorFlags, DescriptorStat, DescriptorType, ErrorCode, NewTimestamp, OpenFlags,
-            PathFlags,
+            Descriptor, DescriptorFlags, DescriptorStat, DescriptorType, ErrorCode, NewTimestamp,
+            OpenFlags, PathFlags,
         },
     },
 };
@@ -18,11 +18,15 @@ use wasip2::{
 const SET_ON_PURPOSE: u64 = 1_000_000;
 
 fn main() {
-    let mut slots: [Option<Descriptor>; 4] = [Some(get_directories().remove(0).0), None, None, None];
+    let mut slots: [Option<Descriptor>; 4] =
+        [Some(get_directories().remove(0).0), None, None, None];
     for line in stdin().lines().map(Result::unwrap) {
         let words: Vec<&str> = line.split(' ').collect();
         let result = call(&mut slots, words[0], number(words[1]) as usize, &words[2..]);
-        println!("{line} -> {}", result.unwrap_or_else(|code| code.name().to_owned()));
+        println!(
+            "{line} -> {}",
+            result.unwrap_or_else(|code| code.name().to_owned())
+        );
     }
 }
 
@@ -34,8 +38,19 @@ fn call(
 ) -> Result<String, ErrorCode> {
     let get = |slot: usize| slots[slot].as_ref().ok_or(ErrorCode::NoDevice);
     let fd = get(slot)?;
-    let follow = |word: &str| if word == "follow" { PathFlags::SYMLINK_FOLLOW } else { PathFlags::empty() };
-    let time = |seconds: &str| NewTimestamp::Timestamp(Datetime { seconds: number(seconds), nanoseconds: 0 });
+    let follow = |word: &str| {
+        if word == "follow" {
+            PathFlags::SYMLINK_FOLLOW
+        } else {
+            PathFlags::empty()
+        }
+    };
+    let time = |seconds: &str| {
+        NewTimestamp::Timestamp(Datetime {
+            seconds: number(seconds),
+            nanoseconds: 0,
+        })
+    };
     match (name, args) {
         ("open", [path, link, how, access, into]) => {
             let (how, access) = (
@@ -60,7 +75,9 @@ fn call(
         ("resize", [size]) => fd.set_size(number(size))?,
         ("fstat", []) => return Ok(describe(fd.stat()?)),
         ("stat", [path, link]) => return Ok(describe(fd.stat_at(follow(link), path)?)),
-        ("same", [other]) => return Ok(fd.is_same_object(get(number(other) as usize)?).to_string()),
+        ("same", [other]) => {
+            return Ok(fd.is_same_object(get(number(other) as usize)?).to_string());
+        }
         ("futime", [seconds]) => fd.set_times(NewTimestamp::NoChange, time(seconds))?,
         ("utime", [path, link, seconds]) => {
             fd.set_times_at(follow(link), path, NewTimestamp::NoChange, time(seconds))?
@@ -91,8 +108,10 @@ fn list(dir: &Descriptor) -> Result<String, ErrorCode> {
 
 /// A directory's size and link count are its filesystem's own affair.
 fn describe(stat: DescriptorStat) -> String {
-    let modified =
-        stat.data_modification_timestamp.map(|time| time.seconds).filter(|seconds| *seconds < SET_ON_PURPOSE);
+    let modified = stat
+        .data_modification_timestamp
+        .map(|time| time.seconds)
+        .filter(|seconds| *seconds < SET_ON_PURPOSE);
     let counts = (stat.type_ != DescriptorType::Directory).then_some((stat.size, stat.link_count));
     format!("{:?} {counts:?} {modified:?}", stat.type_)
 }

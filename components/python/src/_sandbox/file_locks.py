@@ -9,8 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from . import turns
+from .refusals import refusal
 
 LOCK_SH, LOCK_EX, LOCK_NB, LOCK_UN = 1, 2, 4, 8
+F_DUPFD, F_GETFD, F_SETFD, F_GETFL, F_SETFL = range(5)
+FD_CLOEXEC = 1
+fcntl = ioctl = refusal("the sandbox has only the locks of fcntl; use os.dup or os.set_blocking")
 
 # By descriptor: the inode, whether the lock is exclusive, and whether its file is still open.
 _held: dict[int, tuple[int, bool, Callable[[], bool]]] = {}

@@ -1,49 +1,46 @@
 """What the sandbox lacks: filled in where that is honest, else an error that says what to do instead."""
 
 import csv
-import errno
-import getpass
 import hashlib
 import locale
 import logging
 import mimetypes
 import os
-import shutil
 import signal
 import socket
-import subprocess
 import sys
+import sysconfig
 import time
 import zoneinfo
-from collections.abc import Callable
-from typing import Any, NoReturn
 
 from wit_world.imports import host
 
-from . import bundle, file_locks, key_derivation, memory_map, resumable, sqlite, streams, strftime
+from . import (
+    built_in,
+    bundle,
+    file_locks,
+    key_derivation,
+    memory_map,
+    pumps,
+    resumable,
+    sqlite,
+    streams,
+    strftime,
+    watchdog,
+)
+from .refusals import refusal
+from .stand_ins import pwd
 
-_NO_PROCESSES = "the sandbox has no subprocesses; do it in Python itself, with pathlib, shutil, re or urllib"
 _NO_SOCKETS = "the sandbox has no sockets; use urllib, requests or httpx, to a host that the policy allows"
 _NO_PACKAGE = (
-    "the sandbox cannot install packages or load native extensions; use the standard library, "
-    "requests, httpx, or a pure-Python package in a granted directory"
+    "it is not installed; a pure-Python package can be declared under [packages] in the policy, "
+    "or added with `pip install` where that allows it"
 )
-_NOT_BUILT = {
-    **dict.fromkeys(["_bz2", "_lzma", "_zstd"], "use gzip, zlib or zipfile"),
-    "_ctypes": "use struct or array for binary data",
-    "_multiprocessing": "use multiprocessing.Pool or concurrent.futures, which run their work in turn",
-    "readline": "input() works without it",
-    "resource": "use time.perf_counter or tracemalloc",
-}
 _started = 0
 
 
 def install() -> None:
-    subprocess.Popen.__init__ = _refusal(_NO_PROCESSES)  # type: ignore[method-assign]
-    subprocess.Popen._child_created = False  # type: ignore[attr-defined]
-    for name in ("system", "fork", "popen", "execv", "execve", "posix_spawn", "kill"):
-        setattr(os, name, _refusal(_NO_PROCESSES))
-    socket.socket.__init__ = _refusal(_NO_SOCKETS)  # type: ignore[method-assign]
+    socket.socket.__init__ = refusal(_NO_SOCKETS)  # type: ignore[method-assign]
     for name in (
         "create_connection",
         "getaddrinfo",
@@ -52,36 +49,39 @@ def install() -> None:
         "gethostbyaddr",
         "socketpair",
     ):
-        setattr(socket, name, _refusal(_NO_SOCKETS))
+        setattr(socket, name, refusal(_NO_SOCKETS))
     for name in ("alarm", "setitimer"):
         setattr(
             signal,
             name,
-            _refusal("the sandbox delivers no signals; check time.monotonic(), or use asyncio.wait_for"),
+            refusal("the sandbox delivers no signals; check time.monotonic(), or use asyncio.wait_for"),
         )
-    time.tzset = _refusal("local time is always UTC in the sandbox; use zoneinfo.ZoneInfo")
+    vars(signal).update(ITIMER_REAL=0)
     locale._setlocale = _setlocale  # type: ignore[attr-defined]
 
     socket.gethostname = lambda: "sandbox"
-    getpass.getuser = lambda: os.environ.get("USER", "sandbox")
-    os.getuid = os.geteuid = os.getgid = os.getegid = lambda: 1000
-    expand = os.path.expanduser
-    vars(os.path).update(expanduser=lambda path: _in_home(expand(path)))
+    os.getuid = os.geteuid = os.getgid = os.getegid = lambda: pwd.ID
+    os.getlogin, os.getgroups = lambda: pwd.NAME, lambda: [pwd.ID]
+    os.get_terminal_size = refusal("the sandbox has no terminal to measure; use shutil.get_terminal_size")
+    # No fork ever calls them.
+    os.register_at_fork = lambda **handlers: None
     os.cpu_count = os.process_cpu_count = lambda: 1
     os._exit = _exit  # type: ignore[assignment]
-    shutil.which = lambda *args, **options: None
     vars(hashlib).update(pbkdf2_hmac=key_derivation.pbkdf2_hmac, scrypt=key_derivation.scrypt)
     sys.modules.update(mmap=memory_map, fcntl=file_locks)
     resumable.prepare(file_locks.flock)
-    time.strftime = strftime.strftime
+    built_in.replace(time, strftime=strftime.strftime)
+    watchdog.install()
     sqlite.install()
     _widen_maxsize()
     time.process_time_ns = time.thread_time_ns = lambda: time.perf_counter_ns() - _started
     time.process_time = time.thread_time = lambda: time.process_time_ns() / 1e9
-    sys.executable = "python"
     # Each of these would look at the host's files, and be reported as a denial.
     mimetypes.knownfiles.clear()
     zoneinfo.reset_tzpath(())
+    # By this, tools such as coverage tell the standard library from a project.
+    for scheme in vars(sysconfig)["_INSTALL_SCHEMES"].values():
+        scheme["stdlib"] = scheme["platstdlib"] = bundle.ROOT.rstrip("/")
 
 
 def restart_clocks() -> None:
@@ -93,18 +93,11 @@ def restart_clocks() -> None:
 def explain(error: BaseException) -> None:
     """Adds advice to an import that has failed for good. One that a script catches stays as it is."""
     if isinstance(error, ModuleNotFoundError) and error.name:
-        advice = _NOT_BUILT.get(error.name)
-        if advice or error.name in sys.stdlib_module_names:
-            error.msg += f": this Python is built without it; {advice or 'do without it'}"
-        else:
-            error.msg += f": {_NO_PACKAGE}"
+        error.msg += f": {why_missing(error.name)}"
 
 
-def _refusal(message: str) -> Callable[..., NoReturn]:
-    def refuse(*args: object, **options: object) -> NoReturn:
-        raise OSError(errno.ENOTSUP, message)
-
-    return refuse
+def why_missing(module: str) -> str:
+    return "this Python is built without it" if module in sys.stdlib_module_names else _NO_PACKAGE
 
 
 def _widen_maxsize() -> None:
@@ -133,13 +126,7 @@ def _setlocale(category: int, name: str | None = None) -> str:
     return "C.UTF-8" if category == locale.LC_CTYPE else "C"
 
 
-def _in_home(path: Any) -> Any:
-    """With no `HOME`, a place that no grant covers: using it is a denial that says how to grant one."""
-    if path == "~/.pdbrc":
-        return os.devnull  # `doctest` looks for it.
-    return f"/home/sandbox{path[1:]}" if isinstance(path, str) and f"{path}/".startswith("~/") else path
-
-
 def _exit(status: int) -> None:
     streams.flush()
+    pumps.hand_over()
     host.exit(status & 0xFF)

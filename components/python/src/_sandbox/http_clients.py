@@ -16,20 +16,28 @@ def install() -> None:
     vars(socket).update(has_ipv6=False)
     # It would copy its file of certificates out of the bundle, and no one reads that here.
     vars(importlib.import_module("certifi")).update(where=lambda: bundle.ROOT + "certifi/cacert.pem")
-    client, urllib3, requests, httpx = map(
-        importlib.import_module, ("http.client", "urllib3.connection", "requests", "httpx")
-    )
-    for module in (client, urllib3):
-        module.HTTPConnection.connect = lambda connection: _connect(connection, "http")
-        module.HTTPSConnection.connect = lambda connection: _connect(connection, "https")
+    _replace_connections(importlib.import_module("http.client"))
+    for name, adapt in ADAPTERS.items():
+        adapt(importlib.import_module(name))
+
+
+def _replace_connections(module: Any) -> None:
+    module.HTTPConnection.connect = lambda connection: _connect(connection, "http")
+    module.HTTPSConnection.connect = lambda connection: _connect(connection, "https")
+
+
+def _adapt_urllib3(urllib3: Any) -> None:
+    _replace_connections(urllib3.connection)
     # The host keeps connections alive, so each request can start afresh.
-    urllib3.HTTPConnection.is_connected = False
+    urllib3.connection.HTTPConnection.is_connected = False
+
+
+def _adapt_requests(requests: Any) -> None:
     requests.adapters.HTTPAdapter.cert_verify = lambda adapter, connection, url, verify, cert: (
         _refuse_certificate(cert)
     )
-    # It would look in a home directory, and be reported as a denial.
+    # It would look in the home directory for each request, and credentials are the policy's to attach.
     requests.sessions.get_netrc_auth = lambda url: None
-    _replace_transports(httpx)
 
 
 def _connect(connection: Any, scheme: str) -> None:
@@ -100,3 +108,6 @@ def _replace_transports(httpx: Any) -> None:
             setattr(transport, name, getattr(base, name))
     httpx.HTTPTransport.handle_request = handle_request
     httpx.AsyncHTTPTransport.handle_async_request = handle_async_request
+
+
+ADAPTERS = {"urllib3": _adapt_urllib3, "requests": _adapt_requests, "httpx": _replace_transports}

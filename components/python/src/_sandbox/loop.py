@@ -1,92 +1,154 @@
 """Waiting for the host: at once, or on an `asyncio` event loop."""
 
 import asyncio
-import contextlib
-import errno
+import asyncio.unix_events
+import functools
+import math
+import selectors
+import signal
 import time
-from typing import Any, NoReturn, Protocol
+from collections.abc import Callable
+from typing import Any
 
-from wit_world.imports import host, poll
+from . import bells, children, resumable, selecting, streams, turns
 
-from . import resumable, streams, turns
-
-
-class Source(Protocol):
-    def subscribe(self) -> poll.Pollable: ...
+_unix: Any = asyncio.unix_events
 
 
-def wait(source: Source, timeout: float | None = None) -> bool:
+def wait(source: bells.Source, timeout: float | None = None) -> bool:
     """Blocks until `source` is ready. Returns false if the timeout passes first."""
     streams.flush()
-    if timeout is None:
+    if timeout is None and not bells.needs_listening:
         # The call that follows blocks by itself.
         return True
-    with source.subscribe() as pollable, _timer(timeout) as timer:
-        return 0 in poll.poll([pollable, timer])
+    due = math.inf if timeout is None else time.monotonic() + timeout
+    with bells.Bell(source) as bell:
+        while True:
+            bells.listen(due - time.monotonic())
+            if bell.has_rung() or due <= time.monotonic():
+                return bell.has_rung()
 
 
-async def ready(source: Source, timeout: float | None = None) -> bool:
+async def ready(source: bells.Source, timeout: float | None = None) -> bool:
     """As `wait`, while other tasks run."""
-    loop: Any = asyncio.get_running_loop()
+    loop = asyncio.get_running_loop()
     future = loop.create_future()
-    with source.subscribe() as pollable:
-        loop._selector.waiters[future] = pollable
+
+    def finish() -> None:
+        if not future.done():
+            future.set_result(None)
+
+    with bells.Bell(source, lambda: _wake(loop, finish)):
         try:
             await asyncio.wait_for(future, timeout)
         except TimeoutError:
             return False
-        finally:
-            del loop._selector.waiters[future]
     return True
 
 
-def _timer(seconds: float) -> poll.Pollable:
-    return host.timer(int(min(max(seconds, 0), 1e9) * 1e9))
+def _wake(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
+    """A bell rings in any wait, whether or not that is the loop's own."""
+    if not loop.is_closed():
+        loop.call_soon_threadsafe(callback)
 
 
 class _Selector:
     def __init__(self) -> None:
-        self.waiters: dict[asyncio.Future[None], poll.Pollable] = {}
+        # By descriptor and events.
+        self.watchers: dict[tuple[int, int], asyncio.Handle] = {}
         self.is_woken = False
 
-    def select(self, timeout: float | None) -> list[asyncio.Future[None]]:
+    def select(self, timeout: float | None) -> list[asyncio.Handle]:
         self.is_woken = False
-        futures = [future for future in self.waiters if not future.done()]
-        if turns.are_others():
-            if not futures:
-                turns.wait_until(lambda: self.is_woken, timeout, is_timeout_harmless=True)
+        if not (self.watchers or turns.are_others() or bells.can_ring()):
+            if timeout == 0:
                 return []
-            until_due = 0 if turns.run_ready() else max(0, turns.next_due() - time.monotonic())
-            timeout = until_due if timeout is None else min(timeout, until_due)
-            futures = [future for future in futures if not future.done()]
-        if timeout == 0 and not futures:
-            return []
-        if timeout is None and not futures:
-            raise RuntimeError("every task is waiting, and nothing is left that could wake one")
-        streams.flush()
-        with contextlib.ExitStack() as stack:
-            timers = [] if timeout is None else [stack.enter_context(_timer(timeout))]
-            indices = poll.poll([*(self.waiters[future] for future in futures), *timers])
-        return [futures[index] for index in indices if index < len(futures)]
+            if timeout is None:
+                raise RuntimeError("every task is waiting, and nothing is left that could wake one")
+        if self._ready():
+            # So that a pipe that is never empty does not starve the rest.
+            bells.listen(0)
+        turns.wait_until(lambda: self.is_woken or self._ready(), timeout, is_timeout_harmless=True)
+        return self._ready()
+
+    def get_key(self, number: int) -> selectors.SelectorKey:
+        """For the `repr` of a transport."""
+        kinds = {selecting.READABLE: selectors.EVENT_READ, selecting.WRITABLE: selectors.EVENT_WRITE}
+        events = sum(kind for wanted, kind in kinds.items() if (number, wanted) in self.watchers)
+        return selectors.SelectorKey(number, number, events, None)
+
+    def _ready(self) -> list[asyncio.Handle]:
+        return [handle for watched, handle in self.watchers.items() if selecting.events(*watched)]
 
 
 class EventLoop(asyncio.BaseEventLoop):
     def __init__(self) -> None:
         super().__init__()
         self._selector = _Selector()
+        self._handlers_before: dict[int, Any] = {}
 
-    def _process_events(self, futures: list[asyncio.Future[None]]) -> None:
-        for future in futures:
-            future.set_result(None)
+    def add_reader(self, fd: Any, callback: Callable[..., Any], *args: Any) -> None:  # type: ignore[override]
+        self._watch(fd, selecting.READABLE, asyncio.Handle(callback, args, self))
+
+    def add_writer(self, fd: Any, callback: Callable[..., Any], *args: Any) -> None:  # type: ignore[override]
+        self._watch(fd, selecting.WRITABLE, asyncio.Handle(callback, args, self))
+
+    def remove_reader(self, fd: Any) -> bool:
+        return self._unwatch(fd, selecting.READABLE)
+
+    def remove_writer(self, fd: Any) -> bool:
+        return self._unwatch(fd, selecting.WRITABLE)
+
+    # The names by which the library's transports call them.
+    _add_reader, _add_writer = add_reader, add_writer
+    _remove_reader, _remove_writer = remove_reader, remove_writer
+
+    def add_signal_handler(self, sig: int, callback: Callable[..., Any], *args: Any) -> None:  # type: ignore[override]
+        """Only the script itself can send one."""
+        before = signal.signal(sig, lambda *_: _wake(self, functools.partial(callback, *args)))
+        self._handlers_before.setdefault(sig, before)
+
+    def remove_signal_handler(self, sig: int) -> bool:
+        if was_set := sig in self._handlers_before:
+            signal.signal(sig, self._handlers_before.pop(sig))
+        return was_set
+
+    def close(self) -> None:
+        super().close()
+        for number in list(self._handlers_before):
+            self.remove_signal_handler(number)
+
+    def _watch(self, file: Any, events: int, handle: asyncio.Handle) -> None:
+        self._unwatch(file, events)
+        self._selector.watchers[selecting.number_of(file), events] = handle
+
+    def _unwatch(self, file: Any, events: int) -> bool:
+        handle = self._selector.watchers.pop((selecting.number_of(file), events), None)
+        if handle:
+            handle.cancel()
+        return handle is not None
+
+    def _process_events(self, handles: list[asyncio.Handle]) -> None:
+        vars(self)["_ready"].extend(handles)
 
     def _write_to_self(self) -> None:
         self._selector.is_woken = True
 
-    async def _make_subprocess_transport(self, *args: object, **options: object) -> NoReturn:
-        raise OSError(errno.ENOTSUP, "the sandbox has no subprocesses; do it in Python itself")
+    _make_read_pipe_transport = _unix._UnixSelectorEventLoop._make_read_pipe_transport
+    _make_write_pipe_transport = _unix._UnixSelectorEventLoop._make_write_pipe_transport
 
-    def add_signal_handler(self, *args: object) -> None:
-        """No signal is ever delivered."""
+    async def _make_subprocess_transport(self, *args: Any, **options: Any) -> Any:
+        connected = self.create_future()
+        transport = _unix._UnixSubprocessTransport(self, *args, waiter=connected, **options)
+        popen = transport.get_extra_info("subprocess")
+        children.when_ended(popen.pid, lambda: _wake(self, lambda: transport._process_exited(popen.poll())))
+        try:
+            await connected
+        except (Exception, asyncio.CancelledError):
+            transport.close()
+            await transport._wait()
+            raise
+        return transport
 
 
 def install() -> None:

@@ -130,7 +130,7 @@ class Pool:
 
 
 def _start_process(process: object) -> None:
-    raise OSError("the sandbox has no subprocesses; use multiprocessing.Pool or concurrent.futures")
+    raise OSError("the sandbox cannot fork; use subprocess, multiprocessing.Pool or concurrent.futures")
 
 
 def install() -> None:

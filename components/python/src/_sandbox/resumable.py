@@ -10,7 +10,7 @@ import functools
 import inspect
 import itertools
 import sys
-from collections.abc import AsyncIterator, Generator
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator
 from types import (
     AsyncGeneratorType,
     BuiltinMethodType,
@@ -38,6 +38,12 @@ _twin_ids: set[int] = set()
 _loops = itertools.count(1)
 
 Stop = StopIteration
+# What a `for` is given in place of an item, when it has to wait for one.
+NOT_YET = object()
+_loop_requests: list[object] = []
+# By the type of an object in C: what a thread uses in place of one of its methods, or of it in a `for`.
+method_twins: dict[type, Callable[[Any], Any]] = {}
+loop_twins: dict[type, Callable[[Any], Any]] = {}
 
 
 class _Stopped:
@@ -73,6 +79,11 @@ def pair(function: Any, twin: Any) -> None:
     _remember(function.__code__, twin.__code__)
 
 
+def adopt(*twins: Any) -> None:
+    """Has a thread await the result of these, as it does a twin's."""
+    _twin_ids.update(id(twin.__code__) for twin in twins)
+
+
 def _remember(code: CodeType, twin: CodeType | None) -> None:
     _twins[id(code)] = code, twin
     if twin:
@@ -99,6 +110,8 @@ def _twin(function: FunctionType, excluded: int) -> Any:
 def resolve(function: Any, excluded: int = _ASYNC | inspect.CO_GENERATOR) -> Any:
     kind = type(function)
     if kind is BuiltinMethodType:
+        if twin_of := method_twins.get(type(function.__self__)):
+            return twin_of(function)
         is_run = type(function.__self__) is contextvars.Context and function.__name__ == "run"
         return functools.partial(_in_context, function.__self__) if is_run else function
     if kind is FunctionType:
@@ -107,6 +120,8 @@ def resolve(function: Any, excluded: int = _ASYNC | inspect.CO_GENERATOR) -> Any
         return MethodType(resolve(function.__func__, excluded), function.__self__)
     if kind is functools.partial:
         return functools.partial(resolve(function.func, excluded), *function.args, **function.keywords)
+    if issubclass(kind, staticmethod):
+        return resolve(function.__func__, excluded)
     method = vars(kind).get("__call__")
     return MethodType(_twin(method, excluded), function) if type(method) is FunctionType else function
 
@@ -153,8 +168,30 @@ def iterate(items: Any) -> Any:
 
 
 async def _each(items: Any) -> AsyncIterator[Any]:
-    for item in items:
-        yield item
+    for item in loop_over(items):
+        if item is NOT_YET:
+            await pause_in_loop()
+        else:
+            yield item
+
+
+def loop_over(items: Any) -> Any:
+    twin_of = loop_twins.get(type(items))
+    return twin_of(items) if twin_of else items
+
+
+def in_loop(steps: Coroutine[Any, None, Any]) -> Generator[object, None, Any]:
+    """Runs `steps` inside one of `loop_twins`."""
+    while True:
+        try:
+            _loop_requests.append(steps.send(None))
+        except StopIteration as end:
+            return end.value
+        yield NOT_YET
+
+
+def pause_in_loop() -> Any:
+    return pause(_loop_requests.pop())
 
 
 def _iter(*args: Any) -> Any:
@@ -186,4 +223,4 @@ def pause(request: object = None) -> Generator[object]:
     yield request
 
 
-_twin_ids.update((id(_until.__code__), id(_in_context.__code__)))
+adopt(_until, _in_context)

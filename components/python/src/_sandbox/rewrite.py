@@ -16,6 +16,7 @@ from . import bundle
 # Stands for the object that the new code calls, which as a constant needs no name in the script's globals.
 _HELPERS = "<helpers>"
 _NAME = "<resumable>"
+_ITEM = "<item>"
 _BUILTINS = frozenset(vars(builtins)) - {"iter"}
 
 type _Function = ast.FunctionDef | ast.Lambda
@@ -46,6 +47,8 @@ class _Awaiter(ast.NodeTransformer):
 
     def visit_For(self, node: ast.For) -> ast.AST:
         call = node.iter
+        if isinstance(call, ast.Name | ast.Attribute) and isinstance(node.target, ast.Name):
+            return self._with_pauses(node)
         if not (isinstance(call, ast.Call) and self._may_wait(call)):
             return self.generic_visit(node)
         self.generic_visit(node)
@@ -53,6 +56,20 @@ class _Awaiter(ast.NodeTransformer):
         call.func = self.helper("resolve_iterable", call.func.args[0])
         items = self.helper("iterate", node.iter)
         return ast.copy_location(ast.AsyncFor(node.target, items, node.body, node.orelse), node)
+
+    def _with_pauses(self, node: ast.For) -> ast.For:
+        """It may be over the lines of a pipe. It stays a plain `for`, so that any other keeps its speed."""
+        self.generic_visit(node)
+        item = ast.Name(_ITEM, ast.Load())
+        is_early = ast.Compare(
+            item, [ast.Is()], [ast.Attribute(ast.Constant(_HELPERS), "NOT_YET", ast.Load())]
+        )
+        wait = ast.If(is_early, [ast.Expr(ast.Await(self.helper("pause_in_loop"))), ast.Continue()], [])
+        node.body[:0] = (
+            ast.copy_location(each, node.target) for each in (wait, ast.Assign([node.target], item))
+        )
+        node.target, node.iter = ast.Name(_ITEM, ast.Store()), self.helper("loop_over", node.iter)
+        return node
 
     def visit_While(self, node: ast.While) -> ast.While:
         self.generic_visit(node)

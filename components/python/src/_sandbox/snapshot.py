@@ -1,5 +1,6 @@
 """At build time: arranges memory so that a session writes to few pages, since each has to be copied."""
 
+import _imp
 import array
 import atexit
 import concurrent.futures.thread
@@ -16,7 +17,7 @@ from unittest import mock
 
 from wit_world.imports import host
 
-from . import bundle, main
+from . import bundle, checkouts, interrupts, main, step_loop
 
 _SCRIPT = "import os\nvalues = [n * 2 for n in range(3)]\nprint(values, f'{1.5}')\n"
 _STEPS = ["total = 0", "total += 1", "print(total)", "total"]
@@ -36,8 +37,8 @@ def rehearse() -> None:
     steps = iter([*_STEPS, None] * _REHEARSALS)
     scripts = iter(
         [
-            host.Script("main.py", _SCRIPT.encode(), "/", [], "python", has_steps)
-            for has_steps in (False, True)
+            host.Script("main.py", _SCRIPT.encode(), "/", [], dialect, has_steps)
+            for dialect, has_steps in (("arguments", False), ("python", True), ("python", False))
         ]
         * _REHEARSALS
     )
@@ -51,25 +52,39 @@ def rehearse() -> None:
         (atexit, "_run_exitfuncs", logging.shutdown),
         (concurrent.futures.thread, "_shutdown", False),
     ]
-    # At exit, these would do nothing that `main` does not: there are no processes, and stderr is flushed.
+    # At exit, these would do nothing that `main` does not: no worker has a process, and stderr is flushed.
     atexit.unregister(multiprocessing.util._exit_function)  # type: ignore[attr-defined]
     logging._handlerList.clear()  # type: ignore[attr-defined]
     with contextlib.ExitStack() as patches:
         for stand_in in stand_ins:
             patches.enter_context(mock.patch.object(*stand_in))
-        for _ in range(2 * _REHEARSALS):
+        for _ in range(3 * _REHEARSALS):
+            sys.argv[:] = "python", "-c", _SCRIPT
             main.run()
+            checkouts.undo()
     bundle.scripts.clear()
+    step_loop.leave()
+    interrupts.leave()
 
 
 def settle() -> None:
     gc.collect()
+    _disown_files()
     _list_objects()
     # So that a collection does not touch them.
     gc.freeze()
     # This one empties CPython's own lists of freed objects.
     gc.collect()
     _fill_holes()
+
+
+def _disown_files() -> None:
+    """Coverage tools would take the runtime's own code for the project's, and look for its files."""
+    for each in gc.get_objects():
+        if isinstance(each, types.FunctionType):
+            path = each.__code__.co_filename
+            if bundle.holds(path) and not path.startswith(bundle.ROOT):
+                _imp._fix_co_filename(each.__code__, f"<frozen {path}>")  # type: ignore[attr-defined]
 
 
 def _list_objects() -> None:

@@ -12,18 +12,32 @@ import types
 from . import bundle, gaps
 
 
-def compiled(path: str, source: bytes | ast.Module | ast.Expression, flags: int = 0) -> types.CodeType:
+def compiled(path: str, source: str | bytes | ast.Module | ast.Expression, flags: int = 0) -> types.CodeType:
     mode = "eval" if isinstance(source, ast.Expression) else "exec"
     try:
         # To show a mistake, the compiler would open a file of the script's name. There is none by this one.
         code: types.CodeType = compile(
-            source, path if "/" in path else f"<{path}>", mode, flags, dont_inherit=True
+            source,
+            path if "/" in path or path.startswith("<") else f"<{path}>",
+            mode,
+            flags,
+            dont_inherit=True,
         )
     except SyntaxError as error:
         error.filename = path
+        if not flags and _compiles_with_await(source):
+            error.msg += ": put it in `async def main():`, and end the script with `asyncio.run(main())`"
         raise
     _imp._fix_co_filename(code, path)  # type: ignore[attr-defined]
     return code
+
+
+def _compiles_with_await(source: str | bytes | ast.Module | ast.Expression) -> bool:
+    try:
+        compile(source, "<script>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    except SyntaxError:
+        return False
+    return True
 
 
 def remember(path: str, source: bytes) -> None:
@@ -39,9 +53,24 @@ def report(error: BaseException) -> None:
         sys.stdout.flush()
     if sys.excepthook is sys.__excepthook__:
         # The hook in C reads source files itself when it cannot import this, and there are none.
-        traceback.print_exception(error)
-    else:
+        _show(error)
+        return
+    try:
         sys.excepthook(type(error), error, error.__traceback__)
+    except Exception as failure:
+        _hide_own_frames(failure, set())
+        _show(failure)
+
+
+def complain(message: object) -> None:
+    with contextlib.suppress(OSError, ValueError):
+        print(message, file=sys.stderr)
+
+
+def _show(error: BaseException) -> None:
+    # As with `complain`, stderr may be closed, or a pipe that nobody reads.
+    with contextlib.suppress(OSError, ValueError):
+        traceback.print_exception(error)
 
 
 def _hide_own_frames(error: BaseException | None, seen: set[int]) -> None:
@@ -53,8 +82,10 @@ def _hide_own_frames(error: BaseException | None, seen: set[int]) -> None:
         if not entry.tb_frame.f_globals.get("__name__", "").startswith(("_sandbox.", "wit_world")):
             kept.append(entry)
         entry = entry.tb_next
-    error.__traceback__ = None
+    shown = None
     for entry in reversed(kept):
-        entry.tb_next, error.__traceback__ = error.__traceback__, entry
+        entry.tb_next, shown = shown, entry
+    # Assigning to `__traceback__` would fail for an exception that is a frozen dataclass.
+    BaseException.with_traceback(error, shown)
     _hide_own_frames(error.__cause__, seen)
     _hide_own_frames(error.__context__, seen)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import sqlite3
+import time
 from typing import Any
 
 _connect = sqlite3.connect
@@ -25,7 +26,7 @@ def _connect_adapted(database: Any, *args: Any, **options: Any) -> sqlite3.Conne
             "run PRAGMA journal_mode=DELETE on it outside the sandbox first"
         )
     for name in _DATE_FUNCTIONS:
-        connection.create_function(name, -1, functools.partial(_in_utc, name), deterministic=True)
+        connection.create_function(name, -1, functools.partial(_with_local_time, name), deterministic=True)
     return connection
 
 
@@ -38,11 +39,24 @@ def _is_in_wal_mode(path: str) -> bool:
     return False
 
 
-def _in_utc(name: str, *args: object) -> Any:
-    """Local time is UTC, so these modifiers change nothing. SQLite would give NULL for them."""
-    first = 2 if name == "strftime" else 1
-    kept = [*args[:first], *(each for each in args[first:] if str(each).lower() not in ("localtime", "utc"))]
-    return _unadapted().execute(f"SELECT {name}({','.join('?' * len(kept))})", kept).fetchone()[0]
+def _with_local_time(name: str, *args: object) -> Any:
+    """SQLite would give NULL for the modifiers `localtime` and `utc`, so each becomes a shift."""
+    start = 1 if name == "strftime" else 0
+    kept = list(args[: start + 1])
+    for modifier in args[start + 1 :]:
+        wanted = str(modifier).lower()
+        if wanted in ("localtime", "utc") and (seconds := _call("unixepoch", kept[start:])) is not None:
+            if wanted == "localtime":
+                shift = time.localtime(seconds).tm_gmtoff
+            else:
+                shift = int(time.mktime((*time.gmtime(seconds)[:8], -1))) - seconds
+            modifier = f"{shift} seconds"
+        kept.append(modifier)
+    return _call(name, kept)
+
+
+def _call(name: str, args: list[object]) -> Any:
+    return _unadapted().execute(f"SELECT {name}({','.join('?' * len(args))})", args).fetchone()[0]
 
 
 @functools.cache

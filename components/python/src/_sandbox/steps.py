@@ -1,45 +1,64 @@
 """Running the steps of a session, as the cells of a notebook."""
 
 import ast
-import asyncio
-import inspect
 import json
-import types
+import traceback
 from typing import Any, cast
 
 from wit_world.imports import host
 
-from . import files, streams
+from . import bundle, checkouts, files, interrupts, pumps, step_loop, streams
 from .source import compiled, remember, report
 
 _MAX_SHOWN = 64 * 1024
 _MAX_JSON = 1024 * 1024
 
-# One loop for all steps, so that what one has awaited the next can use.
-_runner = asyncio.Runner()
-
 
 def serve(names: dict[str, Any]) -> None:
+    step_loop.enter()
+    interrupts.enter()
     number = 0
     while (source := host.next_step()) is not None:
         number += 1
         shown = data = problem = ""
         try:
-            value = _evaluate(f"step{number}.py", source, names)
-            if value is not None:
-                names["_"] = value
-                shown, data = _cut(_shown(value)), _as_json(value)
-        except SystemExit:
-            raise
+            shown, data = _run(f"step{number}.py", source, names)
+        except SystemExit as request:
+            if _is_explicit(request):
+                raise
+            problem = _cut(_summary(request)) if request.code not in (None, 0) else ""
         except BaseException as error:
             report(error)
             problem = _cut(_summary(error))
         try:
+            pumps.catch_up()
             files.flush_all()
         except OSError as error:
             problem = problem or _summary(error)
         streams.flush_fully()
         host.finish_step(shown, data, problem)
+
+
+def _run(path: str, source: str, names: dict[str, Any]) -> tuple[str, str]:
+    """Gives the step's value, as it is shown and as JSON."""
+    try:
+        interrupts.allow()
+        checkouts.add_installed()
+        value = _evaluate(path, source, names)
+        if value is None:
+            return "", ""
+        names["_"] = value
+        return _cut(_shown(value)), _as_json(value)
+    finally:
+        interrupts.are_allowed = False
+
+
+def _is_explicit(request: SystemExit) -> bool:
+    """Whether a step's own code asked to exit. A library that does, as `unittest.main` does, is only done."""
+    frames = [frame for frame, _ in traceback.walk_tb(request.__traceback__)]
+    # `exit` and `quit` raise it for their caller.
+    asker = next(each for each in reversed(frames) if each.f_globals.get("__name__") != "_sitebuiltins")
+    return asker.f_code.co_filename in bundle.scripts
 
 
 def _evaluate(path: str, source: str, names: dict[str, Any]) -> object:
@@ -54,17 +73,7 @@ def _evaluate(path: str, source: str, names: dict[str, Any]) -> object:
     if tree.body and isinstance(last := tree.body[-1], ast.Expr):
         tree.body.pop()
         parts = [tree, ast.Expression(last.value)] if tree.body else [ast.Expression(last.value)]
-    value = None
-    for code in [compiled(path, part, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT) for part in parts]:
-        value = _run(code, names)
-    return value
-
-
-def _run(code: types.CodeType, names: dict[str, Any]) -> object:
-    result = eval(code, names)
-    if not code.co_flags & inspect.CO_COROUTINE:
-        return result
-    return _runner.get_loop().run_until_complete(result)
+    return step_loop.evaluate([compiled(path, part, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT) for part in parts], names)
 
 
 def _shown(value: object) -> str:

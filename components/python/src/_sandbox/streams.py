@@ -6,9 +6,13 @@ the audit log, so a script that prints a great deal gets whole buffers after its
 
 import contextlib
 import io
-import os
+import math
+import signal
 import sys
-from typing import Any
+from typing import Any, cast
+
+from . import bells, descriptors
+from .file_objects import Stream
 
 _EAGER_FLUSHES = 1000
 
@@ -18,39 +22,28 @@ class _Output(io.BufferedWriter):
 
     def flush(self) -> None:
         self.flushes += 1
-        if self.flushes <= _EAGER_FLUSHES or self.closed:
+        if (
+            self.flushes <= _EAGER_FLUSHES
+            or self.closed
+            or descriptors.real_number(self.fileno()) not in (1, 2)
+        ):
             super().flush()
+
+    def write_at_once(self, data: Any) -> int:
+        count = super().write(data)
+        super().flush()
+        return count
 
 
 _outputs: list[io.TextIOWrapper] = []
 
 
-class _Descriptor(io.RawIOBase):
-    """Unlike a `FileIO`, it can be made before the stream exists."""
-
-    def __init__(self, number: int, name: str) -> None:
-        self._number, self.name, self.mode = number, name, "wb" if number else "rb"
-
-    def fileno(self) -> int:
-        return self._number
-
-    def isatty(self) -> bool:
-        return os.isatty(self._number)
-
-    def readable(self) -> bool:
-        return self._number == 0
-
-    def writable(self) -> bool:
-        return self._number != 0
-
-    def readinto(self, buffer: Any) -> int:
+class _Input(Stream):
+    def readinto(self, buffer: Any) -> int | None:
         flush()
-        data = os.read(0, len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def write(self, data: Any) -> int:
-        return os.write(self._number, data)
+        while bells.needs_listening and descriptors.real_number(0) == 0 and not bells.is_stdin_ready():
+            bells.listen(math.inf)
+        return super().readinto(buffer)
 
 
 _stdin: io.TextIOWrapper
@@ -58,12 +51,13 @@ _stdin: io.TextIOWrapper
 
 def install() -> None:
     global _stdin
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)
     _stdin = io.TextIOWrapper(
-        io.BufferedReader(_Descriptor(0, "<stdin>"), 65536), "utf-8", "surrogateescape", "\n"
+        io.BufferedReader(_Input(0, "<stdin>", "rb"), 65536), "utf-8", "surrogateescape", "\n"
     )
     for number, name, errors in ((1, "<stdout>", "strict"), (2, "<stderr>", "backslashreplace")):
         _outputs.append(
-            io.TextIOWrapper(_Output(_Descriptor(number, name), 16384), "utf-8", errors, line_buffering=True)
+            io.TextIOWrapper(_Output(Stream(number, name, "wb"), 16384), "utf-8", errors, line_buffering=True)
         )
     for stream, mode in zip((_stdin, *_outputs), "rww", strict=True):
         stream.mode = mode  # type: ignore[misc]
@@ -77,6 +71,13 @@ def connect() -> None:
         setattr(sys, f"__{name}__", stream)
 
 
+def stop_buffering() -> None:
+    for stream in _outputs:
+        stream.reconfigure(write_through=True)
+        buffer = cast(_Output, stream.buffer)
+        vars(buffer).update(write=buffer.write_at_once)
+
+
 def flush() -> None:
     """Called before the script waits for anything."""
     for stream in _outputs:
@@ -86,6 +87,12 @@ def flush() -> None:
             io.BufferedWriter.flush(stream.buffer)  # type: ignore[arg-type]
         except (OSError, ValueError):
             pass
+
+
+def flush_stdout() -> None:
+    """Unlike the others here, it raises if the output is lost."""
+    if not _outputs[0].closed:
+        io.BufferedWriter.flush(_outputs[0].buffer)  # type: ignore[arg-type]
 
 
 def flush_fully() -> None:

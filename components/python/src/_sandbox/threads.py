@@ -1,9 +1,11 @@
 """`threading`, with threads that take turns."""
 
+import _thread
 import _threading_local
 import concurrent.futures.thread
 import contextlib
 import contextvars
+import operator
 import queue
 import sys
 import threading
@@ -16,31 +18,29 @@ from . import resumable, turns
 _main_ident = threading.get_ident()
 
 
+class _OfRealLock(property):
+    def __call__(self, lock: "Lock", *args: object) -> Any:
+        """For those who take it from the class, as `ExitStack` does."""
+        return self.__get__(lock)(*args)
+
+
 class Lock:
+    """Only the waiting is in Python. A tracer such as coverage's takes a lock on each call of Python code."""
+
+    release = _OfRealLock(operator.attrgetter("_real.release"))
+    locked = _OfRealLock(operator.attrgetter("_real.locked"))
+    __exit__ = _OfRealLock(operator.attrgetter("_real.__exit__"))
+
     def __init__(self) -> None:
-        self._is_locked = False
+        self._real = _thread.allocate_lock()
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
-        if self._is_locked and not (
-            blocking and turns.wait_until(lambda: not self._is_locked, None if timeout < 0 else timeout)
-        ):
-            return False
-        self._is_locked = True
-        return True
-
-    def release(self) -> None:
-        if not self._is_locked:
-            raise RuntimeError("release unlocked lock")
-        self._is_locked = False
-
-    def locked(self) -> bool:
-        return self._is_locked
+        if blocking and self._real.locked():
+            turns.wait_until(lambda: not self._real.locked(), None if timeout < 0 else timeout)
+        return self._real.acquire(False)
 
     def __enter__(self) -> bool:
         return self.acquire()
-
-    def __exit__(self, *error: object) -> None:
-        self.release()
 
     def __deepcopy__(self, memo: object) -> Self:
         raise TypeError("cannot pickle '_thread.lock' object")

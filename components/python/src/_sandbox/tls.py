@@ -14,6 +14,17 @@ class SSLCertVerificationError(SSLError, ValueError):
     pass
 
 
+class SSLSocket:
+    def __init__(self, *args: object, **options: object) -> None:
+        raise SSLError("the sandbox has no sockets; use urllib, requests or httpx")
+
+
+class VerifyMode(enum.IntEnum):
+    CERT_NONE = 0
+    CERT_OPTIONAL = 1
+    CERT_REQUIRED = 2
+
+
 class Purpose(enum.Enum):
     SERVER_AUTH = 1
     CLIENT_AUTH = 2
@@ -42,8 +53,7 @@ class SSLContext:
     def load_cert_chain(self, *args: object, **options: object) -> NoReturn:
         raise SSLError("the sandbox cannot send a client certificate; have the policy attach a token")
 
-    def wrap_socket(self, *args: object, **options: object) -> NoReturn:
-        raise SSLError("the sandbox has no sockets; use urllib, requests or httpx")
+    wrap_socket = wrap_bio = SSLSocket
 
 
 def install() -> None:
@@ -55,11 +65,24 @@ def install() -> None:
     )
     names |= {
         "CertificateError": SSLCertVerificationError,
-        "CERT_NONE": 0,
-        "CERT_OPTIONAL": 1,
-        "CERT_REQUIRED": 2,
+        "VerifyMode": VerifyMode,
+        **VerifyMode.__members__,
     }
-    names |= {"PROTOCOL_TLS": 2, "PROTOCOL_TLS_CLIENT": 16, "HAS_SNI": True}
+    # Packages name these on import.
+    names |= dict.fromkeys(["SSLSocket", "SSLObject", "SSLSession", "MemoryBIO"], SSLSocket)
+    for error in (
+        "SSLEOFError",
+        "SSLSyscallError",
+        "SSLWantReadError",
+        "SSLWantWriteError",
+        "SSLZeroReturnError",
+    ):
+        names[error] = type(error, (SSLError,), {"__module__": "ssl"})
+    for option in ("COMPRESSION", "RENEGOTIATION", "SSLv2", "SSLv3", "TICKET", "TLSv1", "TLSv1_1"):
+        names[f"OP_NO_{option}"] = 0
+    names |= {"PROTOCOL_TLS": 2, "PROTOCOL_SSLv23": 2, "PROTOCOL_TLS_CLIENT": 16, "HAS_SNI": True}
+    names |= {"PROTOCOL_TLS_SERVER": 17, "PROTOCOL_TLSv1_2": 5, "HAS_ALPN": True, "HAS_TLSv1_3": True}
+    names |= {"HAS_NEVER_CHECK_COMMON_NAME": True, "VERIFY_X509_PARTIAL_CHAIN": 0, "VERIFY_X509_STRICT": 0}
     # urllib3 refuses to import, or warns, unless it sees these.
     names |= {
         "OPENSSL_VERSION": "OpenSSL is not used: the host does TLS",

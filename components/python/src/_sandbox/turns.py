@@ -14,19 +14,22 @@ import time
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
-from . import resumable, streams
+from . import bells, resumable, streams
 
 _DEADLOCK = "deadlock: every thread is waiting, and nothing is left that could wake one"
 _IN_THE_WAY = (
     "threads in the sandbox run one at a time, and this one waits where it cannot give way, such as in a "
     "constructor, property, generator or callback; wait in a plain function or method instead"
 )
-_sleep = time.sleep
 _now = time.monotonic
 
 
 class Stuck(BaseException):
     """Unwinds the threads above the main one, past any `except Exception` that would hide it."""
+
+
+class _Interrupted(Stuck):
+    """The main thread gets it as `KeyboardInterrupt`."""
 
 
 def _never() -> bool:
@@ -35,11 +38,11 @@ def _never() -> bool:
 
 @dataclasses.dataclass
 class _Wait:
-    is_done: Callable[[], bool]
+    is_done: Callable[[], object]
     due: float
 
     def is_over(self, now: float) -> bool:
-        return self.due <= now or self.is_done()
+        return self.due <= now or bool(self.is_done())
 
 
 @dataclasses.dataclass(eq=False)
@@ -73,21 +76,26 @@ def start(ident: int, steps: Coroutine[Any, None, None], context: contextvars.Co
         _below.pop()
 
 
-def wait_until(is_done: Callable[[], bool], timeout: float | None, is_timeout_harmless: bool = False) -> bool:
+def wait_until(
+    is_done: Callable[[], object], timeout: float | None, is_timeout_harmless: bool = False
+) -> bool:
     """Lets other threads run until `is_done`. Returns false if the timeout passes first."""
     wait = _wait(is_done, timeout)
     while not is_done():
         is_last = wait.due <= _now()
         has_run = _run_ready(wait)
-        if is_last or is_done():
+        if is_done():
             break
-        if has_run:
+        if is_last or has_run:
+            bells.listen(0)
+            if is_last:
+                break
             continue
-        due = min(wait.due, next_due())
-        if due == math.inf:
+        due = min(wait.due, _next_due())
+        if due == math.inf and not bells.can_ring():
             raise _stuck(_IN_THE_WAY if _is_in_the_way() else _DEADLOCK)
         streams.flush()
-        _sleep(max(0, due - _now()))
+        bells.listen(due - _now())
     if is_done():
         return True
     # A thread that was kept from running might have ended the wait, so the timeout could be a false one.
@@ -96,12 +104,12 @@ def wait_until(is_done: Callable[[], bool], timeout: float | None, is_timeout_ha
     return False
 
 
-async def _suspend_until(
-    is_done: Callable[[], bool], timeout: float | None, is_timeout_harmless: bool = False
+async def suspend_until(
+    is_done: Callable[[], object], timeout: float | None, is_timeout_harmless: bool = False
 ) -> bool:
     if not is_done():
         await resumable.pause(_wait(is_done, timeout))
-    return is_done()
+    return bool(is_done())
 
 
 def sleep(seconds: float) -> None:
@@ -115,7 +123,7 @@ def run_ready() -> bool:
     return bool(_suspended) and _run_ready(_Wait(_never, _now()))
 
 
-def next_due() -> float:
+def _next_due() -> float:
     return min((task.wait.due for task in _suspended), default=math.inf)
 
 
@@ -123,7 +131,19 @@ def are_others() -> bool:
     return bool(_suspended or _running)
 
 
-def _wait(is_done: Callable[[], bool], timeout: float | None) -> _Wait:
+def abandon_others() -> None:
+    _suspended.clear()
+
+
+def interruption() -> BaseException:
+    """What to raise for an interrupt. It ends the thread that is running, on its way to the main one."""
+    if not _running:
+        return KeyboardInterrupt()
+    _failures.append(_Interrupted())
+    return _failures[-1]
+
+
+def _wait(is_done: Callable[[], object], timeout: float | None) -> _Wait:
     return _Wait(is_done, math.inf if timeout is None else _now() + timeout)
 
 
@@ -157,8 +177,10 @@ def _run_ready(own: _Wait) -> bool:
 def _run(task: _Task) -> None:
     _running.append(task)
     try:
-        with _own_event_loop(task):
+        with event_loop_aside():
+            asyncio._set_running_loop(task.loop)
             task.wait = task.context.run(task.steps.send, None) or _Wait(_never, _now())
+            task.loop = asyncio._get_running_loop()
         _suspended[task] = None
     except (StopIteration, Stuck):
         pass
@@ -169,26 +191,26 @@ def _run(task: _Task) -> None:
         if _running:
             raise error
         _failures.clear()
-        raise RuntimeError(*error.args).with_traceback(error.__traceback__) from None
+        told = KeyboardInterrupt() if isinstance(error, _Interrupted) else RuntimeError(*error.args)
+        raise told.with_traceback(error.__traceback__) from None
 
 
 @contextlib.contextmanager
-def _own_event_loop(task: _Task) -> Iterator[None]:
-    """The interpreter keeps these for each real thread, of which it has one."""
+def event_loop_aside() -> Iterator[None]:
+    """Lets another loop run. The interpreter keeps these for each real thread, of which it has one."""
     loop, hooks = asyncio._get_running_loop(), sys.get_asyncgen_hooks()
     interrupted = asyncio.current_task() if loop else None
     if loop and interrupted:
         asyncio._leave_task(loop, interrupted)
-    asyncio._set_running_loop(task.loop)
+    asyncio._set_running_loop(None)
     sys.set_asyncgen_hooks(None, None)
     try:
         yield
     finally:
-        task.loop = asyncio._get_running_loop()
         asyncio._set_running_loop(loop)
         sys.set_asyncgen_hooks(*hooks)
         if loop and interrupted:
             asyncio._enter_task(loop, interrupted)
 
 
-resumable.pair(wait_until, _suspend_until)
+resumable.pair(wait_until, suspend_until)

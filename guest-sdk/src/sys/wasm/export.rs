@@ -1,13 +1,13 @@
 //! The `tool` export.
 
-use super::bindings::exports::wasmhost::guest::tool;
+use super::bindings::exports::wasmhost::guest0_1_0::tool;
 use crate::{Definition, tool::Failure};
 
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __export_to_host {
     ($($tool:path),+) => {
-        use $crate::__private::{bindings as __bindings, bindings::exports::wasmhost::guest::tool as __wit};
+        use $crate::__private::{bindings as __bindings, bindings::exports::wasmhost::guest0_1_0::tool as __wit};
 
         struct __Tools;
 
@@ -29,7 +29,14 @@ macro_rules! __export_to_host {
 }
 
 impl From<Definition> for tool::Definition {
-    fn from(Definition { name, description, input_schema, output_schema }: Definition) -> Self {
+    fn from(
+        Definition {
+            name,
+            description,
+            input_schema,
+            output_schema,
+        }: Definition,
+    ) -> Self {
         Self {
             name,
             description,

@@ -9,7 +9,8 @@ use wasip2::{
     http::{
         outgoing_handler,
         types::{
-            ErrorCode, Fields, IncomingBody, Method, OutgoingBody, OutgoingRequest, Scheme, http_error_code,
+            ErrorCode, Fields, IncomingBody, Method, OutgoingBody, OutgoingRequest, Scheme,
+            http_error_code,
         },
     },
     io::streams::{InputStream, OutputStream, StreamError},
@@ -26,21 +27,29 @@ struct Download {
 pub(crate) fn send(mut request: Request) -> Result<Response> {
     let target = format!("{} {}", request.method, request.url);
     let failed = |code: ErrorCode| match code {
-        ErrorCode::HttpRequestDenied => {
-            grants::new_denial().map_or_else(|| Error::denied(&target, "no rule covers it"), Error::Denied)
-        }
+        ErrorCode::HttpRequestDenied => grants::new_denial().map_or_else(
+            || Error::denied(&target, "no rule covers it"),
+            Error::Denied,
+        ),
         code => Error::Failed(format!("{target} failed: {}", describe(&code))),
     };
-    let outgoing =
-        build(&request).map_err(|problem| Error::Failed(format!("cannot send {target}: {problem}")))?;
-    let body = request.body.take().map(|reader| (reader, outgoing.body().expect("a new request has a body")));
+    let outgoing = build(&request)
+        .map_err(|problem| Error::Failed(format!("cannot send {target}: {problem}")))?;
+    let body = request
+        .body
+        .take()
+        .map(|reader| (reader, outgoing.body().expect("a new request has a body")));
     // First, or a body that is larger than the host's buffer would wait for ever.
     let pending = outgoing_handler::handle(outgoing, None).map_err(failed)?;
     if let Some((reader, body)) = body {
         upload(reader, body)?;
     }
     pending.subscribe().block();
-    let response = pending.get().and_then(Result::ok).expect("the response is ready").map_err(failed)?;
+    let response = pending
+        .get()
+        .and_then(Result::ok)
+        .expect("the response is ready")
+        .map_err(failed)?;
 
     let headers = response
         .headers()
@@ -49,7 +58,10 @@ pub(crate) fn send(mut request: Request) -> Result<Response> {
         .map(|(name, value)| (name, String::from_utf8_lossy(&value).into_owned()))
         .collect();
     let body = response.consume().expect("a new response has a body");
-    let download = Download { stream: body.stream().expect("a new body has a stream"), _body: body };
+    let download = Download {
+        stream: body.stream().expect("a new body has a stream"),
+        _body: body,
+    };
     Ok(Response {
         status: response.status(),
         headers,
@@ -58,7 +70,10 @@ pub(crate) fn send(mut request: Request) -> Result<Response> {
 }
 
 fn build(request: &Request) -> Result<OutgoingRequest, String> {
-    let url: http::Uri = request.url.parse().map_err(|cause| format!("the URL has an {cause}"))?;
+    let url: http::Uri = request
+        .url
+        .parse()
+        .map_err(|cause| format!("the URL has an {cause}"))?;
     let scheme = match url.scheme_str() {
         Some("https") => Scheme::Https,
         Some("http") => Scheme::Http,
@@ -66,8 +81,8 @@ fn build(request: &Request) -> Result<OutgoingRequest, String> {
     };
     let fields = Fields::new();
     // Some APIs refuse a request that has none.
-    let agent =
-        (!request.has_header("user-agent")).then(|| ("user-agent".to_owned(), "wasmhost-guest".to_owned()));
+    let agent = (!request.has_header("user-agent"))
+        .then(|| ("user-agent".to_owned(), "wasmhost-guest".to_owned()));
     for (name, value) in request.headers.iter().chain(&agent) {
         fields
             .append(name, value.as_bytes())
@@ -91,7 +106,10 @@ fn build(request: &Request) -> Result<OutgoingRequest, String> {
 
 /// Fails only if `reader` does. If the host stops taking the body, the response says why.
 fn upload(mut reader: Box<dyn Read>, body: OutgoingBody) -> io::Result<()> {
-    let (stream, mut chunk) = (body.write().expect("a new body has a stream"), vec![0; CHUNK_BYTES]);
+    let (stream, mut chunk) = (
+        body.write().expect("a new body has a stream"),
+        vec![0; CHUNK_BYTES],
+    );
     loop {
         match reader.read(&mut chunk)? {
             0 => break,
@@ -137,9 +155,13 @@ fn describe(code: &ErrorCode) -> String {
     let words = match code {
         ErrorCode::DnsError(_) => "the name does not resolve",
         ErrorCode::ConnectionRefused => "the connection was refused",
-        ErrorCode::ConnectionTimeout | ErrorCode::ConnectionReadTimeout => "the server took too long",
+        ErrorCode::ConnectionTimeout | ErrorCode::ConnectionReadTimeout => {
+            "the server took too long"
+        }
         ErrorCode::TlsCertificateError => "the server's certificate is not trusted",
-        ErrorCode::ConnectionTerminated | ErrorCode::HttpResponseIncomplete => "the connection closed early",
+        ErrorCode::ConnectionTerminated | ErrorCode::HttpResponseIncomplete => {
+            "the connection closed early"
+        }
         other => return format!("{other:?}").replace("ErrorCode::", ""),
     };
     words.to_owned()

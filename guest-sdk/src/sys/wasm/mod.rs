@@ -2,8 +2,7 @@
 
 mod export;
 mod http;
-
-pub(crate) use http::send;
+pub(crate) mod process;
 
 use crate::{
     Definition, Denial, Error, Result, Value,
@@ -11,12 +10,15 @@ use crate::{
     log::Level,
     tasks::{Program, Report, Task},
 };
-use bindings::wasmhost::guest::{grants, log, tasks, tools};
+use bindings::wasmhost::guest0_1_0::{grants, log, tasks, tools};
+pub(crate) use http::send;
 
 #[allow(missing_docs)]
 pub mod bindings {
     wit_bindgen::generate!({
+        path: "wit/0.2.0",
         world: "tool-provider",
+        generate_all,
         with: { "wasi:io/poll@0.2.0": wasip2::io::poll },
         pub_export_macro: true,
         export_macro_name: "__export_tool_provider",
@@ -34,7 +36,13 @@ pub(crate) fn policy() -> Value {
 pub(crate) use grants::budget;
 
 pub(crate) fn last_denial() -> Option<(Denial, u64)> {
-    grants::last_denial().map(|grants::Denial { target, reason, serial }| (Denial { target, reason }, serial))
+    grants::last_denial().map(
+        |grants::Denial {
+             target,
+             reason,
+             serial,
+         }| (Denial { target, reason }, serial),
+    )
 }
 
 pub(crate) fn note(level: Level, message: &str, data: Option<String>) {
@@ -71,30 +79,61 @@ impl Call {
 }
 
 impl Running {
-    pub(crate) fn start(Task { program, policy, args, stdin, call }: Task) -> Result<Self> {
+    pub(crate) fn start(
+        Task {
+            program,
+            policy,
+            args,
+            stdin,
+            call,
+        }: Task,
+    ) -> Result<Self> {
         let program = match program {
             Program::Same => tasks::Program::Same,
             Program::File(path) => tasks::Program::Path(path),
-            Program::Inline(name, contents) => tasks::Program::Inline(tasks::Source { name, contents }),
-        };
-        let call = call.map(|(name, input)| tasks::Invocation { name, input: input.to_string() });
-        tasks::start(&tasks::Request { program, policy, args, stdin, call }).map(Self).map_err(|error| {
-            match error {
-                tasks::Error::Denied(why) => denied(&why),
-                tasks::Error::Invalid(why) => Error::Failed(why),
+            Program::Inline(name, contents) => {
+                tasks::Program::Inline(tasks::Source { name, contents })
             }
+        };
+        let call = call.map(|(name, input)| tasks::Invocation {
+            name,
+            input: input.to_string(),
+        });
+        tasks::start(&tasks::Request {
+            program,
+            policy,
+            args,
+            stdin,
+            call,
+        })
+        .map(Self)
+        .map_err(|error| match error {
+            tasks::Error::Denied(why) => denied(&why),
+            tasks::Error::Invalid(why) => Error::Failed(why),
         })
     }
 
     pub(crate) fn wait(self) -> Result<Report> {
-        let tasks::Outcome { succeeded, report, stdout, stderr } = self.0.wait();
-        Ok(Report { succeeded, stdout, stderr, ..serde_json::from_str(&report)? })
+        let tasks::Outcome {
+            succeeded,
+            report,
+            stdout,
+            stderr,
+        } = self.0.wait();
+        Ok(Report {
+            succeeded,
+            stdout,
+            stderr,
+            ..serde_json::from_str(&report)?
+        })
     }
 }
 
-/// `why` is the target, a colon and the reason. Either can hold a colon, so the latest denial is the better source.
+/// `why` is the target, a colon and the reason. Either can hold a colon, so the latest denial is
+/// the better source.
 fn denied(why: &str) -> Error {
-    let latest = new_denial().filter(|denial| why == format!("{}: {}", denial.target, denial.reason));
+    let latest =
+        new_denial().filter(|denial| why == format!("{}: {}", denial.target, denial.reason));
     let (target, reason) = why.split_once(": ").unwrap_or(("", why));
     latest.map_or_else(|| Error::denied(target, reason), Error::Denied)
 }

@@ -22,7 +22,10 @@ fn count_words(
 }
 
 fn count(text: &str) -> Counts {
-    Counts { lines: text.lines().count(), words: text.split_whitespace().count() }
+    Counts {
+        lines: text.lines().count(),
+        words: text.split_whitespace().count(),
+    }
 }
 
 #[cfg(test)]

@@ -2,22 +2,29 @@
 
 use super::{
     Server,
-    catalog::{CLOSE, JAVASCRIPT, PYTHON},
-    elicit::{Asked, Route},
-    result,
+    catalog::{BASH, CLOSE, JAVASCRIPT, PYTHON},
+    for_model, result,
+    route::{Asked, Route},
 };
-use crate::{Error, ErrorKind, Language, Program, Result, Task, text};
+use crate::{
+    cli::runtime,
+    program::{Language, Program},
+    session::Task,
+};
 use rmcp::{ErrorData, model::CallToolResult};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use std::{sync::Arc, time::Duration};
 use tokio::{sync::mpsc, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
+use wasmhost_outside::machine;
+use wasmhost_policy::{Error, ErrorKind, Result, text};
 
-/// No client is told when a call that it has cancelled is over, so its next one may come first.
+/// How long a call waits for a place on a busy server. A client is not told when a call that it has
+/// cancelled is over, so its next call may arrive while that one still has the place.
 const WAIT_FOR_A_PLACE: Duration = Duration::from_secs(1);
 
-/// Dropping it stops the guest.
+/// A call that is running. Dropping it stops the guest.
 pub(super) struct Call {
     pub(super) finished: JoinHandle<CallToolResult>,
     pub(super) questions: mpsc::UnboundedReceiver<Asked>,
@@ -34,6 +41,7 @@ pub(super) struct Caller {
 enum Target {
     Script(Language),
     Close,
+    /// With the function to call, or `None` to run it as a command.
     Program(Program, Option<String>),
 }
 
@@ -61,6 +69,8 @@ struct CommandArguments {
 }
 
 impl Server {
+    /// Starts a call of the tool `name`. Only an unknown name is an error of the protocol. Whatever
+    /// else goes wrong is in the call's result, where the model can read it.
     pub(super) async fn start(
         self: &Arc<Self>,
         name: &str,
@@ -68,80 +78,129 @@ impl Server {
         trigger: String,
     ) -> Result<Call, ErrorData> {
         let target = self.find(name).await?;
-        let ((sender, questions), cancel) = (mpsc::unbounded_channel(), self.stopping.child_token());
-        let (server, caller) =
-            (self.clone(), Caller { route: Route::new(sender), cancel: cancel.clone(), trigger });
+        let ((sender, questions), cancel) =
+            (mpsc::unbounded_channel(), self.stopping.child_token());
+        let (server, caller) = (
+            self.clone(),
+            Caller {
+                route: Route::new(sender),
+                cancel: cancel.clone(),
+                trigger,
+            },
+        );
         let finished = tokio::spawn(async move {
+            // A session can be closed even on a busy server, since that may be what frees a place.
             let is_close = matches!(target, Target::Close);
-            let patience = if is_close { Duration::ZERO } else { WAIT_FOR_A_PLACE };
+            let patience = if is_close {
+                Duration::ZERO
+            } else {
+                WAIT_FOR_A_PLACE
+            };
             let place = tokio::time::timeout(patience, server.places.clone().acquire_owned());
             let place = caller.cancel.run_until_cancelled(place).await;
             if !matches!(place, Some(Ok(Ok(_)))) && !is_close {
                 let running = text::count(server.max_calls, "call");
                 return result::refusal(format!(
-                    "The server is busy: it runs {running} at a time. Nothing ran; try again when one has finished."
+                    "The server is busy: it runs {running} at a time. Nothing ran; try again when \
+                     one has finished."
                 ));
             }
             server
                 .perform(target, arguments.into(), caller)
                 .await
-                .unwrap_or_else(|error| result::refusal(error.to_string()))
+                .unwrap_or_else(|error| result::refusal(for_model::error(&error)))
         });
-        Ok(Call { finished, questions, _cancel: cancel.drop_guard() })
+        Ok(Call {
+            finished,
+            questions,
+            _cancel: cancel.drop_guard(),
+        })
     }
 
+    /// A task under the server's policy. It starts with every label that the client has been given,
+    /// since the client may have put what it read into this call.
     pub(super) fn task(&self, program: &Program, caller: &Caller) -> Task {
-        let approver = self.approver.clone().unwrap_or_else(|| caller.route.approver());
+        let approver = self
+            .approver
+            .clone()
+            .unwrap_or_else(|| caller.route.approver());
         let mut task = Task::new(program, &self.policy)
             .trigger(&caller.trigger)
             .approver(approver)
             .labels(self.labels.lock().clone());
-        task.kept = self.kept.clone();
+        task.guarded = self.guarded.clone();
         task
     }
 
-    /// The command line installs an interpreter on first use.
-    pub(super) async fn install(&self, language: Language) -> Result<()> {
+    /// Installs interpreters on first use, as `exec` does.
+    async fn install(&self, language: Language, code: &str) -> Result<()> {
+        self.packages.clone().await;
         let host = self.host.clone();
-        if host.runtimes().0.loaded(language.into()).is_none() {
-            crate::blocking(move || crate::cli::runtime::install(&host, language)).await?;
+        let is_ready =
+            |language: Language| host.services.runtimes.loaded(language.into()).is_some();
+        if is_ready(language)
+            && (language != Language::Bash
+                || (is_ready(Language::Python) && is_ready(Language::JavaScript)))
+        {
+            return Ok(());
         }
-        Ok(())
+        let code = code.to_owned();
+        machine::blocking(move || runtime::install_for(&host, language, &code)).await
     }
 
     async fn find(&self, name: &str) -> Result<Target, ErrorData> {
         match name {
             PYTHON if self.offers_scripts => return Ok(Target::Script(Language::Python)),
             JAVASCRIPT if self.offers_scripts => return Ok(Target::Script(Language::JavaScript)),
+            BASH if self.offers_scripts => return Ok(Target::Script(Language::Bash)),
             CLOSE if self.offers_scripts => return Ok(Target::Close),
             _ => {}
         }
+        // Only here, so that a script does not wait for the components to be compiled.
         let components = self.components.clone().await;
         let found = components.iter().find(|entry| entry.tool.name == name);
-        found.map(|entry| Target::Program(entry.program.clone(), entry.function.clone())).ok_or_else(|| {
-            ErrorData::invalid_params(
-                format!("there is no tool `{}`; tools/list shows them", text::shorten(name, 128)),
-                None,
-            )
-        })
+        found
+            .map(|entry| Target::Program(entry.program.clone(), entry.function.clone()))
+            .ok_or_else(|| {
+                ErrorData::invalid_params(
+                    format!(
+                        "there is no tool `{}`; tools/list shows them",
+                        text::shorten(name, 128)
+                    ),
+                    None,
+                )
+            })
     }
 
-    async fn perform(&self, target: Target, arguments: Value, caller: Caller) -> Result<CallToolResult> {
-        let task = match target {
+    async fn perform(
+        &self,
+        target: Target,
+        arguments: Value,
+        caller: Caller,
+    ) -> Result<CallToolResult> {
+        let mut task = match target {
             Target::Close => {
                 let CloseArguments { session, discard } = parse(arguments)?;
-                return self.close_session(&session, discard == Some(true), &caller).await;
+                return self
+                    .close_session(&session, discard == Some(true), &caller)
+                    .await;
             }
             Target::Script(language) => {
-                let ScriptArguments { code, stdin, session, typescript } = parse(arguments)?;
+                let ScriptArguments {
+                    code,
+                    stdin,
+                    session,
+                    typescript,
+                } = parse(arguments)?;
                 let language = if typescript == Some(true) && language == Language::JavaScript {
                     Language::TypeScript
                 } else {
                     language
                 };
                 // Models fill in optional arguments with nothing.
-                let [stdin, session] = [stdin, session].map(|text| text.filter(|text| !text.is_empty()));
-                self.install(language).await?;
+                let [stdin, session] =
+                    [stdin, session].map(|text| text.filter(|text| !text.is_empty()));
+                self.install(language, &code).await?;
                 match session {
                     Some(_) if stdin.is_some() => {
                         return Err(wrong("a step has no stdin; put the data in its code"));
@@ -157,10 +216,17 @@ impl Server {
             }
             Target::Program(program, None) => {
                 let CommandArguments { args, stdin } = parse(arguments)?;
-                self.task(&program, &caller).args(args.unwrap_or_default()).stdin(stdin.unwrap_or_default())
+                self.task(&program, &caller)
+                    .args(args.unwrap_or_default())
+                    .stdin(stdin.unwrap_or_default())
             }
         };
-        let report = self.host.run(task.cancel_on(caller.cancel.cancelled_owned())).await?;
+        // The policy's timeout is for a whole conversation, and nobody would wait that long for this.
+        task.is_one_step = true;
+        let report = self
+            .host
+            .run(task.cancel_on(caller.cancel.cancelled_owned()))
+            .await?;
         Ok(self.answer(&report))
     }
 }

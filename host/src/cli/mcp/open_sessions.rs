@@ -1,75 +1,95 @@
 //! The sessions that a client continues from call to call.
 
-use super::{Server, calls::Caller, elicit::Route};
-use crate::{
-    Commit, Error, ErrorKind, Language, Limit, Report, Result, Session, cli::console, control::Stop, text,
-};
+use super::{Server, calls::Caller, route::Route};
+use crate::{cli::console, program::Language, report::Report, session::Session};
 use parking_lot::Mutex;
 use rmcp::model::CallToolResult;
 use std::{collections::BTreeMap, pin::pin, sync::Arc};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use wasmhost_policy::{Error, ErrorKind, Limit, Result, text};
+use wasmhost_protocol::{control::Stop, report::Commit};
 
 const OPEN_ANOTHER: &str = "give session = \"new\" to start again; its variables are gone";
 
 pub(super) struct OpenSessions {
     by_id: Mutex<BTreeMap<String, Arc<Slot>>>,
+    /// A permit for each session that may be open.
     places: Arc<Semaphore>,
 }
 
-/// A session that has ended stays until it is closed or its place is needed, so that its client can learn why.
+/// A session that has ended stays until it is closed or its place is needed, so that its client can
+/// learn why.
 struct Slot {
     /// Locked for the length of a step, and empty once it is closed.
     open: tokio::sync::Mutex<Option<Open>>,
+    /// Outside the lock, so that it can stop a step that holds the lock.
     stop: Box<dyn Fn(Stop) + Send + Sync>,
 }
 
 struct Open {
     session: Session,
-    language: Language,
+    has_types: bool,
     route: Route,
     _place: OwnedSemaphorePermit,
 }
 
 impl OpenSessions {
     pub(super) fn new(max: usize) -> Self {
-        Self { by_id: Mutex::default(), places: Arc::new(Semaphore::new(max)) }
+        Self {
+            by_id: Mutex::default(),
+            places: Arc::new(Semaphore::new(max)),
+        }
     }
 
-    /// Their changes are held, since nobody has said whether they are finished.
+    /// Stops every session. Their changes are held, since nobody has said that they are finished.
     pub(super) async fn abandon_all(&self) {
         let all = std::mem::take(&mut *self.by_id.lock());
         for slot in all.into_values() {
             (slot.stop)(abandoned());
-            let Some(open) = slot.open.lock().await.take() else { continue };
+            let Some(open) = slot.open.lock().await.take() else {
+                continue;
+            };
             let report = open.session.close().await;
             if report.commit == Some(Commit::Held) {
-                console::say(format!("changes held, not applied: wasmhost changes show {}", report.session));
+                console::say(format!(
+                    "changes held, not applied: wasmhost changes show {}",
+                    report.session
+                ));
             }
         }
     }
 
     fn find(&self, id: &str) -> Result<Arc<Slot>> {
-        self.by_id.lock().get(id).cloned().ok_or_else(|| unknown(id))
+        self.by_id
+            .lock()
+            .get(id)
+            .cloned()
+            .ok_or_else(|| unknown(id))
     }
 
     fn take_place(&self) -> Result<OwnedSemaphorePermit> {
         if self.places.available_permits() == 0 {
             let has_ended = |slot: &Slot| {
-                slot.open
-                    .try_lock()
-                    .is_ok_and(|open| open.as_ref().is_none_or(|open| open.session.report().is_some()))
+                slot.open.try_lock().is_ok_and(|open| {
+                    open.as_ref()
+                        .is_none_or(|open| open.session.report().is_some())
+                })
             };
             self.by_id.lock().retain(|_, slot| !has_ended(slot));
         }
         self.places.clone().try_acquire_owned().map_err(|_| {
             let open: Vec<String> = self.by_id.lock().keys().cloned().collect();
-            Error::new(ErrorKind::Input, "no more sessions can be open")
-                .with_help(format!("leave `session` out, or close one of: {}", open.join(", ")))
+            Error::new(ErrorKind::Input, "no more sessions can be open").with_help(format!(
+                "leave `session` out, or close one of: {}",
+                open.join(", ")
+            ))
         })
     }
 }
 
 impl Server {
+    /// Runs `code` in the session `id`, or in a fresh one for `new`.
+    /// Steps of one session take turns.
     pub(super) async fn run_step(
         &self,
         id: &str,
@@ -83,35 +103,44 @@ impl Server {
             self.sessions.find(id)?
         };
         // A call that is cancelled while it waits for its turn leaves the session as it is.
-        let mut turn = caller.cancel.run_until_cancelled(slot.open.lock()).await.ok_or_else(cancelled)?;
+        let mut turn = caller
+            .cancel
+            .run_until_cancelled(slot.open.lock())
+            .await
+            .ok_or_else(cancelled)?;
         let open = turn.as_mut().ok_or_else(|| unknown(id))?;
-        if (open.language == Language::Python) != (language == Language::Python)
-            || (language == Language::TypeScript && open.language != language)
-        {
-            return Err(Error::new(
-                ErrorKind::Input,
-                format!("that session runs {}, not {language}", open.language),
-            )
-            .with_help("give session = \"new\" for another"));
-        }
+        // Once a session has had TypeScript, its JavaScript may have types without saying so.
+        open.has_types |= language == Language::TypeScript;
+        let language = if open.has_types && language == Language::JavaScript {
+            Language::TypeScript
+        } else {
+            language
+        };
         open.route.follow(&caller.route);
+        // The code may hold what the client has read from other sessions since the last step.
         open.session.add_labels(self.labels.lock().clone())?;
         let id = open.session.id().to_owned();
-        let mut running = pin!(open.session.run(code));
+        let mut running = pin!(open.session.run_in(language, code));
         let step = tokio::select! {
             biased;
             step = &mut running => step,
+            // The step is stopped and then awaited. Dropping it would lose its report.
             () = caller.cancel.cancelled() => {
                 (slot.stop)(if self.stopping.is_cancelled() { abandoned() } else { Stop::Cancelled });
                 running.await
             }
         };
         let explain = |error: Error| {
-            if error.kind() == ErrorKind::Ended { error.with_help(OPEN_ANOTHER) } else { error }
+            if error.kind() == ErrorKind::Ended {
+                error.with_help(OPEN_ANOTHER)
+            } else {
+                error
+            }
         };
         Ok(self.answer_step(&id, &step.map_err(explain)?))
     }
 
+    /// Ends the session `id`, and commits its changes unless the client `discards` them.
     pub(super) async fn close_session(
         &self,
         id: &str,
@@ -119,22 +148,35 @@ impl Server {
         caller: &Caller,
     ) -> Result<CallToolResult> {
         let slot = self.sessions.find(id)?;
+        // Before the lock is taken, so that a step that is running gives it up.
         if discards {
             (slot.stop)(Stop::Cancelled);
         }
-        let mut turn = caller.cancel.run_until_cancelled(slot.open.lock()).await.ok_or_else(cancelled)?;
+        let mut turn = caller
+            .cancel
+            .run_until_cancelled(slot.open.lock())
+            .await
+            .ok_or_else(cancelled)?;
         let open = turn.take().ok_or_else(|| unknown(id))?;
         self.sessions.by_id.lock().remove(id);
         open.route.follow(&caller.route);
-        let mut report =
-            caller.cancel.run_until_cancelled(open.session.close()).await.ok_or_else(cancelled)?;
+        let mut report = caller
+            .cancel
+            .run_until_cancelled(open.session.close())
+            .await
+            .ok_or_else(cancelled)?;
+        // A session that had already expired has its changes held, and the stop
+        // above came too late.
         if discards && has_expired(&report) {
             self.host.changes(id)?.discard().await?;
             report.commit = Some(Commit::Discarded);
         }
         let mut result = self.answer(&report);
+        // A discard has done what was asked as long as no change is kept.
         result.is_error = Some(if discards {
-            report.commit.is_some_and(|commit| commit != Commit::Discarded)
+            report
+                .commit
+                .is_some_and(|commit| commit != Commit::Discarded)
         } else {
             !report.succeeded()
         });
@@ -143,11 +185,20 @@ impl Server {
 
     async fn open_session(&self, language: Language, caller: &Caller) -> Result<Arc<Slot>> {
         let place = self.sessions.take_place()?;
-        let session = self.host.open(self.task(&self.host.interpreter(language).await?, caller)).await?;
+        let session = self
+            .host
+            .open(self.task(&self.host.interpreter(language).await?, caller))
+            .await?;
         let id = session.id().to_owned();
         let stop = Box::new(session.stopper());
         let slot = Arc::new(Slot {
-            open: Some(Open { session, language, route: caller.route.clone(), _place: place }).into(),
+            open: Some(Open {
+                session,
+                has_types: false,
+                route: caller.route.clone(),
+                _place: place,
+            })
+            .into(),
             stop,
         });
         self.sessions.by_id.lock().insert(id, slot.clone());
@@ -155,9 +206,13 @@ impl Server {
     }
 }
 
-/// As if it had been idle for too long, so its changes are held.
+/// The stop for a session whose server is stopping. It counts as the idle limit, so that the
+/// session's changes are held.
 fn abandoned() -> Stop {
-    Stop::Limit(Limit::Idle, "its server stopped before it was closed".to_owned())
+    Stop::Limit(
+        Limit::Idle,
+        "its server stopped before it was closed".to_owned(),
+    )
 }
 
 fn has_expired(report: &Report) -> bool {
@@ -169,6 +224,9 @@ fn cancelled() -> Error {
 }
 
 fn unknown(id: &str) -> Error {
-    Error::new(ErrorKind::Input, format!("no open session has the id `{}`", text::shorten(id, 64)))
-        .with_help(OPEN_ANOTHER)
+    Error::new(
+        ErrorKind::Input,
+        format!("no open session has the id `{}`", text::shorten(id, 64)),
+    )
+    .with_help(OPEN_ANOTHER)
 }

@@ -2,30 +2,35 @@
 
 import { refusing, wrongType } from "../../errors.js";
 import { Buffer, toBuffer } from "../buffer.js";
+import { files as constants } from "../constants.js";
 import readline from "../readline.js";
 import util from "../util.js";
 import { Dirent, Stats } from "./stats.js";
-import { createReadStream, createWriteStream, later } from "./streams.js";
+import { ReadStream, WriteStream, createReadStream, createWriteStream, later } from "./streams.js";
 import * as sync from "./sync.js";
 
-const constants = { F_OK: 0, X_OK: 1, W_OK: 2, R_OK: 4, COPYFILE_EXCL: 1 };
 const promised = (work) =>
   new Promise((resolve, reject) => later(work, (error, result) => (error ? reject(error) : resolve(result))));
 const watching = refusing(
-  "watch watchFile",
-  "nothing else runs in the sandbox, so read the file again instead",
+  "watch watchFile unwatchFile",
+  "the sandbox reports no changes to files; read the file again instead",
 );
 
 const promises = { constants, watch: watching.watch };
-const fs = { constants, promises, createReadStream, createWriteStream, Dirent, Stats, ...watching };
+const { F_OK, R_OK, W_OK, X_OK } = constants;
+const fs = { constants, promises, F_OK, R_OK, W_OK, X_OK, Dirent, Stats, ...watching };
+Object.assign(fs, { createReadStream, createWriteStream, ReadStream, WriteStream });
+Object.assign(fs, { FileReadStream: ReadStream, FileWriteStream: WriteStream });
 
-for (const [fullName, call] of Object.entries(sync).filter(([name]) => name.endsWith("Sync"))) {
+for (const [fullName, call] of Object.entries({ ...sync, opendirSync }).filter(([name]) =>
+  name.endsWith("Sync"),
+)) {
   const name = fullName.slice(0, -"Sync".length);
   fs[fullName] = call;
   fs[name] = (...args) => {
     const done = args.pop();
     if (typeof done !== "function") throw wrongType("cb", "function", done);
-    const rest = name === "read" || name === "write" ? [args[1]] : [];
+    const rest = /^(read|write)v?$/.test(name) ? [args[1]] : [];
     later(
       () => call(...args),
       (error, result) =>
@@ -85,6 +90,10 @@ for (const [method, name] of Object.entries({
   stat: "fstat",
   truncate: "ftruncate",
   sync: "fsync",
+  datasync: "fdatasync",
+  chmod: "fchmod",
+  chown: "fchown",
+  utimes: "futimes",
 })) {
   FileHandle.prototype[method] = function (...args) {
     return promises[name](this.fd, ...args);
@@ -109,8 +118,7 @@ function opendirSync(path, options) {
 
 const { writeFile } = promises;
 Object.assign(promises, {
-  open: (file, flags) => promised(() => new FileHandle(sync.openSync(file, flags))),
-  opendir: (...args) => promised(() => opendirSync(...args)),
+  open: (file, flags, mode) => promised(() => new FileHandle(sync.openSync(file, flags, mode))),
   async writeFile(file, data, options) {
     const isChunks =
       typeof data === "object" &&
@@ -123,7 +131,7 @@ Object.assign(promises, {
     );
   },
 });
-fs.opendirSync = opendirSync;
+for (const realpath of [fs.realpath, fs.realpathSync]) realpath.native = realpath;
 fs.exists = Object.assign(
   (file, done) =>
     later(

@@ -1,11 +1,10 @@
 // What a file is.
 
-const [DIRECTORY, FILE, LINK] = [3, 4, 7];
-/** WASI has no permissions, so these are the usual ones. */
-const MODES = { [DIRECTORY]: 0o40755, [FILE]: 0o100644, [LINK]: 0o120777 };
+import { GUEST_ID } from "../constants.js";
 
-/** What `chmod` has asked for, by inode. */
-export const chosenModes = new Map();
+const [DIRECTORY, FILE, LINK] = [3, 4, 7];
+/** With the usual permissions, for where the host has none to give. */
+const MODES = { [DIRECTORY]: 0o40755, [FILE]: 0o100644, [LINK]: 0o120777 };
 
 class Kind {
   #type;
@@ -46,12 +45,11 @@ export class Stats extends Kind {
       dev: 0,
       mode: MODES[view.getUint8(16)] ?? 0,
       nlink: number(24),
-      uid: 0,
-      gid: 0,
+      uid: GUEST_ID,
+      gid: GUEST_ID,
       ino: view.getUint32(8, true),
       size: number(32),
     });
-    if (chosenModes.has(this.ino)) this.mode = (this.mode & ~0o7777) | chosenModes.get(this.ino);
     for (const [name, offset] of [
       ["atime", 40],
       ["mtime", 48],

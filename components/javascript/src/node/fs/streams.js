@@ -16,12 +16,12 @@ export function later(work, done) {
   complete(() => done(...outcome));
 }
 
-function lifecycle(file, { fd, flags }) {
+function lifecycle(file, { fd, flags, mode }) {
   return {
     construct(done) {
       this.path = file;
       later(
-        () => (this.fd = fd ?? openSync(file, flags)),
+        () => (this.fd = fd ?? openSync(file, flags, mode)),
         (error) => (done(error), error || (this.emit("open", this.fd), this.emit("ready"))),
       );
     },
@@ -34,9 +34,10 @@ function lifecycle(file, { fd, flags }) {
   };
 }
 
-export function createReadStream(file, options) {
+// These two are not classes, since packages call them on objects of their own.
+export function ReadStream(file, options) {
   const { encoding, highWaterMark = 65536, start, end = Infinity, ...rest } = optionsOf(options);
-  const readable = new stream.Readable({
+  stream.Readable.call(this, {
     encoding,
     highWaterMark,
     ...lifecycle(file, rest),
@@ -52,18 +53,15 @@ export function createReadStream(file, options) {
       );
     },
   });
-  return Object.assign(readable, {
-    bytesRead: 0,
-    close: (done) => void readable.destroy().once("close", done ?? (() => {})),
-  });
+  this.bytesRead = 0;
 }
 
-export function createWriteStream(file, options) {
-  const { encoding: defaultEncoding, highWaterMark, flags = "w", fd } = optionsOf(options);
-  const writable = new stream.Writable({
+export function WriteStream(file, options) {
+  const { encoding: defaultEncoding, highWaterMark, flags = "w", fd, mode } = optionsOf(options);
+  stream.Writable.call(this, {
     defaultEncoding,
     highWaterMark,
-    ...lifecycle(file, { fd, flags }),
+    ...lifecycle(file, { fd, flags, mode }),
     writev(chunks, done) {
       later(
         () => (this.bytesWritten += writeSync(this.fd, Buffer.concat(chunks.map(({ chunk }) => chunk)))),
@@ -71,8 +69,17 @@ export function createWriteStream(file, options) {
       );
     },
   });
-  return Object.assign(writable, {
-    bytesWritten: 0,
-    close: (done) => void writable.end().once("close", done ?? (() => {})),
-  });
+  this.bytesWritten = 0;
 }
+
+for (const [Kind, Base, stop] of [
+  [ReadStream, stream.Readable, "destroy"],
+  [WriteStream, stream.Writable, "end"],
+]) {
+  Object.setPrototypeOf(Kind.prototype, Base.prototype).close = function (done = () => {}) {
+    this[stop]().once("close", done);
+  };
+}
+
+export const createReadStream = (file, options) => new ReadStream(file, options);
+export const createWriteStream = (file, options) => new WriteStream(file, options);

@@ -2,35 +2,58 @@
 
 import path from "path-browserify";
 import { wrongType } from "../../errors.js";
+import { stopIfInterrupted } from "../../interrupt.js";
 import { decode, fillRandom, list, out, outView, outWord, wasi } from "../../native.js";
 import { flushOutput, vector, writeOutput } from "../../output.js";
 import { isGranted } from "../../session.js";
 import { Buffer, encoded, toBuffer } from "../buffer.js";
+import { GUEST_ID, files as constants } from "../constants.js";
 import { ERRNO, check, locate, toPath } from "./calls.js";
-import { Dirent, Stats, chosenModes } from "./stats.js";
+import { closeWhenReturned } from "./loans.js";
+import { absolute, chmodSync, getMode, unusualMode } from "./modes.js";
+import { Dirent, Stats } from "./stats.js";
+
+export { chmodSync };
 
 const FOLLOW = 1;
-const OPEN = { create: 1, directory: 2, exclusive: 4, truncate: 8 };
+const OPEN = { O_CREAT: 1, O_DIRECTORY: 2, O_EXCL: 4, O_TRUNC: 8 };
 const RIGHTS = { read: 2, write: 64 };
 const STREAMS = { "/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2, "/dev/null": 2 ** 30 };
-const NULL = STREAMS["/dev/null"];
+export const NULL = STREAMS["/dev/null"];
 const CHUNK_BYTES = 65536;
+
+/** Where each descriptor was opened. */
+const openedAt = new Map();
 
 export const optionsOf = (options) => (typeof options === "string" ? { encoding: options } : (options ?? {}));
 
-export function openSync(file, flags = "r") {
+export function openSync(file, flags = "r", mode = undefined) {
   if (Object.hasOwn(STREAMS, file)) return STREAMS[file];
-  if (typeof flags !== "string") throw wrongType("flags", 'string, such as "r" or "wx"', flags);
-  const has = (letters) => [...letters].some((letter) => flags.includes(letter));
-  const how = (has("wa") && OPEN.create) | (has("w") && OPEN.truncate) | (has("x") && OPEN.exclusive);
-  const rights = (has("r+") && RIGHTS.read) | (has("wa+") && RIGHTS.write);
+  const bits = typeof flags === "number" ? flags : bitsOf(flags ?? "r");
+  const has = (name) => (bits & constants[name]) !== 0;
+  const how = Object.entries(OPEN).reduce((all, [name, bit]) => all | (has(name) && bit), 0);
+  const rights = (!has("O_WRONLY") && RIGHTS.read) | ((has("O_WRONLY") || has("O_RDWR")) && RIGHTS.write);
+  const newMode = has("O_CREAT") ? unusualMode(mode ?? 0o666, 0o644) : undefined;
+  const setsMode = newMode !== undefined && !existsSync(file);
   const [directory, ...name] = locate(file);
-  check(wasi.path_open(directory, FOLLOW, ...name, how, rights, 0, Number(has("a")), out), "open", file);
-  return outWord();
+  const [follows, appends] = [Number(!has("O_NOFOLLOW")), Number(has("O_APPEND"))];
+  check(wasi.path_open(directory, follows, ...name, how, rights, 0, appends, out), "open", file);
+  const fd = outWord();
+  openedAt.set(fd, absolute(file));
+  if (setsMode) chmodSync(file, newMode);
+  return fd;
+}
+
+function bitsOf(flags) {
+  if (typeof flags !== "string") throw wrongType("flags", 'string, such as "r" or "wx"', flags);
+  const { O_APPEND, O_CREAT, O_EXCL, O_RDWR, O_TRUNC, O_WRONLY } = constants;
+  const has = (letter) => flags.includes(letter);
+  const access = has("+") ? O_RDWR : (has("w") || has("a")) && O_WRONLY;
+  return access | (has("w") && O_CREAT | O_TRUNC) | (has("a") && O_CREAT | O_APPEND) | (has("x") && O_EXCL);
 }
 
 export function closeSync(fd) {
-  if (fd > 2 && fd !== NULL) check(wasi.fd_close(fd), "close");
+  if (fd > 2 && fd !== NULL && !closeWhenReturned(fd)) check(wasi.fd_close(fd), "close");
 }
 
 /** `rest` is an offset, a length and a position, or an object of those. */
@@ -55,6 +78,8 @@ export function readSync(fd, target, ...rest) {
     position === undefined
       ? wasi.fd_read(fd, ...vector(bytes), out)
       : wasi.fd_pread(fd, ...vector(bytes), position, out);
+  // An interrupted read gives no bytes, as the end does.
+  if (fd === 0) stopIfInterrupted();
   check(errno && fd > 2 && fstatSync(fd).isDirectory() ? ERRNO.EISDIR : errno, "read");
   return outWord();
 }
@@ -75,9 +100,18 @@ export function writeSync(fd, data, ...rest) {
   return bytes.length;
 }
 
-function withOpen(file, flags, use) {
+export const writevSync = (fd, buffers, position) =>
+  writeSync(fd, Buffer.concat(buffers.map((each) => toBuffer(each))), { position });
+
+export const readvSync = (fd, buffers, position) =>
+  buffers.reduce(
+    (done, each) => done + readSync(fd, each, { position: position == null ? null : position + done }),
+    0,
+  );
+
+function withOpen(file, flags, use, mode) {
   if (typeof file === "number") return use(file);
-  const fd = openSync(file, flags);
+  const fd = openSync(file, flags, mode);
   try {
     return use(fd);
   } finally {
@@ -101,10 +135,10 @@ export function readFileSync(file, options) {
 export function writeFileSync(file, data, options) {
   if (typeof data !== "string" && !ArrayBuffer.isView(data))
     throw wrongType("data", "string or an instance of Buffer, TypedArray, or DataView", data);
-  const { encoding, flag = "w" } = optionsOf(options);
+  const { encoding, flag = "w", mode } = optionsOf(options);
   // From a position, one call to the host takes sixteen times as much.
-  const position = flag.includes("w") && typeof file !== "number" ? 0 : undefined;
-  withOpen(file, flag, (fd) => writeSync(fd, toBuffer(data, encoding), { position }));
+  const position = String(flag).includes("w") && typeof file !== "number" ? 0 : undefined;
+  withOpen(file, flag, (fd) => writeSync(fd, toBuffer(data, encoding), { position }), mode);
 }
 
 export const appendFileSync = (file, data, options) =>
@@ -119,13 +153,29 @@ function stat(file, flags, syscall, options) {
   return new Stats(outView);
 }
 
-export const statSync = (file, options) => stat(file, FOLLOW, "stat", options);
-export const lstatSync = (file, options) => stat(file, 0, "lstat", options);
-export const fstatSync = (fd) => (check(wasi.fd_filestat_get(fd, out), "fstat"), new Stats(outView));
+function withMode(stats, file, follows) {
+  const mode = stats && file !== undefined ? getMode(file, follows) : undefined;
+  if (mode !== undefined) stats.mode = (stats.mode & ~0o777) | mode;
+  return stats;
+}
+
+const statOfOpen = (fd) => (check(wasi.fd_filestat_get(fd, out), "fstat"), new Stats(outView));
+
+/** An open file has none once it has been moved or removed. */
+function pathOfOpen(fd) {
+  const file = openedAt.get(fd);
+  return file && stat(file, FOLLOW, "stat", { throwIfNoEntry: false })?.ino === statOfOpen(fd).ino
+    ? file
+    : undefined;
+}
+
+export const statSync = (file, options) => withMode(stat(file, FOLLOW, "stat", options), file, true);
+export const lstatSync = (file, options) => withMode(stat(file, 0, "lstat", options), file, false);
+export const fstatSync = (fd) => withMode(statOfOpen(fd), pathOfOpen(fd), true);
 
 export function existsSync(file) {
   try {
-    return statSync(file, { throwIfNoEntry: false }) !== undefined;
+    return stat(file, FOLLOW, "stat", { throwIfNoEntry: false }) !== undefined;
   } catch {
     return false;
   }
@@ -134,10 +184,16 @@ export function existsSync(file) {
 export function accessSync(file, mode) {
   // The host knows whether a file may be written only when someone tries.
   if (stat(file, FOLLOW, "access").isFile() && mode & 2) closeSync(openSync(file, "r+"));
+  if (mode & 1 && !(statSync(file).mode & 0o100)) check(ERRNO.EACCES, "access", file);
 }
 
 export function mkdirSync(directory, options) {
-  const make = (name) => wasi.path_create_directory(...locate(name));
+  const mode = unusualMode((typeof options === "object" ? options?.mode : options) ?? 0o777, 0o755);
+  const make = (name) => {
+    const errno = wasi.path_create_directory(...locate(name));
+    if (errno === 0 && mode !== undefined) chmodSync(name, mode);
+    return errno;
+  };
   let [errno, first] = [make(directory), path.resolve(toPath(directory))];
   if (!options?.recursive) return check(errno, "mkdir", directory);
   if (errno === ERRNO.EEXIST && statSync(directory).isDirectory()) return undefined;
@@ -151,14 +207,14 @@ export function mkdirSync(directory, options) {
 
 export function mkdtempSync(prefix) {
   const directory = toPath(prefix) + fillRandom(new Uint8Array(3)).toHex();
-  mkdirSync(directory);
+  mkdirSync(directory, 0o700);
   return directory;
 }
 
 function entriesOf(directory) {
   const [parent, ...name] = locate(directory);
   check(
-    wasi.path_open(parent, FOLLOW, ...name, OPEN.directory, RIGHTS.read, 0, 0, out),
+    wasi.path_open(parent, FOLLOW, ...name, OPEN.O_DIRECTORY, RIGHTS.read, 0, 0, out),
     "scandir",
     directory,
   );
@@ -230,7 +286,8 @@ export function realpathSync(file) {
   stat(file, FOLLOW, "realpath");
   const follow = (real, name) => {
     const next = path.join(real, name);
-    return lstatSync(next).isSymbolicLink() ? realpathSync(path.resolve(real, readlinkSync(next))) : next;
+    const isLink = isGranted(real) && lstatSync(next).isSymbolicLink();
+    return isLink ? realpathSync(path.resolve(real, readlinkSync(next))) : next;
   };
   return path.resolve(toPath(file)).split("/").reduce(follow, "/");
 }
@@ -238,6 +295,7 @@ export function realpathSync(file) {
 export function copyFileSync(from, to, mode) {
   try {
     writeFileSync(to, readFileSync(from), { flag: mode & 1 ? "wx" : "w" });
+    chmodSync(to, statSync(from).mode);
   } catch (error) {
     if (!error.syscall) throw error;
     const names = { syscall: "copyfile", path: toPath(from), dest: toPath(to) };
@@ -254,7 +312,8 @@ export function cpSync(from, to, options = {}) {
   if (options.filter && !options.filter(from, to)) return;
   const stats = lstatSync(from);
   if (stats.isDirectory() && !options.recursive) check(ERRNO.EISDIR, "cp", from);
-  mkdirSync(stats.isDirectory() ? to : path.dirname(toPath(to)), { recursive: true });
+  const made = mkdirSync(stats.isDirectory() ? to : path.dirname(toPath(to)), { recursive: true });
+  if (made && stats.isDirectory()) chmodSync(to, stats.mode);
   if (stats.isDirectory())
     readdirSync(from).forEach((name) =>
       cpSync(path.join(toPath(from), name), path.join(toPath(to), name), options),
@@ -269,17 +328,37 @@ export const truncateSync = (file, length) => withOpen(file, "r+", (fd) => ftrun
 /** Staged files need not outlast a crash, and a commit syncs what it writes. */
 export const fsyncSync = (fd) => void fstatSync(fd);
 
-export function utimesSync(file, ...times) {
+export const fdatasyncSync = fsyncSync;
+
+/** The last three arguments of WASI's calls that set both times. */
+const timesOf = (...times) => [
+  ...times.map((time) => BigInt(Math.round(time instanceof Date ? time * 1e3 : time * 1e6)) * 1000n),
+  0b101,
+];
+
+const setTimes = (flags) => (file, accessed, modified) => {
   const [directory, ...name] = locate(file);
-  const nanoseconds = times
-    .slice(0, 2)
-    .map((time) => BigInt(Math.round(time instanceof Date ? time * 1e3 : time * 1e6)) * 1000n);
-  check(wasi.path_filestat_set_times(directory, FOLLOW, ...name, ...nanoseconds, 0b101), "utime", file);
+  check(
+    wasi.path_filestat_set_times(directory, flags, ...name, ...timesOf(accessed, modified)),
+    "utime",
+    file,
+  );
+};
+
+export const [utimesSync, lutimesSync] = [setTimes(FOLLOW), setTimes(0)];
+export const futimesSync = (fd, accessed, modified) =>
+  check(wasi.fd_filestat_set_times(fd, ...timesOf(accessed, modified)), "futime");
+
+export function fchmodSync(fd, mode) {
+  const file = pathOfOpen(fd);
+  if (file !== undefined) chmodSync(file, mode);
+  else if (statOfOpen(fd).nlink > 0) check(ERRNO.ENOENT, "fchmod");
 }
 
-export function chmodSync(file, mode) {
-  const before = statSync(file);
-  chosenModes.set(before.ino, (typeof mode === "string" ? parseInt(mode, 8) : mode) & 0o7777);
-  if (statSync(file).mode !== before.mode)
-    writeOutput(2, `warning: the mode of ${toPath(file)} holds only inside the sandbox\n`);
-}
+/** As for any user who is not root, a file cannot be given away. */
+const setOwner = (statOf) => (file, user, group) => {
+  statOf(file);
+  if (![user, group].every((id) => id === GUEST_ID || id === -1)) check(ERRNO.EPERM, "chown");
+};
+
+export const [chownSync, lchownSync, fchownSync] = [statSync, lstatSync, fstatSync].map(setOwner);

@@ -1,0 +1,30 @@
+//! The bash guest: bashkit's interpreter over WASI, with the usual file and text tools.
+
+mod modes;
+mod sys;
+mod system;
+mod tools;
+
+mod bindings {
+    wit_bindgen::generate!({
+        path: "wit",
+        world: "wasmhost:interpreters/interpreter",
+        with: { "wasi:io/poll@0.2.0": wasip2::io::poll },
+        generate_all,
+    });
+
+    pub use wasmhost::{
+        files::modes, guest0_1_0::grants, guest0_2_0::processes, script::host, steps::steps,
+    };
+
+    struct Guest;
+
+    impl exports::wasi::cli::run::Guest for Guest {
+        fn run() -> Result<(), ()> {
+            host::exit(crate::modes::run());
+            Ok(())
+        }
+    }
+
+    export!(Guest);
+}

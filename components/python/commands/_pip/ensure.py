@@ -1,0 +1,3 @@
+"""`python -m ensurepip`."""
+
+print("Requirement already satisfied: pip")

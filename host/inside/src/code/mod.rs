@@ -1,0 +1,23 @@
+//! Compiled code in this process.
+
+mod pool;
+
+pub use pool::Loaded;
+use std::{fs, path::Path};
+use wasmtime::{Engine, component::Component};
+
+/// Loads the native code at `path`, which must be wasmhost's own compiler's output: nothing here
+/// checks that, and loading other bytes would run them.
+///
+/// Where the file cannot be mapped as code, as on a `noexec` mount, it is copied into memory.
+#[allow(unsafe_code)]
+pub fn map_code(engine: &Engine, path: &Path) -> wasmtime::Result<Component> {
+    // SAFETY: the file must be this engine's own output, and must not change while it is mapped.
+    // Callers have it from the compile cache's `get`, which has matched it with the receipt that
+    // its `put` wrote. Only this user can write the directory, no grant reaches it, and `put`
+    // replaces a file only by renaming, with equivalent code.
+    unsafe {
+        Component::deserialize_file(engine, path)
+            .or_else(|_| Component::deserialize(engine, fs::read(path)?))
+    }
+}

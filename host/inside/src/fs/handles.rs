@@ -1,0 +1,207 @@
+//! The host descriptors behind nodes. Only the most recent stay open, so a guest that holds
+//! thousands of files cannot use up the embedder's descriptors.
+
+use super::tree::{NodeId, Origin, Tree};
+use cap_std::fs::{Dir, Metadata, OpenOptions, OpenOptionsExt};
+use std::{
+    collections::HashMap,
+    fs::File,
+    io,
+    sync::{Arc, OnceLock},
+};
+use wasmhost_protocol::{
+    entry::{Identity, Stamp},
+    nofollow,
+    seam::{Opener, Stager},
+};
+
+/// Of directories, and again of files. A worker's limit on descriptors leaves room for both.
+const KEPT_OPEN: usize = 32;
+
+pub(super) struct Handles {
+    /// These are never closed, because every other directory is reopened from one of them.
+    roots: Vec<(NodeId, Arc<Dir>)>,
+    dirs: Recent<Dir>,
+    files: Recent<File>,
+    /// Which real file each open node is reading, so that reopening never switches files midway.
+    reading: HashMap<NodeId, Identity>,
+    staging: OnceLock<Arc<Dir>>,
+    /// Makes `staging` on first use, so a session that writes nothing needs no directory.
+    stager: Option<Stager>,
+    /// Has the host open real files, in a worker that may only list its grants.
+    opener: Option<Opener>,
+}
+
+/// Most recently used last.
+struct Recent<T>(Vec<(NodeId, Arc<T>)>);
+
+impl Handles {
+    pub(super) fn new(
+        staging: Option<Arc<Dir>>,
+        stager: Option<Stager>,
+        opener: Option<Opener>,
+    ) -> Self {
+        Self {
+            roots: Vec::new(),
+            dirs: Recent(Vec::new()),
+            files: Recent(Vec::new()),
+            reading: HashMap::new(),
+            staging: staging.map_or_else(OnceLock::new, OnceLock::from),
+            stager,
+            opener,
+        }
+    }
+
+    pub(super) fn add_root(&mut self, node: NodeId, dir: Arc<Dir>) {
+        self.roots.push((node, dir));
+    }
+
+    /// The real directory that `node` began as. It is opened one name at a time from the nearest
+    /// open ancestor, so a link that someone has put on the way is not followed.
+    pub(super) fn real_dir(&mut self, tree: &Tree, node: NodeId) -> io::Result<Arc<Dir>> {
+        let mut unopened = Vec::new();
+        let mut at = node;
+        let mut dir = loop {
+            let root = || {
+                self.roots
+                    .iter()
+                    .find(|(id, _)| *id == at)
+                    .map(|(_, dir)| dir.clone())
+            };
+            if let Some(dir) = root().or_else(|| self.dirs.get(at)) {
+                break dir;
+            }
+            let (parent, origin) = place(tree, at)?;
+            unopened.push((at, &origin.name));
+            at = parent;
+        };
+        for (id, name) in unopened.into_iter().rev() {
+            dir = self.dirs.put(id, nofollow::open_dir(&dir, name)?);
+        }
+        Ok(dir)
+    }
+
+    /// The directory that holds the real entry of `node`, and its name there.
+    pub(super) fn real_place<'a>(
+        &mut self,
+        tree: &'a Tree,
+        node: NodeId,
+    ) -> io::Result<(Arc<Dir>, &'a str)> {
+        let (parent, origin) = place(tree, node)?;
+        Ok((self.real_dir(tree, parent)?, &origin.name))
+    }
+
+    /// The present metadata of the real entry of `node`.
+    pub(super) fn real_metadata(&mut self, tree: &Tree, node: NodeId) -> io::Result<Metadata> {
+        // The file that is being read is the one to describe, even if its name has passed to
+        // another.
+        if let Some(file) = self
+            .reading
+            .contains_key(&node)
+            .then(|| self.files.get(node))
+            .flatten()
+        {
+            return Metadata::from_file(&file);
+        }
+        if tree.roots.contains(&node) {
+            return self.real_dir(tree, node)?.dir_metadata();
+        }
+        let (dir, name) = self.real_place(tree, node)?;
+        nofollow::stat(&dir, name)?.ok_or_else(gone)
+    }
+
+    /// The bytes of `node`: its staged file if it has one, else the real file, open only to read.
+    pub(super) fn file(&mut self, tree: &Tree, node: NodeId) -> io::Result<Arc<File>> {
+        if let Some(file) = self.files.get(node) {
+            return Ok(file);
+        }
+        if tree[node].staged_size().is_some() {
+            let file = self
+                .staging()?
+                .open_with(node.to_string(), OpenOptions::new().read(true).write(true))?;
+            return Ok(self.files.put(node, file.into_std()));
+        }
+        // A lent or stored file lies in no grant, and the worker is allowed to open it itself.
+        let (file, metadata) = match self
+            .opener
+            .as_ref()
+            .filter(|_| tree[node].lent_at.is_none() && !tree[node].is_stored)
+        {
+            Some(open) => {
+                let file = open(tree.origin_path(node).ok_or_else(gone)?)?;
+                Metadata::from_file(&file).map(|metadata| (file, metadata))?
+            }
+            None => self
+                .real_place(tree, node)
+                .and_then(|(dir, name)| nofollow::open_file(&dir, name))?,
+        };
+        let identity = Stamp::of(&metadata).identity;
+        if *self.reading.entry(node).or_insert(identity) != identity {
+            return Err(rustix::io::Errno::STALE.into());
+        }
+        Ok(self.files.put(node, file))
+    }
+
+    /// Makes an empty staged file for `node`, which [`Self::file`] then returns.
+    pub(super) fn create_staged(&mut self, node: NodeId) -> io::Result<Arc<File>> {
+        let mut options = OpenOptions::new();
+        let file = self.staging()?.open_with(
+            node.to_string(),
+            options.read(true).write(true).create_new(true).mode(0o600),
+        )?;
+        // The cache may hold the file that this one replaces.
+        self.close(node);
+        Ok(self.files.put(node, file.into_std()))
+    }
+
+    pub(super) fn remove_staged(&mut self, node: NodeId) -> io::Result<()> {
+        self.staging()?.remove_file(node.to_string())
+    }
+
+    /// Forgets the open file, so the next read may find another real file under the name.
+    pub(super) fn close(&mut self, node: NodeId) {
+        self.files.0.retain(|(id, _)| *id != node);
+        self.reading.remove(&node);
+    }
+
+    /// The staging directory. It fails as a read-only filesystem does if the session has none.
+    pub(super) fn staging(&self) -> io::Result<&Dir> {
+        if let Some(dir) = self.staging.get() {
+            return Ok(dir);
+        }
+        let made = self
+            .stager
+            .as_ref()
+            .ok_or(io::ErrorKind::ReadOnlyFilesystem)?()?;
+        Ok(self.staging.get_or_init(|| Arc::new(made)))
+    }
+}
+
+impl<T> Recent<T> {
+    fn get(&mut self, node: NodeId) -> Option<Arc<T>> {
+        let at = self.0.iter().rposition(|(id, _)| *id == node)?;
+        self.0[at..].rotate_left(1);
+        self.0.last().map(|(_, handle)| handle.clone())
+    }
+
+    fn put(&mut self, node: NodeId, handle: T) -> Arc<T> {
+        if self.0.len() == KEPT_OPEN {
+            self.0.remove(0);
+        }
+        let handle = Arc::new(handle);
+        self.0.push((node, handle.clone()));
+        handle
+    }
+}
+
+fn place(tree: &Tree, node: NodeId) -> io::Result<(NodeId, &Origin)> {
+    tree[node]
+        .origin
+        .as_ref()
+        .and_then(|origin| Some((origin.parent?, origin)))
+        .ok_or_else(gone)
+}
+
+fn gone() -> io::Error {
+    rustix::io::Errno::NOENT.into()
+}

@@ -1,0 +1,57 @@
+//! `wasmhost:guest/tools`: calls to the embedder's functions.
+
+use super::{
+    pending::Pending,
+    types::{CallError, Definition},
+};
+use crate::gate::{held::Held, import::Interface};
+use wasmhost_policy::text;
+use wasmhost_protocol::seam::ToolFailure;
+use wasmtime::component::Resource;
+
+/// The input and the result count against `limits.memory` until the guest drops the handle.
+type Call = Pending<(Result<String, ToolFailure>, Held)>;
+
+pub(super) fn link(tools: &mut Interface) {
+    tools.resource::<Call>("call");
+    tools.wait("list-tools", |g, ()| {
+        Box::pin(async {
+            Ok(g.outside
+                .list_tools()
+                .await
+                .into_iter()
+                .map(Definition::from)
+                .collect::<Vec<_>>())
+        })
+    });
+    tools.call(
+        "start(name, input)",
+        |g, (name, input): (String, String)| {
+            g.record.about(&*text::shorten(&name, 128));
+            let mut held = g.hold(input.len())?;
+            let calling = g.outside.call_tool(name, input);
+            let call = Call::Running(Box::pin(async move {
+                let result = calling.await;
+                // Past the limit the session ends, and the guest never gets the result.
+                _ = held.add(result.as_ref().map_or(0, String::len));
+                (result, held)
+            }));
+            Ok(g.table.push(call)?)
+        },
+    );
+    tools.quick(
+        "[method]call.subscribe(self)",
+        |g, (this,): (Resource<Call>,)| wasmtime_wasi::p2::subscribe(&mut g.table, this),
+    );
+    tools.wait(
+        "[method]call.wait(self)",
+        |g, (this,): (Resource<Call>,)| {
+            Box::pin(async move {
+                let result = g.table.get_mut(&this)?.outcome().await.0.clone();
+                // Counting the result may have stopped the session.
+                g.control.check()?;
+                Ok(result.map_err(CallError::from))
+            })
+        },
+    );
+}

@@ -1,0 +1,1 @@
+../../../components/python/registry_settings.py

@@ -1,0 +1,34 @@
+//! The audit log: one signed JSON Lines file for each session.
+//!
+//! A session writes through its `Recorder`, which counts against `limits.audit`. Below that,
+//! `writer` blanks secrets, digests each byte, and signs the digest with `key` at the end. `reader`
+//! and `verify` read a log back, and `sessions` and `retention` manage all the logs in the state
+//! directory.
+
+mod author;
+mod key;
+mod reader;
+mod recorder;
+mod retention;
+mod sessions;
+mod state_dir;
+mod verify;
+mod writer;
+
+pub use author::Author;
+pub use key::AuditKey;
+pub use reader::AuditLog;
+pub use recorder::{Opening, Recorder};
+pub use retention::Retention;
+pub use sessions::{
+    SessionSummary, find_session, is_session_id, list_sessions, new_session_id, prune,
+};
+pub use state_dir::StateDir;
+
+const FORMAT: u64 = 1;
+const LOG_FILE: &str = "audit.jsonl";
+/// Beside the log: every change of the session, as one patch.
+pub const PATCH_FILE: &str = "changes.diff";
+/// How the signature, the last member of the last record, starts. It signs every earlier byte.
+const SIGNATURE_OPENING: &str = ",\"signature\":\"";
+const SIGNATURE_CLOSING: &str = "\"}\n";

@@ -1,0 +1,60 @@
+//! Deleting old logs by itself, where the operator has asked for that.
+
+use super::{sessions, state_dir::StateDir};
+use crate::machine::variable;
+use parking_lot::Mutex;
+use std::{
+    fs,
+    fs::File,
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+use tokio_util::task::TaskTracker;
+use wasmhost_policy::{Result, units::parse_duration};
+
+/// In the sessions' directory. Its time is that of the last pruning, by any process.
+const MARK: &str = ".pruned";
+const AT_MOST_EVERY: Duration = Duration::from_secs(3600);
+
+/// How long a host keeps logs.
+pub struct Retention {
+    age: Duration,
+    /// When this process last checked, so that most sessions need not look at `MARK`.
+    looked: Mutex<Option<Instant>>,
+}
+
+impl Retention {
+    /// Keeps logs for `chosen`, else for `$WASMHOST_RETAIN`. With neither, nothing is pruned.
+    pub fn new(chosen: Option<Duration>) -> Result<Option<Self>> {
+        let from_env = || variable("WASMHOST_RETAIN", parse_duration);
+        let age = chosen.map_or_else(from_env, |age| Ok(Some(age)))?;
+        Ok(age.map(|age| Self {
+            age,
+            looked: Mutex::default(),
+        }))
+    }
+
+    /// Prunes in the background, so that no session waits, unless some process has done so lately.
+    pub fn prune_if_due(&self, state: &Arc<StateDir>, tracker: &TaskTracker) {
+        let (age, every, mut looked) = (self.age, self.age.min(AT_MOST_EVERY), self.looked.lock());
+        if looked.is_some_and(|looked| looked.elapsed() < every) {
+            return;
+        }
+        *looked = Some(Instant::now());
+        let (state, mark) = (state.clone(), state.home.sessions.join(MARK));
+        let since = fs::metadata(&mark)
+            .and_then(|mark| mark.modified())
+            .ok()
+            .and_then(|time| time.elapsed().ok());
+        if since.is_some_and(|since| since < every) {
+            return;
+        }
+        tracker.spawn_blocking(move || {
+            // The mark is set first, so that other processes do not start the same work meanwhile.
+            _ = File::create(mark).and_then(|mark| mark.set_modified(SystemTime::now()));
+            if let Err(cause) = sessions::prune(&state.home, age) {
+                tracing::warn!(%cause, "cannot delete old logs");
+            }
+        });
+    }
+}

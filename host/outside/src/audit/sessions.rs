@@ -1,0 +1,245 @@
+//! The sessions in the state directory: naming, finding, listing and pruning them.
+
+use super::reader::AuditLog;
+use crate::{home, home::Home};
+use serde::Serialize;
+use std::{
+    fs,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+use wasmhost_policy::{Error, ErrorKind, Result, text};
+use wasmhost_protocol::{
+    record::{Action, End, Record, Start},
+    report::{Commit, Outcome},
+};
+
+/// Crockford's base 32, whose order is the order of the numbers.
+const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
+const TIME_DIGITS: usize = 11;
+const RANDOM_DIGITS: usize = 9;
+
+/// One line of `wasmhost audit list`. It is read from the log without verifying it.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+#[warn(missing_docs)]
+pub struct SessionSummary {
+    /// The session's id.
+    pub session: String,
+    /// When it started, in RFC 3339.
+    pub time: Option<String>,
+    /// `run`, `subtask`, or what it did to the changes of `parent`: `apply`, `discard` or
+    /// `recover`.
+    pub action: Option<String>,
+    /// The session that this one follows from.
+    pub parent: Option<String>,
+    /// The name of its program.
+    pub program: Option<String>,
+    /// What caused it, in the caller's words.
+    pub trigger: Option<String>,
+    /// `None` while it runs, and if its log is unsealed.
+    pub outcome: Option<Outcome>,
+    /// Whether it is still running.
+    pub running: bool,
+    /// The guest's exit code.
+    pub exit_code: Option<i32>,
+    /// How many distinct things were refused.
+    pub denials: u64,
+    /// How many paths it changed.
+    pub changes: u64,
+    /// What became of the changes when it ended.
+    pub commit: Option<Commit>,
+    /// Whether its changes are waiting now to be applied or discarded.
+    pub held: bool,
+}
+
+/// Microseconds since 1970, then 45 random bits. Ids sort in the order that sessions started.
+pub fn new_session_id() -> Result<String> {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    // Within a process the time only goes up, even if the clock stands still or steps back.
+    let now = micros(SystemTime::now());
+    let time = now.max(
+        LAST.fetch_update(Relaxed, Relaxed, |last| Some(now.max(last + 1)))
+            .unwrap_or(0)
+            + 1,
+    );
+    let random = getrandom::u64().map_err(|cause| {
+        Error::new(
+            ErrorKind::Host,
+            format!("the system gives no randomness: {cause}"),
+        )
+        .caused_by(cause)
+    })?;
+    Ok(digits(time, TIME_DIGITS) + &digits(random, RANDOM_DIGITS))
+}
+
+/// The id that `query` means: an id, a unique prefix of one, or `last`.
+pub fn find_session(home: &Home, query: &str) -> Result<String> {
+    let wanted = query.trim().to_ascii_lowercase();
+    // A whole id needs no listing of all sessions.
+    if is_session_id(&wanted)
+        && (home.sessions.join(&wanted).exists() || home.held.join(&wanted).exists())
+    {
+        return Ok(wanted);
+    }
+    let mut ids = all_ids(home)?;
+    if wanted == "last" {
+        // A sub-task starts later than the session that the user ran, which is the one they mean.
+        let is_subtask = |id: &String| {
+            AuditLog::of_session(home, id)
+                .start_record()
+                .is_some_and(|start| start.action == Action::Subtask)
+        };
+        return ids.into_iter().rfind(|id| !is_subtask(id)).ok_or_else(|| {
+            Error::new(ErrorKind::Input, "there are no sessions yet")
+                .with_help("run one with `wasmhost exec`")
+        });
+    }
+    ids.retain(|id| !wanted.is_empty() && id.starts_with(&wanted));
+    match &ids[..] {
+        [only] => Ok(only.clone()),
+        [] => Err(Error::new(
+            ErrorKind::Input,
+            format!("no session matches `{}`", text::inert(query)),
+        )
+        .with_help("give an id from `wasmhost audit list`, the start of one, or `last`")),
+        [.., a, b] => Err(Error::new(
+            ErrorKind::Input,
+            format!(
+                "`{wanted}` matches {} sessions, such as {a} and {b}",
+                ids.len()
+            ),
+        )
+        .with_help("give more of the id")),
+    }
+}
+
+/// The newest `limit` sessions, and every older one whose changes are held, oldest first.
+pub fn list_sessions(home: &Home, limit: usize) -> Result<Vec<SessionSummary>> {
+    let (ids, held) = (all_ids(home)?, home::names_in(&home.held)?);
+    let first_recent = ids.len().saturating_sub(limit);
+    let shown = ids
+        .into_iter()
+        .enumerate()
+        .filter(|(index, id)| *index >= first_recent || held.contains(id));
+    Ok(shown
+        .map(|(_, id)| summarise(home, held.contains(&id), id))
+        .collect())
+}
+
+/// Removes the logs of sessions that began more than `age` ago. Returns how many went.
+///
+/// A session that is running, or whose changes are held, stays.
+pub fn prune(home: &Home, age: Duration) -> Result<usize> {
+    // An id starts with its time, so comparing it with this tells its age without reading its log.
+    let cutoff = digits(
+        SystemTime::now().checked_sub(age).map_or(0, micros),
+        TIME_DIGITS,
+    );
+    let mut removed = 0;
+    for id in home::names_in(&home.sessions)?
+        .into_iter()
+        .filter(|id| is_session_id(id) && *id < cutoff)
+    {
+        if AuditLog::of_session(home, &id).is_being_written() || home.held.join(&id).exists() {
+            continue;
+        }
+        let dir = home.sessions.join(id);
+        match fs::remove_dir_all(&dir) {
+            Ok(()) => removed += 1,
+            // Another process is pruning too.
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {}
+            Err(cause) => return Err(Error::io(ErrorKind::Host, "remove", &dir, cause)),
+        }
+    }
+    Ok(removed)
+}
+
+fn summarise(home: &Home, held: bool, session: String) -> SessionSummary {
+    let log = AuditLog::of_session(home, &session);
+    let mut summary = SessionSummary {
+        session,
+        time: None,
+        action: None,
+        parent: None,
+        program: None,
+        trigger: None,
+        outcome: None,
+        running: false,
+        exit_code: None,
+        denials: 0,
+        changes: 0,
+        commit: None,
+        held,
+    };
+    if let Some(Start {
+        time,
+        action,
+        parent,
+        program,
+        trigger,
+        ..
+    }) = log.start_record()
+    {
+        let (time, action, program) = (
+            Some(time),
+            Some(action.to_string()),
+            program.map(|program| program.name),
+        );
+        summary = SessionSummary {
+            time,
+            action,
+            parent,
+            program,
+            trigger,
+            ..summary
+        };
+    }
+    match log.last_line().map(|line| line.record) {
+        Some(Record::End(End {
+            outcome,
+            exit_code,
+            denials,
+            changes,
+            commit,
+            ..
+        })) => SessionSummary {
+            outcome: Some(outcome),
+            exit_code,
+            denials,
+            changes,
+            commit,
+            ..summary
+        },
+        _ => SessionSummary {
+            running: log.is_being_written(),
+            ..summary
+        },
+    }
+}
+
+/// The ids of all sessions, oldest first. One with held changes counts even if its log is gone.
+fn all_ids(home: &Home) -> Result<Vec<String>> {
+    let mut ids = [home::names_in(&home.sessions)?, home::names_in(&home.held)?].concat();
+    ids.retain(|id| is_session_id(id));
+    ids.sort_unstable();
+    ids.dedup();
+    Ok(ids)
+}
+
+/// Whether `text` has the form of an id, which also makes it safe as a file's name.
+pub fn is_session_id(text: &str) -> bool {
+    text.len() == TIME_DIGITS + RANDOM_DIGITS && text.bytes().all(|byte| ALPHABET.contains(&byte))
+}
+
+fn digits(number: u64, count: usize) -> String {
+    (0..count)
+        .rev()
+        .map(|place| char::from(ALPHABET[(number >> (5 * place)) as usize % 32]))
+        .collect()
+}
+
+fn micros(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_micros() as u64)
+}

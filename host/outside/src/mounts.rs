@@ -1,0 +1,236 @@
+//! Opening a policy's directories, and finding the real paths that no grant may reach.
+
+use crate::{
+    command::Command,
+    home::Home,
+    machine::{
+        files,
+        git::UserSettings,
+        package_managers,
+        real_path::{trace, with_links},
+    },
+    oversight::Approver,
+    tokens::revoking_programs,
+};
+use cap_std::{ambient_authority, fs::Dir};
+use std::{
+    fs, io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+use wasmhost_policy::{
+    DirGrant, Error, ErrorKind, FileRules, Grants, Intent, Reserved, Result, TokenGrant, is_within,
+    join,
+};
+use wasmhost_protocol::{entry::Identity, nofollow, seam::FileSetup};
+
+/// Where a process's environment and memory can be read, tokens and all.
+const PROC: &str = "/proc";
+
+/// What a host or a task keeps from its guests, beside what the policy names.
+#[derive(Default, Clone)]
+pub struct GuardedPaths {
+    /// No guest may change these, even inside a writable grant.
+    pub protected: Vec<PathBuf>,
+    /// These do not exist for a guest.
+    pub hidden: Vec<PathBuf>,
+}
+
+/// Opens the granted directories, with rules that also guard whatever would be authority in a later
+/// run: wasmhost's state, tokens' files, the policy, the operator's programs and what git obeys.
+pub fn open(
+    grants: &Grants,
+    home: &Home,
+    guarded: &GuardedPaths,
+    approver: Option<&Approver>,
+) -> Result<FileSetup> {
+    if grants.dirs.is_empty() {
+        return Ok(FileSetup::default());
+    }
+    let mut reserved = Reserved::default();
+    let mut real_grants = Vec::new();
+    for grant in &grants.dirs {
+        let real = fs::canonicalize(&grant.path).map_err(|cause| unopened(&grant.path, cause))?;
+        let real = real
+            .into_os_string()
+            .into_string()
+            .map_err(|_| unopened(&grant.path, io::Error::other("its real path is not UTF-8")))?;
+        // Whoever replaced a link on the way would choose what the next run is granted.
+        trace(&grant.path, &mut reserved.protected);
+        real_grants.push((real, grant.clone()));
+    }
+
+    let mut hidden: Vec<PathBuf> = guarded
+        .hidden
+        .iter()
+        .cloned()
+        .chain([PROC.into()])
+        .collect();
+    let holds_a_grant = |top: &Path| {
+        fs::canonicalize(top).is_ok_and(|top| {
+            real_grants
+                .iter()
+                .any(|(root, _)| is_within(root, &top.to_string_lossy()))
+        })
+    };
+    let can_write = grants.dirs.iter().any(DirGrant::is_writable);
+    let mut for_packages = Vec::new();
+    // Once a machine uses packages, another policy's resolver could run what this guest writes.
+    if grants.packages.is_some() || (can_write && home.packages.exists()) {
+        for_packages = package_managers::trusted_files(holds_a_grant);
+    }
+    if let Some(packages) = &grants.packages {
+        hidden.extend(package_managers::settings_files());
+        for_packages.extend(packages.lock.clone());
+    }
+    // The default state directory holds keys too, even while another one is in use.
+    for home in Home::platform().iter().chain([home]) {
+        // Someone may keep their work inside $WASMHOST_HOME, and then only our own parts of it are
+        // hidden.
+        hidden.extend(home.tops.iter().filter(|top| !holds_a_grant(top)).cloned());
+        hidden.extend(home.parts().map(Path::to_owned));
+    }
+    hidden.extend(
+        grants
+            .tokens
+            .values()
+            .flat_map(|token| token.source.inputs().files)
+            .map(Path::to_owned),
+    );
+    // By identity as well as by path, which finds a hidden entry under another name.
+    let identities = hidden
+        .iter()
+        .filter_map(|path| fs::metadata(path).ok())
+        .map(|metadata| Identity(metadata.dev(), metadata.ino()))
+        .collect();
+    reserved.hidden = hidden
+        .iter()
+        .map(|path| trace(path, &mut reserved.protected))
+        .collect();
+
+    let settings = ["SSL_CERT_FILE", "SSL_CERT_DIR"]
+        .into_iter()
+        .filter_map(std::env::var_os)
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from);
+    let commands = grants
+        .tokens
+        .values()
+        .flat_map(TokenGrant::commands)
+        .map(|(words, directory)| Command { words, directory });
+    let programs = commands
+        .chain(approver.and_then(Approver::program))
+        .flat_map(|command| command.trusted_files())
+        .chain(std::env::current_exe());
+    // A waiting revocation runs its program later, whichever policy it came from.
+    let programs = programs.chain(if can_write {
+        revoking_programs(home)?
+    } else {
+        Vec::new()
+    });
+    reserved.protected.extend(with_links(
+        grants
+            .file
+            .iter()
+            .chain(&guarded.protected)
+            .chain(grants.commands().iter().map(|command| &command.path))
+            .cloned()
+            .chain(programs)
+            .chain(for_packages)
+            .chain(settings),
+    ));
+
+    reserve_link_targets(&real_grants, &mut reserved);
+    let obeyed = obeyed_by_git(&real_grants);
+    let rules = FileRules::new(real_grants, &reserved).obeying(&obeyed);
+    let roots = open_roots(&rules)?;
+    Ok(FileSetup {
+        rules: Arc::new(rules),
+        roots,
+        hidden: identities,
+        ..FileSetup::default()
+    })
+}
+
+/// Where a name that the policy guards is a link, such as `.env` to `config/dev.env`, guards its
+/// target too.
+fn reserve_link_targets(grants: &[(String, DirGrant)], reserved: &mut Reserved) {
+    for (root, grant) in grants {
+        let mut links = Vec::new();
+        let mut elsewhere = |name: &str, place: &Path| {
+            let real = trace(place, &mut links);
+            (real != join(root, name) && !grants.iter().any(|(root, _)| is_within(root, &real)))
+                .then_some(real)
+        };
+        let place = |name: &str| Path::new(root).join(name);
+        reserved.hidden.extend(
+            grant
+                .named_hidden()
+                .filter_map(|name| elsewhere(name, &place(name))),
+        );
+        reserved.protected.extend(
+            grant
+                .named_protected()
+                .filter_map(|name| elsewhere(name, &place(name))),
+        );
+        reserved.protected.extend(links);
+    }
+}
+
+/// What git obeys by the user's settings, and by those of each repository that holds a writable
+/// grant.
+fn obeyed_by_git(grants: &[(String, DirGrant)]) -> Vec<String> {
+    let mut writable = grants
+        .iter()
+        .filter(|(_, grant)| grant.is_writable())
+        .peekable();
+    if writable.peek().is_none() {
+        return Vec::new();
+    }
+    let settings = UserSettings::read();
+    let repositories = writable.flat_map(|(root, _)| settings.repositories_around(root.as_ref()));
+    with_links(
+        repositories
+            .flat_map(|repository| repository.obeyed())
+            .chain(settings.obeyed()),
+    )
+}
+
+/// Checks every grant, but returns only the outermost, through which the others are reached.
+fn open_roots(rules: &FileRules) -> Result<Vec<(String, Arc<Dir>)>> {
+    let top = Dir::open_ambient_dir("/", ambient_authority())
+        .map_err(|cause| unopened("/".as_ref(), cause))?;
+    let outermost = rules.outermost_roots();
+    let mut roots: Vec<(String, Arc<Dir>)> = Vec::new();
+    for (root, grant) in rules.grants() {
+        let dir = nofollow::descend(&top, root).map_err(|cause| unopened(&grant.path, cause))?;
+        if let Err(denial) = rules.decide_visible(None, root, true, Intent::Read) {
+            let message = format!(
+                "the directory {} cannot be granted: {}",
+                grant.path.display(),
+                denial.reason
+            );
+            return Err(Error::new(ErrorKind::Policy, message)
+                .with_help("grant another directory, or stop hiding this one"));
+        }
+        if outermost.contains(&root.as_str()) && roots.iter().all(|(known, _)| known != root) {
+            roots.push((root.clone(), Arc::new(dir)));
+        }
+    }
+    Ok(roots)
+}
+
+fn unopened(path: &Path, cause: io::Error) -> Error {
+    let help = match cause.kind() {
+        io::ErrorKind::NotADirectory => {
+            "a [[dir]] grants a directory; for one file, grant its directory with hide = [\"*\", \
+             \"!NAME\"]"
+        }
+        _ => "create it, or correct `path`; a relative one starts at the policy file",
+    };
+    files::with_likely_name(
+        Error::io(ErrorKind::Policy, "open the granted directory", path, cause).with_help(help),
+        path,
+    )
+}

@@ -1,0 +1,281 @@
+//! One session's tool calls: judged, logged, and each run as a task of its own.
+
+use super::{Tool, ToolError};
+use crate::{
+    audit::Author,
+    oversight::{NewQuestion, Oversight},
+};
+use futures::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
+use serde_json::json;
+use std::{collections::BTreeSet, panic::AssertUnwindSafe, sync::Arc};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+use wasmhost_policy::{Conditions, Denial, text::shorten};
+use wasmhost_protocol::{
+    call::Definition,
+    record::{QuestionKind, Record},
+    seam::ToolFailure,
+};
+
+/// Each open call is a task of the embedder's, and holds its result until the guest asks for it.
+const MAX_OPEN: usize = 256;
+/// The guest chooses the name, and a denial's fix repeats it.
+const MAX_NAME_BYTES: usize = 64 << 10;
+const MAX_ERROR_BYTES: usize = 16 << 10;
+
+type Answering = BoxFuture<'static, Result<String, ToolFailure>>;
+
+/// The embedder's tools, as one session may call them.
+pub struct Toolbox {
+    /// Of two with one name, the first counts.
+    tools: Arc<[Tool]>,
+    oversight: Oversight,
+    calls: Mutex<Calls>,
+}
+
+#[derive(Default)]
+struct Calls {
+    /// The id of the latest call.
+    started: u64,
+    /// Calls that are running, or whose result the guest has not taken yet.
+    open: usize,
+    /// Those that have no `tool_result` record yet.
+    unanswered: BTreeSet<u64>,
+}
+
+/// Logs the call as cancelled, unless it has been answered.
+struct OpenCall(Arc<Toolbox>, u64);
+
+impl Toolbox {
+    pub fn new(tools: Arc<[Tool]>, oversight: Oversight) -> Arc<Self> {
+        Arc::new(Self {
+            tools,
+            oversight,
+            calls: Mutex::default(),
+        })
+    }
+
+    /// Adds a warning to the report for each tool that the policy grants and the host lacks.
+    pub fn warn_of_missing(&self) {
+        for grant in self
+            .oversight
+            .policy
+            .grants()
+            .tools
+            .iter()
+            .filter(|grant| self.find(&grant.name).is_none())
+        {
+            self.oversight.recorder.warn(format!(
+                "the policy grants the tool `{}`, and the program that embeds wasmhost has none \
+                 of that name",
+                grant.name
+            ));
+        }
+    }
+
+    /// The tools that the policy grants and the host has, sorted by name.
+    pub fn list(&self) -> Vec<Definition> {
+        let names: BTreeSet<&str> = self
+            .oversight
+            .policy
+            .grants()
+            .tools
+            .iter()
+            .map(|grant| grant.name.as_str())
+            .collect();
+        names
+            .into_iter()
+            .filter_map(|name| self.find(name))
+            .map(Tool::definition)
+            .collect()
+    }
+
+    /// Judges the call at once, and starts it without waiting to be polled. Dropping the future
+    /// cancels it.
+    pub fn call(self: &Arc<Self>, name: &str, input: String) -> Answering {
+        let name = &*shorten(name, MAX_NAME_BYTES);
+        let started = self
+            .judge(name)
+            .and_then(|(tool, Conditions { asking, labels })| {
+                let Some(asking) = asking else {
+                    return self.start(tool, input, labels);
+                };
+                let (toolbox, shown) = (self.clone(), json!({ "tool": name, "input": input }));
+                let asked = NewQuestion {
+                    kind: QuestionKind::Tool,
+                    summary: format!("call the tool {name}"),
+                    reason: asking.reason(),
+                    scope: Some(format!("each call of the tool {name}")),
+                    content_bytes: input.len(),
+                    details: Box::new(|| shown),
+                };
+                Ok(on_a_task(async move {
+                    toolbox
+                        .oversight
+                        .approvals
+                        .ask(asked)
+                        .await
+                        .map_err(|denial| toolbox.deny(denial))?;
+                    toolbox.start(tool, input, labels)?.await
+                }))
+            });
+        started.unwrap_or_else(|failure| Box::pin(std::future::ready(Err(failure))))
+    }
+
+    /// Logs the calls that the guest left running.
+    pub fn close(&self) {
+        let unanswered = self.calls.lock().unanswered.clone();
+        unanswered.into_iter().for_each(|id| self.cancel(id));
+    }
+
+    fn find(&self, name: &str) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+
+    fn judge(&self, name: &str) -> Result<(Tool, Conditions), ToolFailure> {
+        let (tool, Oversight { policy, labels, .. }) = (self.find(name), &self.oversight);
+        let conditions = policy
+            .grants()
+            .decide_tool(name, tool.is_some(), &labels.held())
+            .map_err(|denial| self.deny(denial))?;
+        let tool =
+            tool.ok_or_else(|| ToolFailure::Failed(format!("the host has no tool `{name}`")))?;
+        Ok((tool.clone(), conditions))
+    }
+
+    fn deny(&self, denial: Denial) -> ToolFailure {
+        let told = format!("{}: {}", denial.target, denial.reason);
+        self.oversight.recorder.deny(denial);
+        ToolFailure::Denied(told)
+    }
+
+    /// Logs the call and runs it. Its answer, or its error, marks the session with `labels`.
+    fn start(
+        self: &Arc<Self>,
+        tool: Tool,
+        input: String,
+        labels: Vec<String>,
+    ) -> Result<Answering, ToolFailure> {
+        let open = self.open(&tool.name, &input)?;
+        let (toolbox, id, span) = (
+            self.clone(),
+            open.1,
+            tracing::info_span!("tool", name = tool.name),
+        );
+        let running = async move {
+            // The call is inside the future, so that a panic before its first await is caught too.
+            let result = AssertUnwindSafe(async { (tool.function)(&input).await })
+                .catch_unwind()
+                .await;
+            let result = result.unwrap_or_else(|_| {
+                toolbox
+                    .oversight
+                    .recorder
+                    .warn(format!("the tool `{}` panicked", tool.name));
+                Err(ToolError::Panicked)
+            });
+            for label in &labels {
+                toolbox
+                    .oversight
+                    .labels
+                    .add(label, &format!("call the tool {}", tool.name));
+            }
+            toolbox.answer(id, result)
+        };
+        let answering = on_a_task(running.instrument(span));
+        Ok(Box::pin(async move {
+            // The call counts as open until the guest takes its result, or gives up on it.
+            let _open = open;
+            answering.await
+        }))
+    }
+
+    fn open(self: &Arc<Self>, name: &str, input: &str) -> Result<OpenCall, ToolFailure> {
+        let mut calls = self.calls.lock();
+        if calls.open >= MAX_OPEN {
+            return Err(ToolFailure::Failed(format!(
+                "{MAX_OPEN} calls are open already; wait for some first"
+            )));
+        }
+        let (id, input) = (
+            calls.started + 1,
+            self.oversight.recorder.payload(
+                input,
+                self.oversight.policy.grants().audit.payloads,
+                "a tool's input",
+            ),
+        );
+        self.oversight
+            .recorder
+            .announce(Record::ToolCall {
+                id,
+                name: name.to_owned(),
+                input,
+            })
+            .map_err(|_| stopped())?;
+        (calls.started, calls.open) = (id, calls.open + 1);
+        calls.unanswered.insert(id);
+        Ok(OpenCall(self.clone(), id))
+    }
+
+    fn answer(&self, id: u64, result: Result<String, ToolError>) -> Result<String, ToolFailure> {
+        let mut result =
+            result.map_err(|error| shorten(&error.to_string(), MAX_ERROR_BYTES).into_owned());
+        let (Ok(text) | Err(text)) = &mut result;
+        // A tool may come across a token, and the guest must not be handed one.
+        self.oversight.recorder.secrets().scrub_text(text);
+        let output = result.as_ref().ok().map(|json| {
+            self.oversight.recorder.payload(
+                json,
+                self.oversight.policy.grants().audit.payloads,
+                "a tool's result",
+            )
+        });
+        // The result is logged under the lock, so that the session cannot seal its log after the
+        // call has left `unanswered` and before it is recorded.
+        let mut calls = self.calls.lock();
+        if calls.unanswered.remove(&id) {
+            self.oversight
+                .recorder
+                .record(Record::ToolResult {
+                    id,
+                    output,
+                    error: result.as_ref().err().cloned(),
+                })
+                .map_err(|_| stopped())?;
+        }
+        result.map_err(ToolFailure::Failed)
+    }
+
+    fn cancel(&self, id: u64) {
+        let mut calls = self.calls.lock();
+        if calls.unanswered.remove(&id) {
+            _ = self.oversight.recorder.record_closing(Record::ToolResult {
+                id,
+                output: None,
+                error: Some("cancelled".to_owned()),
+            });
+        }
+    }
+}
+
+impl Drop for OpenCall {
+    fn drop(&mut self) {
+        self.0.cancel(self.1);
+        self.0.calls.lock().open -= 1;
+    }
+}
+
+/// Spawns `work`, so that it goes on while the guest does something else. Dropping the future
+/// cancels it.
+fn on_a_task(
+    work: impl Future<Output = Result<String, ToolFailure>> + Send + 'static,
+) -> Answering {
+    let task = AbortOnDropHandle::new(tokio::spawn(Author::current().awaits(work)));
+    Box::pin(async { task.await.unwrap_or_else(|_| Err(stopped())) })
+}
+
+fn stopped() -> ToolFailure {
+    ToolFailure::Failed("the session has ended".to_owned())
+}

@@ -1,0 +1,17 @@
+//! `[[http]]`: which requests a guest may send, and to which addresses.
+//!
+//! `request` reduces what the guest wrote to a `RequestLine`. A `rule` judges that line, with the
+//! patterns of `origin` and `url_path`. Once the caller has resolved the name, `address` checks
+//! where it leads. The verdict of all the rules together is in `grants/http_verdict.rs`.
+
+mod address;
+mod origin;
+mod request;
+mod rule;
+mod url_path;
+
+pub use address::{ApprovedAddr, Reach};
+pub(crate) use origin::OriginPattern;
+pub use origin::{Origin, Scheme};
+pub use request::{CONNECTION_HEADERS, RequestLine, as_cgi_reads_it, is_credential};
+pub(crate) use rule::{HttpRule, Mismatch};

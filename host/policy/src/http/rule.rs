@@ -1,0 +1,297 @@
+//! `[[http]]`: which requests may leave, and with which token.
+
+use super::{
+    origin::OriginPattern,
+    request::{RequestLine, is_method},
+    url_path::PathPattern,
+};
+use crate::{
+    flow::Flow,
+    narrowing::{Narrowed, require},
+    reader::{Field, Invalid, Parsed},
+    text,
+};
+use serde::Serialize;
+use std::{fmt, ops::Not};
+
+/// One `[[http]]` entry.
+#[derive(Debug, Clone, Serialize)]
+pub struct HttpRule {
+    pub(crate) host: OriginPattern,
+    /// In upper case. `None` is any method but `TRACE`. No rule allows `CONNECT`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) methods: Option<Vec<String>>,
+    /// `None` is any path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) paths: Option<Vec<PathPattern>>,
+    /// The name of a `[token.NAME]` table, never a secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) token: Option<String>,
+    /// The host's name may resolve to a private or loopback address.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) private: bool,
+    /// A range may be asked of a host that gets a token.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) ranges: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) ask: bool,
+    #[serde(flatten)]
+    pub(crate) flow: Flow,
+}
+
+/// The first part of a request that a rule does not cover. A later variant is a nearer miss, and a
+/// refusal is explained by the nearest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Mismatch {
+    Host,
+    Scheme,
+    Port,
+    Method,
+    Path,
+}
+
+impl HttpRule {
+    /// Succeeds if this rule covers `request`, however a server reads it.
+    pub(crate) fn judge(&self, request: &RequestLine) -> Result<(), Mismatch> {
+        let require = |holds: bool, mismatch| if holds { Ok(()) } else { Err(mismatch) };
+        let origin = &request.origin;
+        require(self.host.covers_host(&origin.host), Mismatch::Host)?;
+        require(self.host.scheme == origin.scheme, Mismatch::Scheme)?;
+        require(
+            self.host.port.is_none_or(|port| port == origin.port),
+            Mismatch::Port,
+        )?;
+        // The server may act on the request's own method or on an override, so all must be allowed.
+        require(
+            request.methods.iter().all(|method| self.allows(method)),
+            Mismatch::Method,
+        )?;
+        // With a header that overrides the path, the request could be for any path.
+        let covers = |paths: &Vec<PathPattern>| {
+            !request.overrides_path && paths.iter().any(|path| path.covers(&request.path))
+        };
+        require(self.paths.as_ref().is_none_or(covers), Mismatch::Path)
+    }
+
+    /// Whether a lax server could take `request` for one that this covers, so that `ask` and
+    /// `label` apply.
+    pub(crate) fn concerns(&self, request: &RequestLine) -> bool {
+        // Servers answer `HEAD` by running what they run for `GET`.
+        let same_effect = |listed: &String| {
+            request
+                .methods
+                .iter()
+                .any(|method| method == listed || (method == "HEAD" && listed == "GET"))
+        };
+        let could_reach = |paths: &Vec<PathPattern>| {
+            request.overrides_path || paths.iter().any(|path| path.resembles(&request.path))
+        };
+        self.host.resembles(&request.origin)
+            && self
+                .methods
+                .as_ref()
+                .is_none_or(|listed| listed.iter().any(same_effect))
+            && self.paths.as_ref().is_none_or(could_reach)
+    }
+
+    fn allows(&self, method: &str) -> bool {
+        // `TRACE` echoes the request, and so its token. A rule has to name it to allow it.
+        self.methods.as_ref().map_or(method != "TRACE", |listed| {
+            listed.iter().any(|name| name == method)
+        })
+    }
+
+    /// Refuses this rule unless, for each of its methods and paths, one of `parents` gives as much.
+    /// `are_a_subtasks` says that `parents` are themselves the rules of a sub-task.
+    pub(crate) fn require_within(&self, parents: &[Self], are_a_subtasks: bool) -> Narrowed<()> {
+        for method in each_or_any(&self.methods) {
+            for path in each_or_any(&self.paths) {
+                let covering: Vec<&Self> = parents
+                    .iter()
+                    .filter(|parent| {
+                        self.host.is_within(&parent.host) && parent.includes(method, path)
+                    })
+                    .collect();
+                let asked = format!(
+                    "{} to {} at {}",
+                    method.map_or("any method", |name| name),
+                    self.host,
+                    path.map_or("any path", PathPattern::text)
+                );
+                require(
+                    !covering.is_empty(),
+                    &asked,
+                    "no [[http]] rule of its parent covers all of that",
+                )?;
+                let has_token = self.token.is_none()
+                    || covering.iter().any(|parent| parent.token == self.token);
+                require(
+                    has_token,
+                    format!("{asked}, with a token"),
+                    "its parent does not send that token there",
+                )?;
+                let has_reach = !self.private || covering.iter().any(|parent| parent.private);
+                require(
+                    has_reach,
+                    format!("{asked}, at a private address"),
+                    "its parent's rule does not say private = true",
+                )?;
+                // Ranges are refused only at a host that gets a token. Elsewhere the key adds
+                // nothing.
+                let gets_a_token =
+                    |parent: &Self| parent.token.is_some() && parent.host.shares_a_host(&self.host);
+                require(
+                    !self.ranges
+                        || covering.iter().any(|parent| parent.ranges)
+                        || !parents.iter().any(gets_a_token),
+                    format!("{asked}, with ranges"),
+                    "its parent sends a token there, and its rule does not say ranges = true",
+                )?;
+                self.flow.require_within(&asked, |mark| {
+                    covering
+                        .iter()
+                        .any(|parent| parent.flow.admits(&mark.label, are_a_subtasks))
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `other` covers every request that this does.
+    pub(crate) fn is_within(&self, other: &Self) -> bool {
+        self.host.is_within(&other.host)
+            && each_or_any(&self.methods).into_iter().all(|method| {
+                each_or_any(&self.paths)
+                    .into_iter()
+                    .all(|path| other.includes(method, path))
+            })
+    }
+
+    /// Whether this rule covers all of `method` at `path`. `None` stands for any method, or any
+    /// path.
+    fn includes(&self, method: Option<&String>, path: Option<&PathPattern>) -> bool {
+        let has_path = |paths: &Vec<PathPattern>| {
+            paths
+                .iter()
+                .any(|ours| path.map_or(ours.text() == "/**", |path| path.is_within(ours)))
+        };
+        method.map_or(self.methods.is_none(), |method| self.allows(method))
+            && self.paths.as_ref().is_none_or(has_path)
+    }
+
+    /// A rule for just this origin and method, and this path if `by_path`. It attaches no token.
+    pub(crate) fn allowing(request: &RequestLine, by_path: bool) -> Self {
+        // A `*` that the guest wrote is escaped, or it would become a wildcard in the rule.
+        let path = request
+            .path_and_query
+            .split('?')
+            .next()
+            .unwrap_or_default()
+            .replace('*', "%2A");
+        let pattern = PathPattern::parse(&path)
+            .ok()
+            .filter(|pattern| by_path && !request.overrides_path && pattern.covers(&request.path));
+        Self {
+            host: OriginPattern::exactly(&request.origin),
+            methods: Some(request.methods.clone()),
+            paths: pattern.map(|pattern| vec![pattern]),
+            token: None,
+            private: false,
+            ranges: false,
+            ask: false,
+            flow: Flow::default(),
+        }
+    }
+
+    /// `tokens` are the names that a rule may give.
+    pub(crate) fn read(field: &Field, tokens: &[&str]) -> Parsed<Self> {
+        if !field.value().is_table() {
+            return Err(
+                field.wrong_type("a table", "write [[http]], then host = \"api.example.com\"")
+            );
+        }
+        let table = field.table(&[
+            "host", "methods", "paths", "token", "private", "ranges", "ask", "label", "accepts",
+        ])?;
+        let host = table
+            .required("host", "\"api.example.com\"")?
+            .parse(OriginPattern::parse)?;
+        Ok(Self {
+            methods: table.optional("methods", |list| {
+                list.filled_list(|method| method.parse(parse_method))
+            })?,
+            paths: table.optional("paths", |list| {
+                list.filled_list(|path| path.parse(PathPattern::parse))
+            })?,
+            token: table.optional("token", |name| read_token_name(&name, &host, tokens))?,
+            private: table.or_default("private", |flag| flag.boolean())?,
+            ranges: table.or_default("ranges", |flag| flag.boolean())?,
+            ask: table.or_default("ask", |flag| flag.boolean())?,
+            flow: Flow::read(&table)?,
+            host,
+        })
+    }
+}
+
+/// Such as `GET or POST to api.example.com at /repos/**`.
+impl fmt::Display for HttpRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let methods = self
+            .methods
+            .as_ref()
+            .map_or("any request".to_owned(), |methods| methods.join(" or "));
+        write!(f, "{methods} to {}", self.host)?;
+        self.paths.iter().try_for_each(|paths| {
+            write!(
+                f,
+                " at {}",
+                paths
+                    .iter()
+                    .map(PathPattern::text)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
+        })
+    }
+}
+
+/// Each item of a list, or a single `None`, which stands for any, if the key is left out.
+fn each_or_any<T>(listed: &Option<Vec<T>>) -> Vec<Option<&T>> {
+    listed
+        .as_ref()
+        .map_or_else(|| vec![None], |items| items.iter().map(Some).collect())
+}
+
+fn parse_method(text: &str) -> Result<String, Invalid> {
+    const USUAL: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+    let method = text.trim().to_ascii_uppercase();
+    if method == "CONNECT" || !is_method(&method) {
+        let help = format!(
+            "list each on its own, from {}; or remove the key to allow any",
+            USUAL.join(", ")
+        );
+        return Err(Invalid::new(format!("cannot grant \"{text}\""), help));
+    }
+    Ok(method)
+}
+
+fn read_token_name(field: &Field, host: &OriginPattern, tokens: &[&str]) -> Parsed<String> {
+    let name = field.string()?;
+    // The message does not repeat the name, which may be a secret that was pasted here.
+    if !tokens.contains(&name) {
+        let help = match text::closest(name, tokens.iter().copied()) {
+            Some(likely) => format!("did you mean `{likely}`?"),
+            None => {
+                "write the NAME of a [token.NAME] table here, never the secret itself".to_owned()
+            }
+        };
+        return Err(field.mistake("names a token that the policy does not define", help));
+    }
+    if !host.is_confidential() {
+        return Err(field.mistake(
+            format!("would be sent to {host} unencrypted"),
+            "tokens go only over https, or to localhost",
+        ));
+    }
+    Ok(name.to_owned())
+}

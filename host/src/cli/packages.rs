@@ -1,0 +1,111 @@
+//! `wasmhost packages`.
+
+use super::{args, console, runtime};
+use crate::{Host, Language, policy::Policy, session};
+use std::{io::Write, path::Path};
+use wasmhost_outside::{
+    home::Home,
+    packages::{Fetcher, Set, Store},
+};
+use wasmhost_policy::{Error, ErrorKind, PackageSettings, Registry, Result, text};
+
+pub(super) async fn run(command: args::Packages) -> Result<()> {
+    match command {
+        args::Packages::Lock { policy, wall } => {
+            let settings = settings_in(&policy)?;
+            let file = settings.lock.as_ref().ok_or_else(|| {
+                Error::new(ErrorKind::Policy, "the policy names no lock file")
+                    .with_help("add lock = \"task.lock\" under [packages]")
+            })?;
+            let set = fetcher(&wall.host()?, &settings)?
+                .choose_afresh(&settings)
+                .await?;
+            set.lock.save(file)?;
+            tell(&set, &format!("locked in {}", file.display()));
+        }
+        args::Packages::Fetch { policy, wall } => {
+            let settings = settings_in(&policy)?;
+            let fetcher = fetcher(&wall.host()?, &settings)?;
+            let set = match settings.lock {
+                Some(_) => fetcher.declared(&settings).await,
+                None => fetcher.choose_afresh(&settings).await,
+            };
+            tell(&set?, "ready");
+        }
+        args::Packages::List { json } => list(json)?,
+        args::Packages::Prune { older_than, all } => {
+            let age = if all { Default::default() } else { older_than };
+            let deleted = Store::open(&Home::open(None)?)?.prune(age)?;
+            console::say(format_args!("deleted {}", text::count(deleted, "package")));
+        }
+    }
+    Ok(())
+}
+
+/// Gets what `policy` declares before a session needs it, so that the user sees the work. They are
+/// told what was left out only if there was any work.
+pub(super) async fn fetch_ahead(host: &Host, policy: &Policy) -> Result<()> {
+    if let Some(settings) = &policy.grants().packages {
+        let set = fetcher(host, settings)?.declared(settings).await?;
+        set.notes.iter().filter(|_| set.is_new).for_each(say);
+    }
+    Ok(())
+}
+
+/// Installs the interpreters that the packages need, too. It blocks.
+fn fetcher(host: &Host, settings: &PackageSettings) -> Result<Fetcher> {
+    for (registry, language) in [
+        (Registry::Python, Language::Python),
+        (Registry::Npm, Language::JavaScript),
+    ] {
+        if !settings.declared(registry).is_empty() {
+            runtime::install_for(host, language, "")?;
+        }
+    }
+    session::fetcher(&host.services, |step| say(step))
+}
+
+fn settings_in(policy: &Path) -> Result<PackageSettings> {
+    Policy::load(policy)?
+        .grants()
+        .packages
+        .clone()
+        .ok_or_else(|| {
+            let message = format!("{} has no [packages] table", policy.display());
+            Error::new(ErrorKind::Policy, message)
+                .with_help("add one, with python = [\"NAME\"] or npm = [\"NAME\"]")
+        })
+}
+
+fn say(line: impl std::fmt::Display) {
+    console::say(format_args!("packages: {line}"));
+}
+
+fn tell(set: &Set, outcome: &str) {
+    set.notes.iter().for_each(say);
+    console::say(format_args!(
+        "{} {outcome}",
+        text::count(set.lock.packages.len(), "package")
+    ));
+}
+
+fn list(as_json: bool) -> Result<()> {
+    let stored = Store::open(&Home::open(None)?)?.list()?;
+    console::print(|out| {
+        if as_json {
+            let json = serde_json::json!(stored);
+            return writeln!(out, "{}", text::inert_json(&format!("{json:#}")));
+        }
+        let width = |text: fn(&_) -> &String| stored.iter().map(|each| text(each).len()).max();
+        let names = width(|each| &each.name).unwrap_or(0);
+        let versions = width(|each| &each.version).unwrap_or(0);
+        stored.iter().try_for_each(|each| {
+            let (day, hash) = (&each.last_used[..10], &each.hash[..19]);
+            writeln!(
+                out,
+                "{:<6}  {:<names$}  {:<versions$}  {hash}  used {day}",
+                each.registry, each.name, each.version
+            )
+        })
+    })
+}

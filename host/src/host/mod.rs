@@ -1,0 +1,223 @@
+//! The host: one engine, one state directory and the operator's network settings.
+
+mod builder;
+
+use crate::{
+    check::Check,
+    policy::Policy,
+    program::{Language, Program, Source},
+    report::Report,
+    session,
+    session::{Services, Session, Task},
+};
+pub use builder::HostBuilder;
+use std::{fmt, path::Path, sync::Arc, time::Duration};
+use wasmhost_outside::{
+    audit,
+    audit::{AuditKey, AuditLog, SessionSummary},
+    commit,
+    commit::{Changes, Recovery},
+    machine::blocking,
+    tokens::TokenVerifier,
+};
+use wasmhost_policy::{Error, ErrorKind, Result};
+use wasmhost_protocol::{call::Function, seam::Call};
+
+/// Loads programs and runs them. Make one for each process, and clone it freely.
+///
+/// Its futures need a tokio runtime with time and I/O enabled.
+#[derive(Clone)]
+pub struct Host {
+    pub(crate) services: Arc<Services>,
+}
+
+impl Host {
+    /// A host with the defaults of [`HostBuilder`].
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// A host with other settings.
+    pub fn builder() -> HostBuilder {
+        HostBuilder::default()
+    }
+
+    /// Compiles a WASI 0.2 component or a WASI 0.1 module of at most 256 MiB, or finds it in the
+    /// cache.
+    ///
+    /// A file named `.py`, `.js`, `.mjs`, `.cjs`, `.ts` or `.sh` is a script, whose interpreter must
+    /// be [installed](Self::install).
+    pub async fn load(&self, path: impl AsRef<Path>) -> Result<Program> {
+        let path = path.as_ref().to_owned();
+        self.services
+            .compile_in_background(blocking(move || Source::read(&path)).await?, ())
+            .await
+    }
+
+    /// As [`Self::load`], from memory. The guest gets `name` as its first argument.
+    pub async fn load_bytes(&self, name: &str, bytes: impl Into<Vec<u8>>) -> Result<Program> {
+        let (name, bytes) = (name.to_owned(), bytes.into());
+        self.services
+            .compile_in_background(blocking(move || Source::new(&name, bytes)).await?, ())
+            .await
+    }
+
+    /// Source text, such as a model wrote. Once the interpreter is loaded, this compiles nothing.
+    pub async fn load_source(
+        &self,
+        language: Language,
+        source: impl Into<String>,
+    ) -> Result<Program> {
+        self.services.load_source(language, source.into()).await
+    }
+
+    /// The program for a [`Session`] in `language`.
+    pub async fn interpreter(&self, language: Language) -> Result<Program> {
+        self.services.interpreter(language).await
+    }
+
+    /// Builds the interpreter for `language`, unless there is one.
+    ///
+    /// That takes a minute or a few, and downloads pinned packages with pip, npm or cargo. Its
+    /// steps go to [`tracing`].
+    pub async fn install(&self, language: Language) -> Result<()> {
+        let services = self.services.clone();
+        blocking(move || {
+            services.install_with(
+                language,
+                &|step| tracing::info!(%language, step, "installing"),
+            )
+        })
+        .await
+    }
+
+    /// What [`Task::call`] can call in `program`: its tools if it has any, else its exported
+    /// functions.
+    ///
+    /// Only the guest knows its tools, so to list them it runs once, in a session that has no
+    /// grants.
+    pub async fn functions(&self, program: &Program) -> Result<Vec<Function>> {
+        let unlisted = |why: &dyn fmt::Display| {
+            Error::new(
+                ErrorKind::Program,
+                format!("cannot list the functions of {}: {why}", program.name()),
+            )
+        };
+        let surface = &program.code().map_err(|denial| unlisted(denial))?.surface;
+        // A script's surface is its interpreter's, and says nothing about the script.
+        if program.script().is_some() {
+            return Ok(Vec::new());
+        }
+        if !surface.has_tools {
+            return Ok(surface
+                .exports
+                .iter()
+                .map(|export| export.describe())
+                .collect());
+        }
+        let mut task = Task::new(program, &Policy::default()).trigger("list its tools");
+        task.call = Some(Call::ListTools);
+        let Report {
+            result, message, ..
+        } = self.run(task).await?;
+        let listing = result.ok_or_else(|| unlisted(&message.as_deref().unwrap_or("it exited")))?;
+        Function::from_listing(listing)
+            .map_err(|cause| unlisted(&format!("a schema is not JSON: {cause}")))
+    }
+
+    /// Says what `policy` grants, what `program` imports and exports, and what is risky.
+    ///
+    /// It runs nothing and fetches no token, but it searches the granted directories
+    /// for credentials.
+    pub async fn check(&self, program: Option<&Program>, policy: &Policy) -> Check {
+        self.services.check(program, policy).await
+    }
+
+    /// Runs `task` in a fresh store.
+    ///
+    /// An error means that no session started and nothing has changed. After that there is always a
+    /// report.
+    ///
+    /// Dropping the future stops the guest and applies nothing, though a commit that has begun
+    /// finishes. Its tokens are then revoked and its log sealed in the background, and
+    /// [`Self::shutdown`] waits for that.
+    pub async fn run(&self, task: Task) -> Result<Report> {
+        session::run(&self.services, task).await
+    }
+
+    /// Starts a session that takes steps. The program of `task` comes from [`Self::interpreter`].
+    ///
+    /// The session runs on a task of its own, until it is closed, cancelled or dropped.
+    pub async fn open(&self, task: Task) -> Result<Session> {
+        Session::open(&self.services, task).await
+    }
+
+    /// Waits until every session has revoked its tokens and sealed its log, also those whose
+    /// futures were dropped.
+    pub async fn shutdown(&self) {
+        self.services.tracker.close();
+        self.services.tracker.wait().await;
+        if let Some(workers) = &self.services.workers {
+            workers.dismiss_spare().await;
+        }
+    }
+
+    /// The newest `limit` sessions and all with held changes, oldest first.
+    pub fn sessions(&self, limit: usize) -> Result<Vec<SessionSummary>> {
+        audit::list_sessions(&self.services.state.home, limit)
+    }
+
+    /// The log of `session`: an id, a unique prefix of one, or `last`.
+    pub fn audit_log(&self, session: &str) -> Result<AuditLog> {
+        let home = &self.services.state.home;
+        Ok(AuditLog::of_session(
+            home,
+            &audit::find_session(home, session)?,
+        ))
+    }
+
+    /// The public key that verifies this host's logs.
+    pub fn audit_key(&self) -> AuditKey {
+        self.services.state.key.public()
+    }
+
+    /// What a service needs to check the tokens that this host mints.
+    pub fn token_verifier(&self) -> TokenVerifier {
+        TokenVerifier::of(&self.services.state.home)
+    }
+
+    /// Signs minted tokens with a new key from now on, and returns its id. Earlier keys verify for
+    /// at most `keep` more: give the longest `ttl` in use, or zero if one has leaked.
+    pub fn rotate_token_key(&self, keep: Duration) -> Result<String> {
+        self.services.token_keys.rotate(keep)
+    }
+
+    /// Deletes the logs of sessions older than `age`, and returns how many. Those that are running,
+    /// or whose changes are held, stay.
+    pub async fn prune(&self, age: Duration) -> Result<usize> {
+        let state = self.services.state.clone();
+        blocking(move || audit::prune(&state.home, age)).await
+    }
+
+    /// The file changes of `session`: an id, a unique prefix of one, or `last`.
+    pub fn changes(&self, session: &str) -> Result<Changes> {
+        Changes::open(self.services.state.clone(), session)
+    }
+
+    /// Finishes or undoes every commit whose process died, and deletes what dead sessions had
+    /// staged.
+    ///
+    /// A session does the first for its own directories before it starts.
+    pub async fn recover(&self) -> Result<Vec<Recovery>> {
+        let state = self.services.state.clone();
+        blocking(move || commit::recover_all(&state)).await
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host")
+            .field("home", &self.services.state.home.tops[0])
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,134 @@
+//! What a host gives each of its sessions.
+
+use crate::{
+    check::Check,
+    isolation::Settings,
+    policy::Policy,
+    program::{Compiler, Language, Program, Source},
+    runtime::Runtimes,
+    worker::Workers,
+};
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+use tokio_util::task::TaskTracker;
+use wasmhost_outside::{
+    audit::{Retention, StateDir},
+    machine::blocking,
+    net::Network,
+    oversight::Approver,
+    tokens::{Keys, Retries, TokenProvider},
+    tools::Tool,
+};
+use wasmhost_policy::Result;
+
+/// All that the sessions of one host share.
+pub(crate) struct Services {
+    pub(crate) state: Arc<StateDir>,
+    pub(crate) token_keys: Arc<Keys>,
+    /// Tries again the revocations that earlier sessions could not make.
+    pub(crate) retries: Retries,
+    pub(crate) compiler: Compiler,
+    pub(crate) isolation: Settings,
+    /// `None` where guests run in this process.
+    pub(crate) workers: Option<Arc<Workers>>,
+    pub(crate) runtimes: Runtimes,
+    pub(crate) network: Arc<Network>,
+    /// Files that this host trusts, so that no guest may change them.
+    pub(crate) protected: Vec<PathBuf>,
+    pub(crate) tools: Arc<[Tool]>,
+    pub(crate) approver: Option<Approver>,
+    pub(crate) token_providers: Arc<[TokenProvider]>,
+    /// `None` keeps every log.
+    pub(crate) retention: Option<Retention>,
+    /// Every session, and what each leaves running, so that a shutdown can wait for them.
+    pub(crate) tracker: TaskTracker,
+}
+
+impl Services {
+    /// Compiles on a blocking thread. Dropping the future stops a compiler that runs in a
+    /// process of its own, but not one in this process. `held` is dropped only once the
+    /// compiling has ended.
+    pub(crate) async fn compile_in_background(
+        self: &Arc<Self>,
+        source: Source,
+        held: impl Send + 'static,
+    ) -> Result<Program> {
+        struct AbandonOnDrop(Arc<AtomicBool>);
+        impl Drop for AbandonOnDrop {
+            fn drop(&mut self) {
+                self.0.store(true, Relaxed);
+            }
+        }
+        let (services, _abandon) = (self.clone(), AbandonOnDrop(source.is_abandoned.clone()));
+        blocking(move || {
+            let _held = held;
+            services.compile(source)
+        })
+        .await
+    }
+
+    /// Compiles a program, or pairs a script with its interpreter. It blocks.
+    pub(crate) fn compile(&self, source: Source) -> Result<Program> {
+        match source.language {
+            Some(language) => Program::interpreted(
+                source,
+                language,
+                self.runtimes.load(language.into(), &self.compiler)?,
+            ),
+            None => self.compiler.load(source),
+        }
+    }
+
+    /// As `Host::load_source`.
+    pub(crate) async fn load_source(
+        self: &Arc<Self>,
+        language: Language,
+        source: String,
+    ) -> Result<Program> {
+        let source = Source::new(
+            &format!("main.{}", language.extension()),
+            source.into_bytes(),
+        )?;
+        // With the interpreter loaded nothing blocks, so no other thread is needed.
+        match self.runtimes.loaded(language.into()) {
+            Some(interpreter) => Program::interpreted(source, language, interpreter),
+            None => {
+                let services = self.clone();
+                blocking(move || services.compile(source)).await
+            }
+        }
+    }
+
+    /// As `Host::interpreter`.
+    pub(crate) async fn interpreter(self: &Arc<Self>, language: Language) -> Result<Program> {
+        self.load_source(language, String::new()).await?.for_steps()
+    }
+
+    /// Builds the interpreter unless there is one, and tells `progress` of each step. It blocks.
+    pub(crate) fn install_with(&self, language: Language, progress: &dyn Fn(&str)) -> Result<()> {
+        self.runtimes
+            .install(language.into(), &self.compiler, progress)
+    }
+
+    pub(crate) fn prune_if_due(&self) {
+        self.retention
+            .iter()
+            .for_each(|retention| retention.prune_if_due(&self.state, &self.tracker));
+    }
+
+    /// As `Host::check`. It runs on a blocking thread, since it searches the granted directories.
+    pub(crate) async fn check(
+        self: &Arc<Self>,
+        program: Option<&Program>,
+        policy: &Policy,
+    ) -> Check {
+        let (services, program, policy) =
+            (self.clone(), program.map(Program::outline), policy.clone());
+        blocking(move || Check::new(program, &policy, &services.state.home)).await
+    }
+}

@@ -1,9 +1,0 @@
-//! Shared by the unit tests.
-
-use proptest::test_runner::{Config, RngSeed};
-
-/// The same `cases` on every run. `PROPTEST_CASES` asks for more.
-pub(crate) fn seeded(cases: u32) -> Config {
-    let cases = std::env::var("PROPTEST_CASES").map_or(cases, |more| more.parse().unwrap());
-    Config { cases, rng_seed: RngSeed::Fixed(0x5eed), failure_persistence: None, ..Config::default() }
-}

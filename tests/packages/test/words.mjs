@@ -1,0 +1,4 @@
+import { expect } from "chai";
+import { it } from "mocha";
+
+it("splits", () => expect("a b".split(" ")).to.deep.equal(["a", "b"]));
