@@ -9,6 +9,7 @@ mod files;
 mod guests;
 mod measure;
 mod memory;
+mod native;
 mod packages;
 mod python;
 mod scripts;
@@ -24,7 +25,7 @@ use bench::Bench;
 
 type Case = (&'static str, fn(&Bench));
 
-const CASES: [Case; 20] = [
+const CASES: [Case; 24] = [
     ("fresh-session", session::fresh),
     ("python-fresh", |bench| python::run(bench, "fresh")),
     ("python-confined", |bench| python::run(bench, "confined")),
@@ -37,6 +38,10 @@ const CASES: [Case; 20] = [
     ("exec-python", scripts::python),
     ("exec-javascript", scripts::javascript),
     ("exec-packages", packages::import),
+    ("native-import", native::import),
+    ("native-csv", native::csv),
+    ("native-matmul", native::matmul),
+    ("native-sort", native::sort),
     ("shell-echo", shell::echo),
     ("shell-python", shell::python),
     ("shell-grep", shell::grep),

@@ -39,7 +39,10 @@ mod machine;
 mod mcp;
 mod minted_tokens;
 mod modes;
+#[cfg(target_os = "linux")]
+mod native_packages;
 mod node_processes;
+mod outputs;
 mod package_guards;
 mod package_store;
 mod policy;

@@ -188,7 +188,7 @@ fn what_cannot_work_says_what_to_do_instead_in_its_last_line() {
         (
             "py",
             "import numpy",
-            "a pure-Python package can be declared under [packages]",
+            "a package can be declared under [packages]",
         ),
         ("py", "import lzma; lzma.compress(b'')", "use gzip"),
         (

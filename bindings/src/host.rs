@@ -120,6 +120,11 @@ impl Host {
         })
     }
 
+    fn build_packages(&self, policy: &Policy) -> PyResult<Job> {
+        let policy = policy.0.clone();
+        self.job(|host| async move { host.build_packages(&policy).await.map(|()| nothing()) })
+    }
+
     fn diff(&self, session: String) -> PyResult<Job> {
         self.job(|host| async move { Ok(Output::Bytes(host.changes(&session)?.diff()?)) })
     }

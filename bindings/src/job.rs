@@ -140,6 +140,7 @@ impl From<Step> for Output {
             report,
             exit_code,
             is_interrupted,
+            outputs,
             ..
         }: Step,
     ) -> Self {
@@ -156,6 +157,7 @@ impl From<Step> for Output {
                 told_in_all,
                 exit_code,
                 is_interrupted,
+                outputs,
             )),
             stdout,
             stderr,

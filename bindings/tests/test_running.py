@@ -147,3 +147,13 @@ def test_a_session_takes_any_language_and_outlives_an_interrupted_step(writable)
         interrupter.join()
         assert (step.interrupted, step.error) == (True, "the step was interrupted")
         assert session.run("echo $n").stdout == "4\n"
+
+
+def test_only_build_packages_builds_native_code(monkeypatch):
+    policy = {"packages": {"python": ["bz2"]}}
+    with pytest.raises(wasmhost.Error, match="packages build") as refusal:
+        wasmhost.run("", policy)
+    assert refusal.value.kind == "not_installed"
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(wasmhost.Error, match="cannot build native packages"):
+        wasmhost.default_host().build_packages(policy)

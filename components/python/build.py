@@ -17,7 +17,8 @@ importlib.import_module("componentize_py").componentize(
     features=[],
     all_features=False,
     world_module=None,
-    python_path=["src", "site"],
+    # `native` is there only for an interpreter with native packages.
+    python_path=["src", "site", "native"],
     module_worlds=[],
     app_name="_interpreter",
     output_path="interpreter.wasm",

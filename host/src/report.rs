@@ -1,5 +1,6 @@
 //! What a session returns. These names are the JSON that `--report` writes.
 
+use crate::output::Output;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use wasmhost_policy::{Denial, Limit};
@@ -40,6 +41,9 @@ pub struct Report {
     pub isolation: Confinement,
     /// What the operator may want to mend, such as a certificate that was not trusted.
     pub warnings: Vec<String>,
+    /// The figures and tables that the guest displayed, but for those that a step has had.
+    #[serde(default)]
+    pub outputs: Vec<Output>,
     /// The session's audit log.
     pub audit: PathBuf,
     /// What the function of [`Task::call`](crate::Task::call) returned, if it did. It is no part

@@ -14,6 +14,7 @@ from ._host import Host, arun, asession, default_host, run, session, verify_log
 from ._native import VERSION as __version__
 from ._native import Policy, Program
 from ._options import Language
+from ._outputs import Output
 from ._reports import Change, Check, Confinement, Denial, Function, PolicyWarning, Report, Step, Usage
 from ._session import AsyncSession, Session
 from ._tools import Tool
@@ -30,6 +31,7 @@ __all__ = [
     "Function",
     "Host",
     "Language",
+    "Output",
     "Policy",
     "PolicyWarning",
     "Program",

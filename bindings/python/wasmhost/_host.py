@@ -123,6 +123,13 @@ class Host:
         source = None if program is None else to_source(program, "python")
         return read_check(wait(self._native.check(source, to_policy(policy))))
 
+    def build_packages(self, policy: PolicyLike) -> None:
+        """Fetches the packages that `policy` declares, and builds those that have native code.
+
+        A session never builds. The first build of numpy or its like takes many minutes.
+        """
+        wait(self._native.build_packages(to_policy(policy)))
+
     def diff(self, session: str) -> bytes:
         """A session's file changes, as a patch that `git apply` accepts."""
         patch: bytes = wait(self._native.diff(session))

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from ._outputs import Output, read_outputs, show_in_notebook
+
 
 @dataclass(frozen=True)
 class Denial:
@@ -51,9 +53,10 @@ class Confinement:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Output:
+class _Streams:
     stdout_bytes: bytes = b""
     stderr_bytes: bytes = b""
+    outputs: tuple[Output, ...] = ()
     _told: tuple[Denial, ...] = field(default=(), repr=False)
 
     @property
@@ -66,11 +69,17 @@ class _Output:
         """As for `stdout`."""
         return self.stderr_bytes.decode(errors="replace")
 
+    def _ipython_display_(self) -> None:
+        show_in_notebook(self, self.outputs)
+
     def _summarise(self, value: str | None, notes: Iterable[str], limit: int) -> str:
         refused = [
             f"denied by the policy: {each.target[:200]}: {each.reason[:400]}" for each in self._told[:10]
         ]
         parts = [self.stdout, value or "", self.stderr and f"[stderr]\n{self.stderr}"]
+        parts += [
+            f"[displayed {each.mime}]" if each.is_image else each.data.decode() for each in self.outputs[:20]
+        ]
         lines = [_cut(part, limit).removesuffix("\n") for part in parts if part]
         return (
             "\n".join([*lines, *(f"[{note}]" for note in (*refused, *notes))])
@@ -79,7 +88,7 @@ class _Output:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report(_Output):
+class Report(_Streams):
     """How a session went. `result` is what a called function returned, and `audit` is the log."""
 
     session: str
@@ -113,7 +122,7 @@ class Report(_Output):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step(_Output):
+class Step(_Streams):
     """How one step went.
 
     `text` is its last expression's value as the language prints it, and `value` the same if that is plain
@@ -184,7 +193,8 @@ def read_report(parts: tuple[str, bytes, bytes]) -> Report:
 
 
 def read_step(parts: tuple[str, bytes, bytes]) -> Step:
-    value, text, error, denials, told, labels, facts, told_in_all, status, was_cut = json.loads(parts[0])
+    *first, outputs = json.loads(parts[0])
+    value, text, error, denials, told, labels, facts, told_in_all, status, was_cut = first
     return Step(
         stdout_bytes=parts[1],
         stderr_bytes=parts[2],
@@ -197,6 +207,7 @@ def read_step(parts: tuple[str, bytes, bytes]) -> Step:
         report=_report(facts, None, told_in_all, parts[1], parts[2]) if facts else None,
         exit_code=status,
         interrupted=was_cut,
+        outputs=read_outputs(outputs),
     )
 
 
@@ -219,6 +230,7 @@ def _report(facts: Mapping[str, Any], result: Any, told: Any, stdout: bytes, std
         "changes": tuple(Change(**each) for each in facts["changes"]),
         "labels": tuple(facts["labels"]),
         "warnings": tuple(facts["warnings"]),
+        "outputs": read_outputs(facts["outputs"]),
         "audit": Path(facts["audit"]),
     }
     return Report(**{**facts, **typed}, result=result, stdout_bytes=stdout, stderr_bytes=stderr)

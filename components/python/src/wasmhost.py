@@ -10,13 +10,24 @@ from collections.abc import Iterable
 from typing import Any
 
 from _sandbox import loop
+from _sandbox.display import display
 from componentize_py_types import Err
 from wit_world.imports import grants as _grants
 from wit_world.imports import log as _log
 from wit_world.imports import tasks as _tasks
 from wit_world.imports import tools as _tools
 
-__all__ = ["ToolError", "budget", "grants", "last_denial", "list_tools", "note", "run_task", "tools"]
+__all__ = [
+    "ToolError",
+    "budget",
+    "display",
+    "grants",
+    "last_denial",
+    "list_tools",
+    "note",
+    "run_task",
+    "tools",
+]
 
 
 class ToolError(Exception):

@@ -46,6 +46,7 @@ FOR_THE_OPERATOR = "the operator can see more with `wasmhost packages fetch`"
 os.chdir(Path(__file__).parent)
 request = json.loads(Path("request.json").read_text(encoding="utf-8"))
 pins = {pin["file"]: pin for pin in request["pins"]}
+buildable = {each["name"]: each for each in request["buildable"]}
 answers = os.fdopen(os.dup(1), "w")
 now = datetime.datetime.now(datetime.timezone.utc)
 uploaded: dict[str, str] = {}
@@ -157,6 +158,8 @@ def keep_to_wheels() -> None:
             reason = "source"
         elif pins and link.filename not in pins:
             reason = "unpinned"
+        elif only_version(evaluator.project_name) not in (None, detail):
+            reason = "no recipe"
         elif request["min_age_seconds"] and not link.is_file and is_young(link, evaluator.project_name):
             reason = "young"
         else:
@@ -191,8 +194,9 @@ def keep_to_wheels() -> None:
 
     @wrap(*preparer, "prepare_linked_requirements_more")
     def fetch_the_rest(real: Any, preparer: Any, chosen: Any, *args: Any, **options: Any) -> None:
+        built = to_build({canonical(each.name): str(each.metadata["Version"]) for each in chosen})
         missing = [each for each in chosen if each.needs_more_preparation and not is_stored(each.link)]
-        for each in missing:
+        for each in (each for each in missing if canonical(each.name) not in built):
             say(progress=f"downloading {each.link.filename}")
             real(preparer, [each], *args, **options)
 
@@ -225,6 +229,9 @@ def explain_absence(project: str, text: str, wanted: Any = None) -> tuple[str, s
 
     if pins:
         return f"the registry no longer has the locked file of {project}", "lock the packages again"
+    if has("no recipe") and not has("young"):
+        reason = f"{text} has native code, and wasmhost has a recipe only for {only_version(project)}"
+        return reason, "allow that version"
     if has("young"):
         return f"every release of {text} is younger than packages.min_age", "wait, or lower that"
     if has("source"):
@@ -247,6 +254,17 @@ def canonical(name: str) -> str:
     return str(of_pip("_vendor.packaging.utils").canonicalize_name(name))
 
 
+def only_version(project: str) -> str | None:
+    recipe = buildable.get(canonical(project))
+    return recipe["version"] if recipe and not recipe["is_optional"] else None
+
+
+def to_build(versions: dict[str, str]) -> set[str]:
+    """Of the chosen packages. One that can do without its native code has it only beside another."""
+    found = {name for name, recipe in buildable.items() if versions.get(name) == recipe["version"]}
+    return found if any(map(only_version, found)) else set()
+
+
 def is_stored(link: Any) -> bool:
     return not pins and link.hash_name == "sha256" and Path(request["stored"], f"sha256-{link.hash}").is_dir()
 
@@ -266,7 +284,10 @@ def hand_over(link: Any) -> str:
 
 def mention_newer(candidate: Any) -> None:
     parse = of_pip("_vendor.packaging.version").parse
-    for reason, words in (("young", "is younger than packages.min_age"), ("source", "has only an sdist")):
+    reasons = {"young": "is younger than packages.min_age", "source": "has only an sdist"}
+    if only_version(candidate.name):
+        reasons = {"no recipe": "wasmhost has no recipe for"}
+    for reason, words in reasons.items():
         newer = []
         for text in passed_over[candidate.name][reason] - passed_over[candidate.name]["wheel"]:
             with contextlib.suppress(ValueError):
@@ -286,14 +307,18 @@ def chosen_packages(result: Any) -> list[dict[str, object]]:
         needs[each.project_name] |= {child.partition("[")[0] for child in result.graph.iter_children(name)}
     for name in packages.keys() & result.graph.iter_children(None):
         mention_newer(packages[name])
+    built = to_build({name: str(each.version) for name, each in packages.items()})
     return [
         {
             "registry": "python",
             "name": name,
             "version": str(each.version),
-            "hash": f"sha256:{hand_over(each.source_link)}",
-            "file": each.source_link.filename,
             "needs": sorted(needs[name] & packages.keys() - {name}),
+            **(
+                {"hash": buildable[name]["hash"], "built": True}
+                if name in built
+                else {"hash": f"sha256:{hand_over(each.source_link)}", "file": each.source_link.filename}
+            ),
         }
         for name, each in packages.items()
     ]

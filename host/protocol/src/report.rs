@@ -38,7 +38,7 @@ pub struct Usage {
     pub wall_ms: f64,
     /// The number of `call` records in its log.
     pub host_calls: u64,
-    /// Written to stdout and stderr, and a call's result.
+    /// Written to stdout and stderr, a call's result, and what was displayed.
     pub output_bytes: u64,
     /// Requests that the policy allowed.
     pub http_requests: u64,

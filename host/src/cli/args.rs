@@ -115,6 +115,9 @@ pub(super) struct SessionFlags {
     /// Write the session's report here, as JSON
     #[arg(long, value_name = "FILE")]
     pub(super) report: Option<PathBuf>,
+    /// Save the figures and tables that it displays here [default: beside its log]
+    #[arg(long, value_name = "DIR")]
+    pub(super) outputs: Option<PathBuf>,
     /// What caused this run, for the log
     #[arg(long, value_name = "TEXT")]
     pub(super) trigger: Option<String>,
@@ -383,6 +386,20 @@ pub(super) enum Packages {
         /// The policy
         #[arg(long, short, value_name = "FILE")]
         policy: PathBuf,
+        #[command(flatten)]
+        wall: Wall,
+    },
+    /// Fetch a policy's packages, and compile those that have native code
+    Build {
+        /// The policy
+        #[arg(long, short, value_name = "FILE")]
+        policy: PathBuf,
+        /// Also copy what was compiled here, for machines that have no compiler
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+        /// Take what --out gave on another machine, and compile nothing
+        #[arg(long, value_name = "DIR")]
+        from: Option<PathBuf>,
         #[command(flatten)]
         wall: Wall,
     },

@@ -13,6 +13,7 @@ mod exec;
 mod help;
 mod mcp;
 mod new;
+mod outputs;
 mod packages;
 mod policy;
 mod report_file;

@@ -2,10 +2,14 @@
 
 use super::{args, console, runtime};
 use crate::{Host, Language, policy::Policy, session};
-use std::{io::Write, path::Path};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 use wasmhost_outside::{
     home::Home,
-    packages::{Fetcher, Set, Store},
+    packages::{Fetcher, Lock, Store},
 };
 use wasmhost_policy::{Error, ErrorKind, PackageSettings, Registry, Result, text};
 
@@ -17,11 +21,10 @@ pub(super) async fn run(command: args::Packages) -> Result<()> {
                 Error::new(ErrorKind::Policy, "the policy names no lock file")
                     .with_help("add lock = \"task.lock\" under [packages]")
             })?;
-            let set = fetcher(&wall.host()?, &settings)?
-                .choose_afresh(&settings)
-                .await?;
-            set.lock.save(file)?;
-            tell(&set, &format!("locked in {}", file.display()));
+            let fetcher = fetcher(&wall.host()?, &settings)?;
+            let (lock, notes) = fetcher.lock_afresh(&settings).await?;
+            lock.save(file)?;
+            tell(&lock, &notes, &format!("locked in {}", file.display()));
         }
         args::Packages::Fetch { policy, wall } => {
             let settings = settings_in(&policy)?;
@@ -30,14 +33,45 @@ pub(super) async fn run(command: args::Packages) -> Result<()> {
                 Some(_) => fetcher.declared(&settings).await,
                 None => fetcher.choose_afresh(&settings).await,
             };
-            tell(&set?, "ready");
+            set.map(|set| tell(&set.lock, &set.notes, "ready"))?;
         }
+        args::Packages::Build {
+            policy,
+            out,
+            from,
+            wall,
+        } => build(&wall.host()?, &settings_in(&policy)?, out, from).await?,
         args::Packages::List { json } => list(json)?,
         args::Packages::Prune { older_than, all } => {
             let age = if all { Default::default() } else { older_than };
             let deleted = Store::open(&Home::open(None)?)?.prune(age)?;
             console::say(format_args!("deleted {}", text::count(deleted, "package")));
         }
+    }
+    Ok(())
+}
+
+async fn build(
+    host: &Host,
+    settings: &PackageSettings,
+    out: Option<PathBuf>,
+    from: Option<PathBuf>,
+) -> Result<()> {
+    let mut fetcher = fetcher(host, settings)?;
+    if let Some(dir) = from {
+        let services = host.services.clone();
+        fetcher = fetcher.building_with(Arc::new(move |names| {
+            let (runtimes, compiler) = (&services.runtimes, &services.compiler);
+            runtimes.import_native(names, &dir, compiler)?;
+            runtimes.build_native(names, compiler, &|step| say(step))
+        }));
+    }
+    let set = fetcher.declared(settings).await?;
+    tell(&set.lock, &set.notes, "ready");
+    if let Some(dir) = out {
+        let files = (host.services.runtimes).export_native(&set.lock.built(), &dir)?;
+        let files = text::count(files, "file");
+        console::say(format_args!("{files} written to {}", dir.display()));
     }
     Ok(())
 }
@@ -62,7 +96,7 @@ fn fetcher(host: &Host, settings: &PackageSettings) -> Result<Fetcher> {
             runtime::install_for(host, language, "")?;
         }
     }
-    session::fetcher(&host.services, |step| say(step))
+    session::building_fetcher(&host.services, |step| say(step))
 }
 
 fn settings_in(policy: &Path) -> Result<PackageSettings> {
@@ -81,11 +115,11 @@ fn say(line: impl std::fmt::Display) {
     console::say(format_args!("packages: {line}"));
 }
 
-fn tell(set: &Set, outcome: &str) {
-    set.notes.iter().for_each(say);
+fn tell(lock: &Lock, notes: &[String], outcome: &str) {
+    notes.iter().for_each(say);
     console::say(format_args!(
         "{} {outcome}",
-        text::count(set.lock.packages.len(), "package")
+        text::count(lock.packages.len(), "package")
     ));
 }
 

@@ -1,8 +1,8 @@
 //! What `exec` and `shell` share: one session under their flags, and what is said at its end.
 
 use super::{
-    args::SessionFlags, console, packages, report_file::ReportFile, runtime, signals::Signals,
-    status,
+    args::SessionFlags, console, outputs::Saver, packages, report_file::ReportFile, runtime,
+    signals::Signals, status,
 };
 use crate::{
     Host,
@@ -139,6 +139,7 @@ pub(super) struct Running<'a> {
 pub(super) struct Ending<'a> {
     policy: &'a Policy,
     report_file: Option<ReportFile>,
+    pub(super) saver: Saver,
     pub(super) signals: Signals,
 }
 
@@ -230,6 +231,7 @@ impl<'a> Running<'a> {
             policy,
             SessionFlags {
                 report,
+                outputs,
                 trigger,
                 label,
                 approver,
@@ -237,6 +239,7 @@ impl<'a> Running<'a> {
             },
         ) = (self.policy, self.flags);
         let report_file = report.as_deref().map(ReportFile::open).transpose()?;
+        let saver = Saver::new(outputs)?;
         let revokes = policy
             .grants()
             .tokens
@@ -259,6 +262,7 @@ impl<'a> Running<'a> {
             Ending {
                 policy,
                 report_file,
+                saver,
                 signals,
             },
         ))
@@ -271,17 +275,22 @@ impl Ending<'_> {
         let Self {
             policy,
             report_file,
+            mut saver,
             signals,
         } = self;
         let status = exit_status(&report, signals.exit_status());
-        let (messages, is_stopped) = (
+        let (mut messages, is_stopped) = (
             messages(&report, policy, has_told_denials),
             matches!(report.outcome, Outcome::Limit | Outcome::Cancelled),
         );
+        let sessions = report.audit.ancestors().nth(2).unwrap_or(&report.audit);
+        let saved = saver.save(&report.outputs, sessions, &report.session);
+        let saved = saved.map(|told| drop(messages.splice(..0, told)));
         // A regular file never waits for a reader, so it is written whatever happens next.
         let (to_file, to_stream): (Vec<_>, Vec<_>) =
             report_file.into_iter().partition(ReportFile::is_regular);
         let written = to_file.into_iter().try_for_each(|file| file.write(&report));
+        let written = written.and(saved);
         if messages.is_empty() && to_stream.is_empty() && report.result.is_none() {
             return written.map(|()| status);
         }

@@ -2,7 +2,9 @@
 
 use super::{
     args::Shell,
-    console, exec, packages,
+    console, exec,
+    outputs::Saver,
+    packages,
     running::{self, Running},
     runtime,
     signals::Signals,
@@ -54,14 +56,14 @@ async fn interact(running: Running<'_>, args: Vec<String>) -> Result<u8> {
         .first()
         .map_or("/", |grant| &grant.mount)
         .to_owned();
-    let (task, ending) = running.task(&program, Signals::watch_but_interrupt)?;
+    let (task, mut ending) = running.task(&program, Signals::watch_but_interrupt)?;
     // The terminal is the prompt's. A line that could read it would take what is typed ahead.
     let mut session = host.open(task.args(args).stdin([])).await?;
 
     let stdin = rustix::stdio::stdin();
     let settings = rustix::termios::tcgetattr(stdin);
     let conversed = tokio::select! {
-        conversed = converse(&host, &mut session, directory) => conversed,
+        conversed = converse(&host, &mut session, directory, &mut ending.saver) => conversed,
         () = ending.signals.clone().arrival() => Ok(()),
     };
     // A signal can come while the prompt has the terminal in raw mode.
@@ -79,13 +81,18 @@ async fn interact(running: Running<'_>, args: Vec<String>) -> Result<u8> {
 }
 
 /// Returns once the person or a step has ended the session.
-async fn converse(host: &Host, session: &mut Session, mut directory: String) -> Result<()> {
+async fn converse(
+    host: &Host,
+    session: &mut Session,
+    mut directory: String,
+    saver: &mut Saver,
+) -> Result<()> {
     let unusable = |cause: &dyn std::fmt::Display| {
         Error::new(ErrorKind::Host, format!("cannot use the terminal: {cause}"))
             .with_help("give the commands with -c, or on stdin")
     };
     let mut editor = DefaultEditor::new().map_err(|cause| unusable(&cause))?;
-    let mut typed = String::new();
+    let (mut typed, id) = (String::new(), session.id().to_owned());
     loop {
         let prompt = if typed.is_empty() {
             format!(
@@ -133,8 +140,15 @@ async fn converse(host: &Host, session: &mut Session, mut directory: String) -> 
         step.denials
             .iter()
             .for_each(|denial| console::say(format_args!("denied {denial}")));
+        // The report has the outputs of a step that ends the session.
+        if step.report.is_some() {
+            return Ok(());
+        }
+        match saver.save(&step.outputs, &host.services.state.home.sessions, &id) {
+            Ok(told) => told.iter().for_each(console::say),
+            Err(error) => console::error(&error),
+        }
         match step.error.as_deref() {
-            _ if step.report.is_some() => return Ok(()),
             Some(INCOMPLETE) => continue,
             Some(error) => console::say(error),
             None => {}

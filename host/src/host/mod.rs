@@ -20,7 +20,7 @@ use wasmhost_outside::{
     machine::blocking,
     tokens::TokenVerifier,
 };
-use wasmhost_policy::{Error, ErrorKind, Result};
+use wasmhost_policy::{Error, ErrorKind, Registry, Result};
 use wasmhost_protocol::{call::Function, seam::Call};
 
 /// Loads programs and runs them. Make one for each process, and clone it freely.
@@ -89,6 +89,22 @@ impl Host {
             )
         })
         .await
+    }
+
+    /// Fetches the packages that `policy` declares, and builds those that have native code.
+    ///
+    /// A session fetches what is missing, but never builds. The first build of numpy or its like takes
+    /// many minutes. It goes on from where it was stopped, and its steps go to [`tracing`].
+    pub async fn build_packages(&self, policy: &Policy) -> Result<()> {
+        let Some(settings) = &policy.grants().packages else {
+            return Ok(());
+        };
+        if !settings.declared(Registry::Python).is_empty() {
+            self.install(Language::Python).await?;
+        }
+        let tell = |step: &str| tracing::info!(step, "packages");
+        let fetcher = session::building_fetcher(&self.services, tell)?;
+        fetcher.declared(settings).await.map(drop)
     }
 
     /// What [`Task::call`] can call in `program`: its tools if it has any, else its exported

@@ -135,6 +135,23 @@ impl Program {
         }))))
     }
 
+    /// The same program, but for a Python script's interpreter.
+    pub(crate) fn on_python(&self, python: Option<&Self>) -> Self {
+        let Some(((script, _), python)) = self.script().zip(python) else {
+            return self.clone();
+        };
+        if script.language != Language::Python {
+            return self.clone();
+        }
+        let known_by = if script.has_steps { python } else { self };
+        Self(Arc::new(Kind::Interpreted(Interpreted {
+            name: self.name().to_owned(),
+            sha256: known_by.sha256().to_owned(),
+            script: script.clone(),
+            interpreter: python.clone(),
+        })))
+    }
+
     pub(crate) fn takes_steps(&self) -> bool {
         self.script().is_some_and(|(script, _)| script.has_steps)
     }

@@ -10,6 +10,7 @@ use wasmhost_policy::{ErrorKind, Result, units};
 const MAX_SCRIPT_BYTES: u64 = 64 << 20;
 
 /// A program that an interpreter runs.
+#[derive(Clone)]
 pub(crate) struct Script {
     pub(crate) language: Language,
     /// How the interpreter is to read it, by the names that `wasmhost:script` has for that.

@@ -24,7 +24,7 @@ struct Prerequisite {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum BuildError {
+pub(super) enum BuildError {
     #[error("it needs {0}")]
     Needs(&'static str),
     #[error("cannot run `{command}`: {}", describe_io(source))]
@@ -210,7 +210,7 @@ fn componentize(mut module: Vec<u8>, wit: &Path) -> anyhow::Result<Vec<u8>> {
 }
 
 /// Runs `command` in `dir`. Its output is shown only if it fails.
-fn run(dir: &Path, command: &[&str]) -> Result<(), BuildError> {
+pub(super) fn run(dir: &Path, command: &[&str]) -> Result<(), BuildError> {
     let name = command[..command.len().min(4)].join(" ");
     let mut process = Command::new(command[0]);
     for variable in NODE_OVERRIDES {
@@ -230,13 +230,17 @@ fn run(dir: &Path, command: &[&str]) -> Result<(), BuildError> {
     if output.status.success() {
         return Ok(());
     }
-    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    let lines: Vec<_> = printed
+    Err(BuildError::Failed {
+        command: name,
+        last_lines: last_lines(&[output.stdout, output.stderr].concat()),
+    })
+}
+
+/// The end of what a failed command printed, each line after a break and an indent.
+pub(super) fn last_lines(printed: &[u8]) -> String {
+    let lines: Vec<_> = String::from_utf8_lossy(printed)
         .lines()
         .map(|line| format!("\n    {}", text::inert(&text::shorten(line, 300))))
         .collect();
-    Err(BuildError::Failed {
-        command: name,
-        last_lines: lines[lines.len().saturating_sub(LINES_SHOWN)..].concat(),
-    })
+    lines[lines.len().saturating_sub(LINES_SHOWN)..].concat()
 }

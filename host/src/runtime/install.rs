@@ -19,7 +19,7 @@ impl Runtimes {
         progress: &dyn Fn(&str),
     ) -> Result<()> {
         // The lock comes before the look, so that a process that had to wait finds the work done.
-        let _lock = self.lock(runtime, progress)?;
+        let _lock = self.lock(runtime.name(), progress)?;
         if self.locate(runtime).is_none() {
             self.home.require_place_to_build()?;
             let unusable = |cause| home::unusable(&self.home.built, cause);
@@ -60,8 +60,8 @@ impl Runtimes {
     }
 
     /// The lock is the system's, so it is released when the file is dropped or the process dies.
-    fn lock(&self, runtime: Runtime, progress: &dyn Fn(&str)) -> Result<File> {
-        let path = self.home.built.join(format!("{}.lock", runtime.name()));
+    pub(super) fn lock(&self, name: &str, progress: &dyn Fn(&str)) -> Result<File> {
+        let path = self.home.built.join(format!("{name}.lock"));
         let acquire = || {
             let file = File::create(&path)?;
             if file.try_lock().is_err() {
@@ -74,18 +74,18 @@ impl Runtimes {
     }
 
     fn remove_old_builds(&self, runtime: Runtime) {
-        let is_old = |path: &Path| {
-            fs::metadata(path)
-                .and_then(|metadata| metadata.modified())
-                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEEP_OTHER_BUILDS))
-        };
         let builds = home::names_in(&self.home.built)
             .into_iter()
             .flatten()
             .filter(|name| name.starts_with(runtime.name()) && name.ends_with(".wasm"));
-        builds
-            .map(|name| self.home.built.join(name))
-            .filter(|path| is_old(path))
-            .for_each(|path| _ = fs::remove_file(path));
+        builds.for_each(|name| remove_if_old(&self.home.built.join(name)));
+    }
+}
+
+/// For a file that was built from other sources.
+pub(super) fn remove_if_old(path: &Path) {
+    let modified = fs::metadata(path).and_then(|metadata| metadata.modified());
+    if modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEEP_OTHER_BUILDS)) {
+        _ = fs::remove_file(path);
     }
 }

@@ -1,19 +1,21 @@
 //! The interpreters: finding one, and keeping it loaded.
 //!
 //! `install` puts one in place, under a lock. `build` makes it from the sources that wasmhost
-//! carries, and `flatten` reshapes Python's so that a session starts sooner.
+//! carries, and `flatten` reshapes Python's so that a session starts sooner. `native` makes a Python
+//! that has packages such as numpy linked in.
 
 mod build;
 mod flatten;
-
 mod install;
+mod native;
 
 use crate::{
     assets,
     program::{Compiler, Language, Program},
 };
+pub(crate) use native::buildable;
 use parking_lot::Mutex;
-use std::path::PathBuf;
+use std::{collections::HashMap, path::PathBuf};
 use wasmhost_outside::home::Home;
 use wasmhost_policy::{Error, ErrorKind, Result};
 use wasmhost_protocol::seam::SHELL;
@@ -22,7 +24,7 @@ use wasmhost_protocol::seam::SHELL;
 const WIT: &str = "interpreter-wit";
 /// Part of a built interpreter's file name. Raise it when this module comes to build something else
 /// from the same sources, so that the old file is not used.
-const BUILD_STEPS: u32 = 3;
+const BUILD_STEPS: u32 = 4;
 
 /// An interpreter. TypeScript has none of its own.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -39,6 +41,9 @@ pub(crate) struct Runtimes {
     home: Home,
     /// Indexed by `Runtime`. One is locked while it loads, so that it is compiled only once.
     loaded: [Mutex<Option<Program>>; Runtime::ALL.len()],
+    /// The Pythons that have native packages, by the names of those.
+    linked: Mutex<HashMap<Vec<String>, Program>>,
+    linking: Mutex<()>,
 }
 
 impl Runtime {
@@ -104,6 +109,8 @@ impl Runtimes {
             chosen: chosen.or_else(from_env),
             home: home.clone(),
             loaded: Default::default(),
+            linked: Default::default(),
+            linking: Default::default(),
         }
     }
 

@@ -84,6 +84,12 @@ impl Commands {
         })
     }
 
+    /// Before any process has started.
+    pub(super) fn use_python(&self, python: Program) {
+        let ready = std::future::ready(Ok(python)).boxed().shared();
+        _ = self.interpreters[Runtime::Python as usize].set(ready);
+    }
+
     pub(super) fn names(&self) -> Vec<String> {
         let own = Runtime::ALL
             .into_iter()

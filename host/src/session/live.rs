@@ -29,6 +29,8 @@ pub(super) struct LiveSession {
     pub(super) id: String,
     pub(super) trigger: Option<String>,
     pub(super) program: Program,
+    /// The same, before it was given the Python that its packages need.
+    pub(super) given_program: Program,
     pub(super) policy: Policy,
     pub(super) files: FileSetup,
     pub(super) tokens: Arc<Tokens>,
@@ -36,6 +38,8 @@ pub(super) struct LiveSession {
     pub(super) tools: Arc<[Tool]>,
     /// What the policy declares.
     pub(super) packages: Option<Set>,
+    /// The packages whose native code its Python has.
+    pub(super) linked: Vec<String>,
     pub(super) installs: Arc<Installs>,
     /// wasmhost runs it for itself, and deletes its log.
     pub(super) is_chore: bool,

@@ -32,8 +32,9 @@ pub(crate) use detach::run;
 pub use open::{Interrupter, Session, Step};
 #[cfg(all(any(test, fuzzing), target_os = "linux"))]
 pub(crate) use replay::replay;
+pub(crate) use run::building_fetcher;
 #[cfg(feature = "cli")]
-pub(crate) use run::{fetcher, parse_labels};
+pub(crate) use run::parse_labels;
 pub(crate) use services::Services;
 #[cfg(feature = "cli")]
 pub(crate) use stdout::write_fd;

@@ -5,6 +5,7 @@ use super::{
     task::Task,
 };
 use crate::{
+    output::Output,
     program::{Language, check_script_size},
     report::Report,
     runtime::Runtime,
@@ -69,6 +70,8 @@ pub struct Step {
     /// That value as the language prints it, cut at 64 KiB. `None` for `None` and `undefined`, and
     /// if there is no such expression.
     pub text: Option<String>,
+    /// The figures and tables that it displayed, and its value if that is a figure or an image.
+    pub outputs: Vec<Output>,
     /// The exception that ended it, such as `KeyError: 'a'`. The session goes on.
     pub error: Option<String>,
     /// The status of a shell's step.
@@ -213,6 +216,7 @@ impl Session {
             stderr,
             denials,
             labels,
+            outputs: report.outputs.clone(),
             report: Some(report),
             ..Step::default()
         })
@@ -303,6 +307,7 @@ impl Session {
                 .filter(|json| json.len() <= MAX_VALUE_BYTES)
                 .and_then(|json| serde_json::from_str(&json).ok()),
             text: filled(shown),
+            outputs: std::mem::take(&mut outside.displayed.lock()),
             error: filled(error),
             exit_code: exit_code.map(Into::into),
             is_interrupted,

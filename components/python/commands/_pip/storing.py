@@ -27,7 +27,9 @@ def unpack() -> None:
     with tarfile.open(fileobj=sys.stdout.buffer, mode="w|", bufsize=1 << 16) as tar:
         for path, file in wheel.files.items():
             _add(tar, f"files/{path}", file)
-            if path.startswith(wheels.LIBRARY) and path.endswith(".py") and (code := _compiled(path, file)):
+            # A package's own tests can be most of it.
+            is_module = path.startswith(wheels.LIBRARY) and path.endswith(".py") and "/tests/" not in path
+            if is_module and (code := _compiled(path, file)):
                 _add(tar, f"files/{importlib.util.cache_from_source(path)}", wheels.File(code))
         if wheel.native:
             first = min(wheel.native, key=lambda path: ".libs/" in path)

@@ -54,9 +54,9 @@ class _Adapting(importlib.machinery.SourceFileLoader):
 _chooser = _Chooser()
 
 
-def install() -> None:
-    """Call it once all has been imported."""
-    for package in bundle.packages():
+def install(but: set[str]) -> None:
+    """Call it once all has been imported. No copy wins over a package in `but`."""
+    for package in sorted(set(bundle.packages()) - but):
         modules = {name: each for name, each in sys.modules.items() if name.partition(".")[0] == package}
         _imported[package] = modules
         _names.extend(modules)

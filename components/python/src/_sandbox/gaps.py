@@ -12,6 +12,7 @@ import sys
 import sysconfig
 import time
 import zoneinfo
+from collections.abc import Iterable
 
 from wit_world.imports import host
 
@@ -33,10 +34,12 @@ from .stand_ins import pwd
 
 _NO_SOCKETS = "the sandbox has no sockets; use urllib, requests or httpx, to a host that the policy allows"
 _NO_PACKAGE = (
-    "it is not installed; a pure-Python package can be declared under [packages] in the policy, "
+    "it is not installed; a package can be declared under [packages] in the policy, "
     "or added with `pip install` where that allows it"
 )
 _started = 0
+# Where the code is that goes by `sys.maxsize` for the size of a pointer, beside the bundle.
+_low_level: tuple[str, ...] = ("<frozen ",)
 
 
 def install() -> None:
@@ -84,6 +87,11 @@ def install() -> None:
         scheme["stdlib"] = scheme["platstdlib"] = bundle.ROOT.rstrip("/")
 
 
+def want_true_maxsize(directories: Iterable[str]) -> None:
+    global _low_level
+    _low_level = (*_low_level, *set(directories))
+
+
 def restart_clocks() -> None:
     global _started
     _started = time.perf_counter_ns()
@@ -108,7 +116,7 @@ def _widen_maxsize() -> None:
         if name != "maxsize":
             raise AttributeError(f"module 'sys' has no attribute {name!r}")
         path = sys._getframe(1).f_code.co_filename
-        return true_size if bundle.holds(path) or path.startswith("<frozen ") else 2**63 - 1
+        return true_size if bundle.holds(path) or path.startswith(_low_level) else 2**63 - 1
 
     def field_size_limit(new_limit: int | None = None) -> int:
         return set_limit() if new_limit is None else set_limit(min(new_limit, true_size))

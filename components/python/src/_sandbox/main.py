@@ -14,6 +14,7 @@ from wit_world.imports import host
 from . import (
     checkouts,
     command,
+    extensions,
     files,
     gaps,
     installed,
@@ -57,6 +58,7 @@ def _enter(script: host.Script) -> None:
     if script.directory != "/":
         os.chdir(script.directory)
     installed.enter(script.mounts)
+    extensions.enter()
     if script.dialect == _AS_COMMAND:
         return
     sys.argv[0] = script.path

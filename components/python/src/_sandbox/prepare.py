@@ -1,10 +1,13 @@
 """At build time: imports what scripts commonly do, and adapts it."""
 
+import builtins
 import importlib
 
 from . import (
     checkouts,
     descriptors,
+    display,
+    extensions,
     files,
     gaps,
     http_clients,
@@ -51,4 +54,6 @@ def interpreter() -> None:
     popen.install()
     files.install()
     stand_ins.install()
-    checkouts.install()
+    # As in a notebook.
+    vars(builtins).update(display=display.display)
+    checkouts.install(but=extensions.install())

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from wit_world.imports import host
 
-from . import bundle, checkouts, files, interrupts, pumps, step_loop, streams
+from . import bundle, checkouts, display, files, interrupts, pumps, step_loop, streams
 from .source import compiled, remember, report
 
 _MAX_SHOWN = 64 * 1024
@@ -48,6 +48,7 @@ def _run(path: str, source: str, names: dict[str, Any]) -> tuple[str, str]:
         if value is None:
             return "", ""
         names["_"] = value
+        display.show_picture(value)
         return _cut(_shown(value)), _as_json(value)
     finally:
         interrupts.are_allowed = False

@@ -13,6 +13,7 @@ mod clocks;
 mod config;
 mod crash;
 mod dispatch;
+mod display;
 mod exit;
 mod filesystem;
 mod fuel;
@@ -110,7 +111,7 @@ const PROCESSES: &str = "wasmhost:guest/processes";
 type Link = fn(&mut Linker<StoreData>);
 
 /// Every import that wasmhost offers, by the start of its name.
-const PACKAGES: [(&str, Link); 15] = [
+const PACKAGES: [(&str, Link); 16] = [
     ("wasi:io/", io::link),
     ("wasi:cli/", cli::link),
     ("wasmhost:preview1/", cli::link_preview1),
@@ -126,6 +127,7 @@ const PACKAGES: [(&str, Link); 15] = [
     ("wasmhost:steps/", steps::link),
     ("wasmhost:files/", modes::link),
     ("wasmhost:packages/", packages::link),
+    ("wasmhost:display/", display::link),
 ];
 
 /// A linker with only the packages that `component` imports. Defining them all would be a tenth of

@@ -1,4 +1,5 @@
-//! The files of the operator's pip and npm, which no guest may read or change.
+//! The files of the operator's pip and npm, which no guest may read or change, and of the tools that
+//! build native packages.
 
 use std::{
     env, fs,
@@ -7,6 +8,11 @@ use std::{
 use wasmhost_protocol::digest::Sha256;
 
 const PROGRAMS: [&str; 3] = ["python3", "node", "npm"];
+const BUILD_PROGRAMS: [&str; 3] = ["micromamba", "cargo", "rustc"];
+/// What decides the code that those run: in the home directory, and wherever a variable says.
+const BUILD_FILES: &str =
+    ".condarc .mambarc .conda .mamba .config/conda .config/mamba .cargo .rustup";
+const BUILD_VARIABLES: [&str; 4] = ["CONDARC", "MAMBARC", "CARGO_HOME", "RUSTUP_HOME"];
 /// Each names certificates to trust, or directories of wheels.
 const TRUSTED_BY_VARIABLE: [&str; 6] = [
     "PIP_CERT",
@@ -75,9 +81,22 @@ pub(crate) fn trusted_files(holds_a_grant: impl Fn(&Path) -> bool) -> Vec<PathBu
             vec![prefix]
         }
     });
+    let at_home = env::home_dir().into_iter();
+    let for_builds =
+        at_home.flat_map(|home| BUILD_FILES.split(' ').map(move |name| home.join(name)));
+    let elsewhere = BUILD_VARIABLES
+        .into_iter()
+        .flat_map(env::var_os)
+        .map(PathBuf::from);
     PROGRAMS
         .into_iter()
+        .chain(BUILD_PROGRAMS)
         .flat_map(places_of)
+        .chain(
+            for_builds
+                .chain(elsewhere)
+                .filter(|path| path.is_absolute() && !holds_a_grant(path)),
+        )
         .chain(installations)
         .chain(user_packages)
         .chain(settings_files())
@@ -111,6 +130,16 @@ pub fn node_options() -> String {
     Vec::from_iter(options.split_whitespace().filter(is_kept)).join(" ")
 }
 
+/// The name and the place of each program that the machine has, and that no guest can replace.
+pub fn guarded_programs() -> impl Iterator<Item = (&'static str, PathBuf)> {
+    let names = PROGRAMS.into_iter().chain(BUILD_PROGRAMS);
+    names.filter_map(|name| Some((name, find(name)?)))
+}
+
+fn find(program: &str) -> Option<PathBuf> {
+    places_of(program).into_iter().find(|place| place.is_file())
+}
+
 fn places_of(program: &str) -> Vec<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     env::split_paths(&path)
@@ -123,7 +152,7 @@ fn places_of(program: &str) -> Vec<PathBuf> {
 fn prefixes() -> Vec<PathBuf> {
     PROGRAMS
         .into_iter()
-        .filter_map(|program| places_of(program).into_iter().find(|place| place.is_file()))
+        .filter_map(find)
         .flat_map(|found| fs::canonicalize(&found).into_iter().chain([found]))
         .filter_map(|program| Some(program.parent()?.parent()?.to_owned()))
         .collect()

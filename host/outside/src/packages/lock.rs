@@ -1,5 +1,6 @@
 //! Exact versions and hashes: what a resolver chose, and the file that keeps it.
 
+use super::{buildable::Buildable, unusable};
 use crate::{home, machine::files};
 use serde::{Deserialize, Serialize};
 use std::{
@@ -39,6 +40,12 @@ pub struct Pin {
     /// A wheel's name, since one release can have several.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) file: Option<String>,
+    /// A recipe builds it from the source that has `hash`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) built: bool,
+    /// That recipe's fingerprint. It is in no lock file, which has to outlast a change to the recipe.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recipe: Option<String>,
     /// Its path under `node_modules`, if that is not its name.
     #[serde(skip_serializing_if = "Option::is_none")]
     place: Option<String>,
@@ -91,7 +98,9 @@ impl Lock {
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
-        let text = toml::to_string(self).expect("a lock holds only text and one number");
+        let mut lasting = self.clone();
+        (lasting.packages.iter_mut()).for_each(|pin| pin.recipe = None);
+        let text = toml::to_string(&lasting).expect("a lock holds only text and one number");
         home::write_atomically(path, [HEADING, &text].concat().as_bytes())
             // It belongs with a project's other files, and holds no secret.
             .and_then(|file| file.set_permissions(Permissions::from_mode(0o644)))
@@ -133,6 +142,29 @@ impl Lock {
         })
     }
 
+    /// The names of the packages whose native code its interpreter needs, sorted.
+    pub fn built(&self) -> Vec<String> {
+        let built = self.packages.iter().filter(|pin| pin.built);
+        built.map(|pin| pin.name.clone()).collect()
+    }
+
+    /// Fails unless one of `recipes` is for each package that has to be built.
+    pub(super) fn with_recipes(mut self, recipes: &[Buildable]) -> Result<Self> {
+        for pin in &mut self.packages {
+            let is_for_it = |recipe: &&Buildable| {
+                (&recipe.name, &recipe.version, &recipe.hash)
+                    == (&pin.name, &pin.version, &pin.hash)
+            };
+            let recipe = recipes.iter().filter(|_| pin.built).find(is_for_it);
+            if pin.built && recipe.is_none() {
+                let message = format!("the lock file has {pin}, which this wasmhost cannot build");
+                return Err(unusable(&message).with_help(LOCK_AGAIN));
+            }
+            pin.recipe = recipe.map(|recipe| recipe.fingerprint.clone());
+        }
+        Ok(self)
+    }
+
     /// What was asked for, as opposed to what that needs.
     pub(super) fn requested(&self, registry: Registry) -> impl Iterator<Item = Requirement> {
         let texts = self.requirements.get(&registry).into_iter().flatten();
@@ -146,13 +178,31 @@ impl Lock {
 }
 
 impl Pin {
+    pub(super) fn built_by(recipe: &Buildable) -> Self {
+        Self {
+            registry: Registry::Python,
+            name: recipe.name.clone(),
+            version: recipe.version.clone(),
+            hash: recipe.hash.clone(),
+            file: None,
+            built: true,
+            recipe: None,
+            place: None,
+            needs: Vec::new(),
+            lacks: Vec::new(),
+        }
+    }
+
     pub(super) fn place(&self) -> &str {
         self.place.as_ref().unwrap_or(&self.name)
     }
 
     /// The name of its archive among the downloads, and of its files in the store.
     pub(super) fn key(&self) -> String {
-        self.hash.replace(':', "-")
+        match &self.recipe {
+            Some(fingerprint) => format!("built-{fingerprint}"),
+            None => self.hash.replace(':', "-"),
+        }
     }
 
     fn is_valid(&self) -> bool {
@@ -172,7 +222,11 @@ impl Pin {
         names.all(|name| self.registry.is_name(name))
             && is_word(&self.version)
             && self.hash.strip_prefix(algorithm).is_some_and(is_digest)
-            && (self.file.as_deref()).map_or(self.registry == Registry::Npm, is_word)
+            && match (self.registry, self.built, self.file.as_deref()) {
+                (_, false, Some(file)) => is_word(file),
+                (Registry::Npm, false, None) | (Registry::Python, true, None) => true,
+                _ => false,
+            }
     }
 }
 

@@ -3,11 +3,12 @@
 //! `fetch` leads. It has the operator's pip or npm choose and download (`resolver`), which gives a
 //! `lock`. Each archive is checked against its hash and unpacked (`archive`) into the `store`, and
 //! `layout` joins them into the set that a guest sees. `installs` is the way out by which a guest
-//! asks for more.
+//! asks for more. A `buildable` package comes from wasmhost's own build, and not from its wheel.
 //!
 //! No package's code runs here. A wheel is opened, and its bytecode compiled, in a sandbox.
 
 mod archive;
+mod buildable;
 mod fetch;
 mod installs;
 mod layout;
@@ -15,7 +16,8 @@ mod lock;
 mod resolver;
 mod store;
 
-pub use fetch::{Fetcher, PythonJob, Sandbox};
+pub use buildable::Buildable;
+pub use fetch::{BuildNative, Fetcher, PythonJob, Sandbox};
 pub use installs::Installs;
 pub use lock::{Lock, Pin};
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 //!
 //! The drivers are in `resolvers/`. Each reads a `Request`, and prints one `Said` to a line.
 
-use super::{Progress, lock::Pin, shown, store::Workspace, unusable};
+use super::{Progress, buildable::Buildable, lock::Pin, shown, store::Workspace, unusable};
 use crate::machine;
 use serde::{Deserialize, Serialize};
 use std::{fs, path::PathBuf, process::Stdio, time::Duration};
@@ -31,6 +31,8 @@ pub(super) struct Request<'a> {
     /// What to choose versions for.
     pub(super) requirements: &'a [String],
     pub(super) constraints: &'a [String],
+    /// These can be had only at their own versions, and are not downloaded.
+    pub(super) buildable: &'a [Buildable],
     /// In place of those, exactly what to download.
     pub(super) pins: Vec<&'a Pin>,
     pub(super) min_age_seconds: f64,
@@ -70,7 +72,7 @@ pub(super) async fn run(
     let dir = work.path(manager);
     let prepare = || {
         fs::create_dir_all(&request.downloads)?;
-        fs::create_dir(&dir)?;
+        fs::create_dir_all(&dir)?;
         for (name, source) in SOURCES {
             fs::write(dir.join(name), source)?;
         }

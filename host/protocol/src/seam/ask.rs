@@ -9,6 +9,7 @@ use super::{
     process::{Launch, NextStep, StepResult},
 };
 use crate::{call::Definition, control::Stopped};
+use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -107,6 +108,8 @@ plain_asks! {
         AwaitInterrupt => fn await_interrupt() -> ();
         /// Hands a step's result to its caller, once all that the step printed has been read.
         FinishStep => fn finish_step(result: StepResult) -> Result<(), Stopped>;
+        /// Adds a figure or a table to the outputs, or says in words for the guest why it cannot.
+        Display => fn display(mime: String, data: Bytes) -> Result<Result<(), String>, Stopped>;
         /// Waits for the next line about an install that is running.
         InstallProgress => fn install_progress() -> String;
     }

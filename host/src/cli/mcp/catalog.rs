@@ -46,8 +46,9 @@ pub(super) fn script_tools(policy: &Policy) -> [Tool; 4] {
         },
     });
     let python = describe(
-        "Runs Python 3.14 in a sandbox, with the standard library, requests and httpx, but no \
-         NumPy or other native package.",
+        "Runs Python 3.14 in a sandbox, with the standard library, requests and httpx. It has \
+         NumPy, pandas or their like only if they are named below. `display(x)` shows you a figure, \
+         an image or a table, and so does `plt.show()`.",
     );
     let python = tool(PYTHON, python, object(arguments.clone(), &["code"]), None);
     let bash = describe(
@@ -231,7 +232,7 @@ fn tool(name: &str, description: String, input: Value, result: Option<Value>) ->
         "type": "object",
         "properties": {
             "session": text, "outcome": { "type": ["string", "null"] }, "exit_code": { "type": ["integer", "null"] },
-            "stdout": text, "stderr": text, "text": { "type": ["string", "null"] }, "denials": { "type": "array" }, "labels": { "type": "array", "items": text },
+            "stdout": text, "stderr": text, "text": { "type": ["string", "null"] }, "outputs": { "type": "array" }, "denials": { "type": "array" }, "labels": { "type": "array", "items": text },
         },
         "required": ["session", "outcome", "stdout", "stderr", "denials", "labels"],
     });

@@ -25,6 +25,7 @@ pub(super) fn report(report: &Report) -> Value {
         warnings,
         denials: all_denials,
         message: whole_message,
+        outputs: _,
         audit: _,
         result: _,
         stdout: _,

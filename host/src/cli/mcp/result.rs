@@ -1,7 +1,11 @@
 //! A report as a call's result: text that a model can use, and the same as structured content.
 
 use super::{Server, catalog::CLOSE, for_model};
-use crate::{report::Report, session::Step};
+use crate::{
+    output::{Encoded, Output},
+    report::Report,
+    session::Step,
+};
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 use wasmhost_policy::{Denial, text};
@@ -9,6 +13,10 @@ use wasmhost_protocol::report::{Commit, Outcome};
 
 /// How many denials, and how many changed paths, the text names.
 const MAX_LISTED: usize = 10;
+/// Models take only so many images in one request.
+const MAX_OUTPUTS: usize = 20;
+/// A model's API refuses a much larger one, and with it the rest of the conversation.
+const MAX_IMAGE_MIB: usize = 3;
 
 /// The result of a call that has no report, most often because no session started.
 pub(super) fn refusal(why: impl Into<String>) -> CallToolResult {
@@ -29,7 +37,7 @@ impl Server {
         let notes = [denied(&report.denials), ending(report)].concat();
         self.compose(
             facts,
-            [&report.stdout, &report.stderr],
+            ([&report.stdout, &report.stderr], &report.outputs),
             value,
             notes,
             (&report.labels, report.succeeded()),
@@ -71,7 +79,7 @@ impl Server {
         .concat();
         self.compose(
             facts,
-            [&step.stdout, &step.stderr],
+            ([&step.stdout, &step.stderr], &step.outputs),
             step.text.clone(),
             notes,
             (&step.labels, step.succeeded()),
@@ -81,7 +89,7 @@ impl Server {
     fn compose(
         &self,
         mut facts: Value,
-        streams: [&[u8]; 2],
+        (streams, outputs): ([&[u8]; 2], &[Output]),
         value: Option<String>,
         mut notes: Vec<String>,
         (labels, succeeded): (&[String], bool),
@@ -89,6 +97,11 @@ impl Server {
         // The labels are kept before the client can see the result, and so put it
         // into another call.
         self.labels.lock().extend(labels.iter().cloned());
+        let (outputs, left_out) = outputs.split_at(outputs.len().min(MAX_OUTPUTS));
+        notes.extend((!outputs.is_empty()).then(|| match left_out.len() {
+            0 => format!("displayed {}", text::count(outputs.len(), "output")),
+            more => format!("displayed {MAX_OUTPUTS} outputs; {more} more are left out"),
+        }));
         notes.extend((!labels.is_empty()).then(|| format!("labels: {}", labels.join(", "))));
         let [stdout, stderr] = streams.map(|bytes| self.cut(&String::from_utf8_lossy(bytes)));
         let value = value.map(|value| self.cut(&value));
@@ -121,6 +134,13 @@ impl Server {
         } else {
             text
         })]);
+        let tables = outputs.iter().filter(|each| !each.is_image()).count();
+        let share = self.max_output / tables.max(1);
+        // An image is only in the content, since as text it would fill a model's context.
+        let (blocks, listed): (Vec<_>, Vec<_>) =
+            outputs.iter().map(|each| show(each, share)).unzip();
+        result.content.extend(blocks);
+        facts["outputs"] = listed.into();
         (result.structured_content, result.is_error) = (Some(facts), Some(!succeeded));
         result
     }
@@ -134,22 +154,43 @@ impl Server {
             .unwrap_or_default()
     }
 
-    /// Cuts from the middle, because the end is where a traceback is.
     fn cut(&self, text: &str) -> String {
-        if text.len() <= self.max_output {
-            return text.to_owned();
-        }
-        let (start, end) = (
-            text.floor_char_boundary(self.max_output / 2),
-            text.ceil_char_boundary(text.len() - self.max_output / 2),
-        );
-        format!(
-            "{}\n[… {} bytes left out; print less, or in parts …]\n{}",
-            &text[..start],
-            end - start,
-            &text[end..]
-        )
+        cut_to(self.max_output, text)
     }
+}
+
+/// Cuts from the middle, because the end is where a traceback is.
+fn cut_to(limit: usize, text: &str) -> String {
+    if text.len() <= limit {
+        return text.to_owned();
+    }
+    let (start, end) = (
+        text.floor_char_boundary(limit / 2),
+        text.ceil_char_boundary(text.len() - limit / 2),
+    );
+    format!(
+        "{}\n[… {} bytes left out; print less, or in parts …]\n{}",
+        &text[..start],
+        end - start,
+        &text[end..]
+    )
+}
+
+/// As content, and as an item of the structured content. A table is cut to `limit`.
+fn show(output: &Output, limit: usize) -> (ContentBlock, Value) {
+    if output.is_image() && output.data.len() > MAX_IMAGE_MIB << 20 {
+        let note = format!("[an image of over {MAX_IMAGE_MIB} MiB is left out; make it smaller]");
+        return (ContentBlock::text(note), json!({ "mime": output.mime }));
+    }
+    let Encoded { mime, data } = output.clone().into();
+    if output.is_image() {
+        return (ContentBlock::image(data, &mime), json!({ "mime": mime }));
+    }
+    let data = cut_to(limit, &data);
+    (
+        ContentBlock::text(&data),
+        json!({ "mime": mime, "data": data }),
+    )
 }
 
 fn denied(denials: &[Denial]) -> Vec<String> {

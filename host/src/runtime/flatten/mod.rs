@@ -13,6 +13,7 @@ mod image;
 mod tests;
 mod wiring;
 
+use super::native::{TAG, THROWN};
 use anyhow::{Result, bail};
 use image::Image;
 use std::{collections::HashMap, convert::Infallible};
@@ -33,6 +34,8 @@ struct Renumbering {
     globals: Vec<u32>,
     /// The values of its imported globals that are constant, by their index in the part.
     constants: HashMap<u32, i32>,
+    /// Where an exception is noted, if other parts can throw one that this part cannot pass on.
+    stray_exception: Option<i32>,
 }
 
 /// The joined module, as it is built up part by part.
@@ -162,11 +165,12 @@ fn renumber(
             .collect();
         values.extend(
             (globals..)
-                .zip(constants(module)?)
+                .zip(initial_values(module)?)
                 .filter_map(|(index, value)| Some((index, value?))),
         );
         (functions, globals) = (functions + own_functions, globals + own_globals);
     }
+    let (mut thrown, mut unaware) = (None, Vec::new());
     for (instance, module) in wiring.parts() {
         let (mut functions, mut globals) = (Vec::new(), Vec::new());
         for import in &module.imports {
@@ -186,12 +190,27 @@ fn renumber(
             }
         }
         let part = parts.entry(instance).or_default();
-        part.constants = (0..)
-            .zip(&globals)
-            .filter_map(|(local, global)| Some((local, *values.get(global)?)))
+        let imported_globals = || {
+            let imports = module.imports.iter();
+            (0..).zip(imports.filter(|import| matches!(import.ty, TypeRef::Global(_))))
+        };
+        // The linker's addresses are variables only so that it could set them, before the snapshot.
+        part.constants = imported_globals()
+            .filter(|(_, import)| {
+                import.module.starts_with("GOT.")
+                    || matches!(import.ty, TypeRef::Global(global) if !global.mutable)
+            })
+            .filter_map(|(local, _)| Some((local, *values.get(&globals[local as usize])?)))
             .collect();
+        match imported_globals().find(|(_, import)| import.name == THROWN) {
+            Some((local, _)) => thrown = part.constants.get(&local).copied(),
+            None => unaware.push(instance),
+        }
         part.functions[..functions.len()].copy_from_slice(&functions);
         part.globals[..globals.len()].copy_from_slice(&globals);
+    }
+    for instance in unaware {
+        parts.entry(instance).or_default().stray_exception = thrown;
     }
     Ok(parts)
 }
@@ -209,8 +228,8 @@ fn counts(module: &Module) -> [u32; 3] {
     )
 }
 
-/// For each global that it defines, the value if that is constant.
-fn constants(module: &Module) -> Result<Vec<Option<i32>>> {
+/// For each global that it defines, the value that it starts with, if that is an `i32`.
+fn initial_values(module: &Module) -> Result<Vec<Option<i32>>> {
     let section = module.payloads.iter().find_map(|payload| {
         if let Payload::GlobalSection(globals) = payload {
             Some(globals.clone())
@@ -220,7 +239,7 @@ fn constants(module: &Module) -> Result<Vec<Option<i32>>> {
     });
     let value = |global: wasmparser::Global| {
         Ok(match only_operator(&global.init_expr) {
-            Some(Operator::I32Const { value }) if !global.ty.mutable => Some(value),
+            Some(Operator::I32Const { value }) => Some(value),
             _ => None,
         })
     };
@@ -362,6 +381,27 @@ impl Reencode for Renumbering {
             }
             _ => reencode::utils::const_expr(self, expression),
         }
+    }
+
+    // An exception that reaches CPython or libc traps. They would take it for a result of 0.
+    fn parse_function_body(
+        &mut self,
+        code: &mut encoder::CodeSection,
+        body: wasmparser::FunctionBody,
+    ) -> Renumbered<()> {
+        let mut function = self.new_function_with_parsed_locals(&body)?;
+        for operator in body.get_operators_reader()? {
+            let operator = operator?;
+            let is_indirect_call = matches!(operator, Operator::CallIndirect { .. });
+            function.instruction(&self.instruction(operator)?);
+            if let Some(address) = self.stray_exception.filter(|_| is_indirect_call) {
+                let mut check = function.instructions();
+                check.i32_const(address).i32_load(TAG);
+                check.if_(encoder::BlockType::Empty).unreachable().end();
+            }
+        }
+        code.function(&function);
+        Ok(())
     }
 
     fn instruction<'a>(&mut self, operator: Operator<'a>) -> Renumbered<encoder::Instruction<'a>> {

@@ -155,3 +155,30 @@ fn what_one_module_could_not_do_in_the_same_way_is_refused() {
         assert!(refusal.contains(why), "{extra}: {refusal}");
     }
 }
+
+#[test]
+fn an_exception_traps_where_it_reaches_a_part_that_knows_none() {
+    let component = wat::parse_str(
+        r#"(component
+        (core module $main
+            (memory (export "memory") 1)
+            (table (export "table") 2 funcref)
+            (global (export "__wasm_thrown") (mut i32) (i32.const 64))
+            (func (export "cabi_realloc") (param i32) (call_indirect (local.get 0))))
+        (core module $extension
+            (import "env" "memory" (memory 1))
+            (import "env" "table" (table 2 funcref))
+            (import "GOT.mem" "__wasm_thrown" (global $thrown (mut i32)))
+            (elem (i32.const 0) $returns $throws)
+            (func $returns)
+            (func $throws (i32.store (global.get $thrown) (i32.const 1))))
+        (core instance $main (instantiate $main))
+        (core instance (instantiate $extension
+            (with "env" (instance $main)) (with "GOT.mem" (instance $main)))))"#,
+    );
+    let joined = join(&Wiring::of(&component.unwrap()).unwrap()).unwrap();
+    let (mut store, instance) = instantiate(&joined.finish());
+    let call = (instance.get_typed_func::<i32, ()>(&mut store, "cabi_realloc")).unwrap();
+    assert!(call.call(&mut store, 0).is_ok());
+    assert!(call.call(&mut store, 1).is_err());
+}

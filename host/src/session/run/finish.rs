@@ -193,6 +193,7 @@ impl Aftermath {
             labels: outside.live.labels.names(),
             isolation: self.isolation.clone(),
             warnings,
+            outputs: std::mem::take(&mut outside.displayed.lock()),
             audit: recorder.log_path(),
             is_bad_call,
             result: finished.result,

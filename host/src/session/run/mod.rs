@@ -15,8 +15,7 @@ use crate::{program::Place, report::Report};
 pub(crate) use finish::Ended;
 use futures::future::BoxFuture;
 pub(crate) use outside::SessionOutside;
-#[cfg(feature = "cli")]
-pub(crate) use packages::fetcher;
+pub(crate) use packages::building_fetcher;
 pub(crate) use start::parse_labels;
 use std::{
     convert::Infallible,

@@ -4,6 +4,8 @@ use super::Run;
 use crate::{
     Language,
     policy::Policy,
+    program::Program,
+    runtime,
     session::{
         live::LiveSession,
         services::Services,
@@ -12,11 +14,12 @@ use crate::{
 };
 use futures::future::BoxFuture;
 use serde_json::json;
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 use tokio_util::sync::CancellationToken;
 use wasmhost_outside::{
     audit::StateDir,
-    packages::{Fetcher, Progress, PythonJob, Sandbox, Set, Store},
+    machine::blocking,
+    packages::{Buildable, Fetcher, Progress, PythonJob, Sandbox, Set, Store},
 };
 use wasmhost_policy::{Error, ErrorKind, PackageSettings, Result};
 use wasmhost_protocol::seam::FileSetup;
@@ -33,6 +36,34 @@ pub(crate) fn fetcher(services: &Arc<Services>, progress: fn(&str)) -> Result<Fe
         sandbox,
         progress,
     ))
+}
+
+/// As `fetcher`, but it builds the native code that is missing. No session may have one of these.
+pub(crate) fn building_fetcher(services: &Arc<Services>, progress: fn(&str)) -> Result<Fetcher> {
+    let own = services.clone();
+    let build = move |names: &[String]| own.runtimes.build_native(names, &own.compiler, &progress);
+    Ok(fetcher(services, progress)?.building_with(Arc::new(build)))
+}
+
+/// The Python that has the native code of the packages `linked`, unless there are none.
+pub(super) async fn python_with(
+    services: &Arc<Services>,
+    linked: &[String],
+) -> Result<Option<Program>> {
+    if linked.is_empty() {
+        return Ok(None);
+    }
+    if let Some(python) = services.runtimes.loaded_with(linked) {
+        return Ok(Some(python));
+    }
+    let (services, linked) = (services.clone(), linked.to_vec());
+    blocking(move || {
+        services
+            .runtimes
+            .load_with(&linked, &services.compiler)
+            .map(Some)
+    })
+    .await
 }
 
 /// The set that `settings` declare. A sub-task's is a part of its parent's, so no registry hears of
@@ -61,11 +92,20 @@ pub(super) fn mount(files: &mut FileSetup) -> Result<()> {
 struct PythonSandbox(Arc<Services>);
 
 impl Sandbox for PythonSandbox {
+    fn buildable(&self) -> &[Buildable] {
+        runtime::buildable()
+    }
+
+    fn wheel_of(&self, name: &str) -> Result<PathBuf> {
+        self.0.runtimes.wheel_of(name)
+    }
+
     fn run_python(&self, job: PythonJob) -> BoxFuture<'_, Result<Result<Vec<u8>, String>>> {
         Box::pin(async move {
             let Self(services) = self;
             let source = format!("import pkgutil\npkgutil.resolve_name({:?})()", job.function);
             let program = services.load_source(Language::Python, source).await?;
+            let program = program.on_python(python_with(services, &job.linked).await?.as_ref());
             let output = format!("{}B", job.max_output_bytes);
             let limits = json!({ "timeout": job.timeout, "memory": "2GiB", "output": output });
             let cancel = CancellationToken::new();

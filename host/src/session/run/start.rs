@@ -103,11 +103,15 @@ impl Run {
             Commands::default()
         };
         let (mut cancel, mut fetcher, mut declared) = (cancel, None, None);
+        let mut linked = Vec::new();
         if let Some(settings) = &policy.grants().packages {
             let fetcher = fetcher.insert(packages::fetcher(services, |step| {
                 tracing::info!(step, "packages")
             })?);
-            parent.inspect(|parent| parent.installs.share_room(fetcher));
+            if let Some(parent) = parent {
+                parent.installs.share_room(fetcher);
+                fetcher.keep_to(&parent.linked);
+            }
             let fetching = packages::declared(fetcher, settings, parent.map(|parent| &**parent));
             let signal = cancel
                 .unwrap_or_else(|| std::future::pending().boxed())
@@ -119,10 +123,19 @@ impl Run {
                 () = signal.clone() => None,
             };
             cancel = Some(signal.boxed());
+            // A guest starts no build, so a sub-task has its parent's Python.
+            linked = match (parent, &declared) {
+                (Some(parent), _) => parent.linked.clone(),
+                (None, set) => set.iter().flat_map(|set| set.lock.built()).collect(),
+            };
+            fetcher.keep_to(&linked);
             if settings.may_install() {
                 files.package_sets = Some(fetcher.store().open_sets()?);
             }
         }
+        let python = packages::python_with(services, &linked).await?;
+        let (program, given_program) = (program.on_python(python.as_ref()), program);
+        (python.into_iter()).for_each(|python| commands.use_python(python));
         let is_chore = chore.is_some();
         files.packages = (declared.as_ref().map(|set| set.dir.clone()))
             .or(chore.and_then(|chore| chore.packages))
@@ -235,6 +248,8 @@ impl Run {
             id,
             trigger,
             program: program.clone(),
+            given_program,
+            linked,
             policy: policy.clone(),
             files: files.clone(),
             tokens: tokens.clone(),
@@ -263,6 +278,7 @@ impl Run {
             steps: program.takes_steps().then(Default::default),
             stdin: Mutex::new(stdin),
             output: OutputQueue::new(&sinks),
+            displayed: Default::default(),
             client,
             toolbox,
         });

@@ -83,7 +83,7 @@ async fn try_start(
                 "a session of steps has no program to run again; give a file or source".to_owned(),
             ));
         }
-        TaskProgram::Same => live.program.clone(),
+        TaskProgram::Same => live.given_program.clone(),
         TaskProgram::Bytes { name, bytes } => {
             // If the name is a path in a grant, a script can import what lies beside it there.
             let located = live
@@ -248,6 +248,7 @@ fn outcome_for_guest(report: Report) -> TaskOutcome {
         "changes": report.changes,
         "commit": report.commit,
         "labels": report.labels,
+        "outputs": report.outputs,
         "result": report.result,
     });
     TaskOutcome {

@@ -14,15 +14,16 @@ from . import compression, ctypes, curses, grp, multiprocessing, pwd, readline, 
 
 def install() -> None:
     """Call it once `shutil`, `zipfile` and the HTTP clients have looked for compression, and found none."""
-    sys.modules.update(_bz2=compression, _lzma=compression, _zstd=compression)
+    for module, opener in {"_bz2": "bz2open", "_lzma": "xzopen", "_zstd": "zstopen"}.items():
+        # An interpreter with native packages can have the real one.
+        if sys.modules.setdefault(module, compression) is compression:
+            setattr(tarfile.TarFile, opener, staticmethod(_refuse_archive))
     sys.modules.update(_ctypes=ctypes, _curses=curses, _curses_panel=curses)
     sys.modules.update(_multiprocessing=multiprocessing, _posixshmem=multiprocessing)
     sys.modules.update(grp=grp, pwd=pwd, readline=readline, resource=resource, syslog=syslog, termios=termios)
     # Its absence is how packages tell that a Python has no C API to call, as with PyPy.
     del vars(importlib.import_module("ctypes"))["pythonapi"]
     vars(tarfile).update(grp=grp, pwd=pwd)
-    for name in ("bz2open", "xzopen", "zstopen"):
-        setattr(tarfile.TarFile, name, staticmethod(_refuse_archive))
 
 
 def _refuse_archive(*args: Any, **options: Any) -> NoReturn:

@@ -2,7 +2,10 @@
 
 from ..refusals import refusal
 
-ADVICE = "the sandbox has no bzip2, xz or Zstandard; use gzip, zlib or zipfile"
+ADVICE = (
+    "the sandbox has no Zstandard, and has bzip2 and xz only if its policy declares the packages "
+    "bz2 and lzma; use gzip, zlib or zipfile"
+)
 
 CHECK_NONE, CHECK_CRC32, CHECK_CRC64, CHECK_SHA256, CHECK_ID_MAX, CHECK_UNKNOWN = 0, 1, 4, 10, 15, 16
 FILTER_LZMA1, FILTER_LZMA2 = 0x4000000000000001, 0x21

@@ -41,6 +41,8 @@ use wasmhost_protocol::{
     },
 };
 
+/// What the smallest output counts for, since each can become a file.
+const MIN_OUTPUT_BYTES: usize = 1024;
 const MAX_NOTE_BYTES: usize = 4096;
 /// Larger data is logged as a payload, and is not parsed.
 const MAX_NOTE_DATA_BYTES: usize = 64 << 10;
@@ -52,6 +54,8 @@ pub(crate) struct SessionOutside {
     pub(crate) recorder: Arc<Recorder>,
     pub(super) stdin: Mutex<Source>,
     pub(crate) output: OutputQueue,
+    /// What has been displayed since the last step's result.
+    pub(crate) displayed: Mutex<Vec<crate::Output>>,
     pub(super) client: Arc<Client>,
     pub(super) toolbox: Arc<Toolbox>,
     pub(crate) live: Arc<LiveSession>,
@@ -188,6 +192,21 @@ impl PlainAsks for SessionOutside {
         request: InstallRequest,
     ) -> BoxFuture<'static, Result<Delivery, InstallFailure>> {
         self.author().does(|| self.live.installs.start(request))
+    }
+
+    fn display(
+        &self,
+        mime: String,
+        data: Bytes,
+    ) -> BoxFuture<'_, Result<Result<(), String>, Stopped>> {
+        Box::pin(async move {
+            // The empty write checks the new total.
+            self.output
+                .count_as_output(data.len().max(MIN_OUTPUT_BYTES));
+            self.write_output(Output::Stdout, b"")?;
+            let output = crate::Output::new(mime, data.into());
+            Ok(output.map(|output| self.displayed.lock().push(output)))
+        })
     }
 
     fn install_progress(&self) -> BoxFuture<'_, String> {

@@ -1,0 +1,1 @@
+../../python/registry_settings.py

@@ -1,0 +1,1 @@
+../bz2/streams.pxi

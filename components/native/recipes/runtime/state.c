@@ -1,0 +1,20 @@
+/* What all libraries share, and the engine does not keep for them. */
+#include <fenv.h>
+
+/* The exception that is on its way to a handler. Only the code that wasmhost adds uses it. */
+unsigned long long __wasm_thrown;
+
+/* numpy's linear algebra reports a singular matrix by raising one of these. */
+static int flags;
+
+int feraiseexcept(int which) {
+    flags |= which;
+    return 0;
+}
+
+int feclearexcept(int which) {
+    flags &= ~which;
+    return 0;
+}
+
+int fetestexcept(int which) { return flags & which; }
