@@ -114,7 +114,7 @@ except k.UnknownEditVariable as error: print(error.edit_variable.name(), k._cext
         );
     assert!(run.denials().is_empty(), "{run:#?}");
     assert_has(
-        &sandbox.read("task.lock"),
+        sandbox.read("task.lock"),
         run.records("package")[0]["hash"].as_str().unwrap(),
     );
 
@@ -165,7 +165,7 @@ async fn a_machine_with_no_compiler_installs_what_another_has_built() {
     let program = host.load_source(Language::Python, SOLVE).await.unwrap();
     let error = host.run(Task::new(&program, &policy)).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::NotInstalled);
-    assert_has(&error.to_string(), "wasmhost packages build");
+    assert_has(error.to_string(), "wasmhost packages build");
     sandbox
         .wasmhost(&build)
         .exits(125)

@@ -245,8 +245,9 @@ fn answer(releases: &[Release], origin: &str, path: &str) -> Option<Reply> {
         let release = releases.iter().find(|release| release.file == name)?;
         return Some(reply(200, &[], release.served.clone()));
     }
-    let is_wanted =
-        |release: &&Release| release.name == name && release.manifest.is_some() == (kind == "npm");
+    let is_wanted = |release: &&Release| {
+        release.name.replace('_', "-") == name && release.manifest.is_some() == (kind == "npm")
+    };
     let found = Vec::from_iter(releases.iter().filter(is_wanted));
     let url = |release: &Release| format!("{origin}/files/{}", release.file);
     let latest = &found.last()?.version;

@@ -4,6 +4,7 @@
 """
 
 import os
+import shlex
 import subprocess
 import sys
 
@@ -38,7 +39,7 @@ _DROPPED_BY_LINKER = (
 )
 _MISMATCH = "error: function signature mismatch"
 _LINK = """
-    -shared --experimental-pic -Bsymbolic --gc-sections --strip-debug --no-entry
+    -shared --experimental-pic -Bsymbolic --gc-sections --strip-debug --no-entry --export=__wasm_call_ctors
     --unresolved-symbols=report-all --export-if-defined=__main_void --export-if-defined=__main_argc_argv
 """
 
@@ -78,6 +79,14 @@ def link(arguments: list[str]) -> int:
     return probe.returncode and not 0 < probe.stderr.count("error: ") == probe.stderr.count(_MISMATCH)
 
 
+def _expanded(argument: str) -> list[str]:
+    """meson puts a long command's arguments in a file."""
+    if not argument.startswith("@"):
+        return [argument]
+    with open(argument[1:], encoding="utf-8") as file:
+        return shlex.split(file.read())
+
+
 if __name__ == "__main__":
-    tool, *given = sys.argv[1:]
+    tool, *given = (word for argument in sys.argv[1:] for word in _expanded(argument))
     sys.exit(link(given)) if tool == "ld" else os.execv(_ZIG, [_ZIG, *compile_or_link(tool, given)])

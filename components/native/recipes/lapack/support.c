@@ -14,6 +14,12 @@ void xerbla(const char *routine, const int *parameter, long long length) {
     fprintf(stderr, "** On entry to %.*s, parameter %d had an illegal value\n", (int)length, routine, *parameter);
 }
 
+/* SciPy offers these two to Cython. They pass text in ways that `fortran.py` makes no entry for. */
+void xerbla_array_(const char *routine, const int *length, const int *parameter) {
+    xerbla(routine, parameter, *length);
+}
+char chla_transtype_(const int *code) { return *code >= 111 && *code <= 113 ? "NTC"[*code - 111] : 'X'; }
+
 int _FortranAExponent4_4(float x) { return x == 0 ? 0 : ilogbf(x) + 1; }
 int _FortranAExponent8_4(double x) { return x == 0 ? 0 : ilogb(x) + 1; }
 

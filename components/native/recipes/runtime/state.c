@@ -18,3 +18,7 @@ int feclearexcept(int which) {
 }
 
 int fetestexcept(int which) { return flags & which; }
+
+/* The only thread never ends, and never forks. */
+int __cxa_thread_atexit(void (*destroy)(void *), void *object, void *library) { return 0; }
+int pthread_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) { return 0; }

@@ -1,6 +1,5 @@
 //! The Python packages that wasmhost has a recipe for, and which of them a lock takes.
 
-use super::lock::Pin;
 use serde::Serialize;
 use wasmhost_policy::{Registry, Requirement};
 
@@ -44,15 +43,6 @@ impl Buildable {
         !self.is_in_registry
             && Requirement::parse(Registry::Python, requirement)
                 .is_ok_and(|wanted| wanted.name == self.name)
-    }
-
-    /// What it was built with, and `chosen` has another version of.
-    pub(super) fn unmet_by<'a>(&'a self, chosen: &'a [Pin]) -> impl Iterator<Item = &'a String> {
-        let is_used = chosen.iter().any(|pin| pin.built && pin.name == self.name);
-        let is_met = |text: &str| {
-            (chosen.iter()).any(|pin| format!("{}=={}", pin.name, pin.version) == text)
-        };
-        (self.built_with.iter()).filter(move |text| is_used && !is_met(text))
     }
 
     /// For one whose native code was left out.

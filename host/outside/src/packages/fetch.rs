@@ -234,8 +234,8 @@ impl Fetcher {
             }
             let mut chosen = ask(constraints).await?;
             // These bind only a set that turns out to have their package.
-            let unmet = buildable.iter().flat_map(|each| each.unmet_by(&chosen));
-            let more = Vec::from_iter(constraints.iter().chain(unmet).cloned());
+            let bound = buildable.iter().flat_map(|each| unmet(each, &chosen));
+            let more = Vec::from_iter(constraints.iter().chain(bound).cloned());
             if more.len() > constraints.len() {
                 chosen = ask(&more).await?;
             }
@@ -445,4 +445,14 @@ fn wanted_by(settings: &PackageSettings) -> Wanted {
 
 fn cannot_use(pin: &Pin, why: &str) -> Error {
     unusable(&format!("cannot install {pin}: {why}"))
+}
+
+/// What `recipe` was built with, and `chosen` has another version of.
+fn unmet<'a>(recipe: &'a Buildable, chosen: &'a [Pin]) -> impl Iterator<Item = &'a String> {
+    let is_used = chosen
+        .iter()
+        .any(|pin| pin.built && pin.name == recipe.name);
+    let is_met =
+        |text: &str| (chosen.iter()).any(|pin| format!("{}=={}", pin.name, pin.version) == text);
+    (recipe.built_with.iter()).filter(move |text| is_used && !is_met(text))
 }

@@ -2,8 +2,10 @@
 //! its own, since a guest can load no code while it runs.
 //!
 //! `recipes` say what can be built, and `builder` builds each once. `rewrite` prepares the libraries
-//! for linking, with `library` and `exceptions`. No guest starts any of this.
+//! for linking, with `library` and `exceptions`, and `addresses` lets there be more of them. No guest
+//! starts any of this.
 
+mod addresses;
 mod builder;
 mod exceptions;
 mod library;
@@ -251,7 +253,10 @@ fn gather(recipes: &[&Recipe], products: &Path, dir: &Path) -> anyhow::Result<()
             .copied()
             .zip(contents.iter().map(Vec::as_slice)),
     );
-    for ((path, name), bytes) in paths.iter().zip(&names).zip(rewrite::rewrite(&files)?) {
+    let mut rewritten = rewrite::rewrite(&files)?;
+    let pooled = addresses::pool(&mut rewritten)?;
+    fs::write(dir.join("lib/libaddresses.abi3.so"), pooled)?;
+    for ((path, name), bytes) in paths.iter().zip(&names).zip(rewritten) {
         // componentize-py links only what is named as an extension.
         let is_plain = name.matches('.').count() == 1;
         fs::write(

@@ -21,13 +21,13 @@ use wasmparser::{
     WasmFeatures,
 };
 
-const VARIABLE: GlobalType = GlobalType {
+pub(super) const VARIABLE: GlobalType = GlobalType {
     val_type: ValType::I32,
     mutable: true,
     shared: false,
 };
 /// Of the parts of `dylink.0`.
-const MEMORY_INFO: u8 = 1;
+pub(super) const MEMORY_INFO: u8 = 1;
 const IMPORT_INFO: u8 = 4;
 
 /// Takes each library's file name and its bytes, and gives the new bytes in the same order.
@@ -76,7 +76,7 @@ impl Rewriter<'_> {
     fn run(mut self) -> Result<Vec<u8>> {
         let (mut module, mut code) = (encoder::Module::new(), encoder::CodeSection::new());
         let (mut globals, mut bodies_left) = (encoder::GlobalSection::new(), 0);
-        let entry = self.entry_to_wrap();
+        let entry = self.entry_to_wrap()?;
         for payload in Parser::new(0).parse_all(self.library.bytes) {
             match payload? {
                 Payload::TypeSection(section) => {
@@ -130,11 +130,17 @@ impl Rewriter<'_> {
         Ok(bytes)
     }
 
-    /// The extension's entry and its constructors, if it has both.
-    fn entry_to_wrap(&self) -> Option<(u32, u32)> {
+    /// The extension's entry and its constructors, if it is an extension.
+    fn entry_to_wrap(&self) -> Result<Option<(u32, u32)>> {
         let exports = &self.library.exports;
-        let entry = exports.values().find(|each| each.name.starts_with(ENTRY))?;
-        Some((entry.index, exports.get(CONSTRUCTORS)?.index))
+        let Some(entry) = exports.values().find(|each| each.name.starts_with(ENTRY)) else {
+            return Ok(None);
+        };
+        // Otherwise its static objects would silently stay zero.
+        let constructors = exports
+            .get(CONSTRUCTORS)
+            .context("it exports no constructors")?;
+        Ok(Some((entry.index, constructors.index)))
     }
 
     fn wrapped(&self, (entry, constructors): (u32, u32)) -> Function {

@@ -1,4 +1,4 @@
-use super::{recipes, rewrite::rewrite};
+use super::{addresses, recipes, rewrite::rewrite};
 use crate::assets;
 use wasmtime::{Engine, Global, GlobalType, Linker, Memory, MemoryType, Module, Mutability, Store};
 
@@ -140,4 +140,54 @@ fn the_same_packages_in_any_order_have_one_interpreter() {
         name(&["regex", "numpy", "pandas"])
     );
     assert_ne!(name(&["pandas", "regex"]), name(&["numpy", "regex"]));
+}
+
+#[test]
+fn an_extension_whose_constructors_cannot_be_run_is_refused() {
+    let text = r#"(module (@dylink.0 (mem-info))
+        (func (export "PyInit_it") (result i32) (i32.const 0)))"#;
+    let error = rewrite(&[("it.so", &wat::parse_str(text).unwrap())]).unwrap_err();
+    assert_eq!(format!("{error:#}"), "it.so: it exports no constructors");
+}
+
+#[test]
+fn a_pooled_address_of_a_function_is_the_one_that_the_linker_gave() {
+    let text = r#"(module
+        (import "env" "memory" (memory 1))
+        (import "GOT.func" "second" (global $second (mut i32)))
+        (import "GOT.mem" "data" (global $data (mut i32)))
+        (import "GOT.func" "first" (global $first (mut i32)))
+        (func (export "all") (result i32 i32 i32)
+            (global.get $first) (global.get $second) (global.get $data)))"#;
+    let mut libraries = [wat::parse_str(text).unwrap()];
+    let holder = addresses::pool(&mut libraries).unwrap();
+    let engine = Engine::default();
+    let (mut store, mut linker) = (Store::new(&engine, ()), Linker::new(&engine));
+    let memory = Memory::new(&mut store, MemoryType::new(1, None)).unwrap();
+    linker.define(&store, "env", "memory", memory).unwrap();
+    for (module, name, mutability, value) in [
+        ("env", "__memory_base", Mutability::Const, 64),
+        ("GOT.func", "first", Mutability::Var, 7),
+        ("GOT.func", "second", Mutability::Var, 8),
+        ("GOT.mem", "data", Mutability::Var, 9),
+        ("GOT.mem", "&first", Mutability::Var, 64),
+        ("GOT.mem", "&second", Mutability::Var, 68),
+    ] {
+        let ty = GlobalType::new(wasmtime::ValType::I32, mutability);
+        let global = Global::new(&mut store, ty, value.into()).unwrap();
+        linker.define(&store, module, name, global).unwrap();
+    }
+    let [holder, library] =
+        [&holder, &libraries[0]].map(|bytes| Module::new(&engine, bytes).unwrap());
+    assert!(
+        library
+            .imports()
+            .all(|import| import.module() != "GOT.func")
+    );
+    let holder = linker.instantiate(&mut store, &holder).unwrap();
+    let slot = holder.get_global(&mut store, "&second").unwrap();
+    assert_eq!(slot.get(&mut store).i32(), Some(4));
+    let library = linker.instantiate(&mut store, &library).unwrap();
+    let all = library.get_typed_func::<(), (i32, i32, i32)>(&mut store, "all");
+    assert_eq!(all.unwrap().call(&mut store, ()).unwrap(), (7, 8, 9));
 }
