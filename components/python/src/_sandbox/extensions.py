@@ -36,7 +36,7 @@ class _AsInSitePackages(importlib.abc.MetaPathFinder):
         if spec is None or spec.origin is None:
             return None
         spec.origin = SITE + spec.origin.removeprefix(_BUILD)
-        spec.loader = type(spec.loader)(name, spec.origin)  # type: ignore[misc, call-arg]
+        spec.loader = type(spec.loader)(name, spec.origin)  # type: ignore[call-arg]
         if spec.submodule_search_locations:
             spec.submodule_search_locations = [os.path.dirname(spec.origin)]
         return spec

@@ -30,6 +30,11 @@ fn slot_of(function: &str) -> String {
     format!("&{function}")
 }
 
+/// A name of C++ that `rewrite` has bound to no library is weak, and defined nowhere.
+fn is_null(function: &str) -> bool {
+    function.starts_with("_Z")
+}
+
 fn at(offset: u32) -> MemArg {
     MemArg {
         offset: offset.into(),
@@ -112,21 +117,28 @@ fn holder(functions: &BTreeSet<String>) -> Vec<u8> {
     imports.import("env", "memory", memory);
     imports.import("env", "__memory_base", constant);
     let (mut globals, mut exports) = (encoder::GlobalSection::new(), encoder::ExportSection::new());
-    let (count, mut start) = (functions.len() as u32, encoder::Function::new([]));
-    for (index, function) in (0..).zip(functions) {
-        let offset = index * SLOT_BYTES;
+    let slots = (0..).step_by(SLOT_BYTES as usize).zip(functions);
+    let (mut imported, mut start) = (1, encoder::Function::new([]));
+    for (offset, function) in slots.clone().filter(|(_, function)| !is_null(function)) {
         imports.import(OF_FUNCTIONS, function, VARIABLE);
-        globals.global(constant, &ConstExpr::i32_const(offset as i32));
-        exports.export(&slot_of(function), ExportKind::Global, 1 + count + index);
         let mut code = start.instructions();
         code.global_get(0)
-            .global_get(1 + index)
+            .global_get(imported)
             .i32_store(at(offset));
+        imported += 1;
+    }
+    for (offset, function) in slots {
+        exports.export(
+            &slot_of(function),
+            ExportKind::Global,
+            imported + globals.len(),
+        );
+        globals.global(constant, &ConstExpr::i32_const(offset as i32));
     }
     start.instructions().end();
 
     let (mut sizes, mut notes) = (Vec::new(), vec![MEMORY_INFO]);
-    for number in [count * SLOT_BYTES, SLOT_BYTES.ilog2(), 0, 0] {
+    for number in [globals.len() * SLOT_BYTES, SLOT_BYTES.ilog2(), 0, 0] {
         number.encode(&mut sizes);
     }
     sizes.as_slice().encode(&mut notes);

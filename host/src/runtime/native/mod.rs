@@ -34,7 +34,7 @@ use wasmhost_protocol::digest;
 
 /// Linking and compiling take this much of one processor, and more for each minute of the recipes'.
 const LINK_MINUTES: f64 = 2.0;
-const LINK_SHARE: f64 = 0.15;
+const LINK_SHARE: f64 = 0.1;
 
 const EXTRACT: &str = "import sys, zipfile; zipfile.ZipFile(sys.argv[1]).extractall(sys.argv[2])";
 /// Fails, with the entry's name, if one is damaged or would be unpacked outside its directory.

@@ -157,8 +157,9 @@ fn a_pooled_address_of_a_function_is_the_one_that_the_linker_gave() {
         (import "GOT.func" "second" (global $second (mut i32)))
         (import "GOT.mem" "data" (global $data (mut i32)))
         (import "GOT.func" "first" (global $first (mut i32)))
-        (func (export "all") (result i32 i32 i32)
-            (global.get $first) (global.get $second) (global.get $data)))"#;
+        (import "GOT.func" "_Z4weakv" (global $weak (mut i32)))
+        (func (export "all") (result i32 i32 i32 i32)
+            (global.get $first) (global.get $second) (global.get $data) (global.get $weak)))"#;
     let mut libraries = [wat::parse_str(text).unwrap()];
     let holder = addresses::pool(&mut libraries).unwrap();
     let engine = Engine::default();
@@ -170,8 +171,9 @@ fn a_pooled_address_of_a_function_is_the_one_that_the_linker_gave() {
         ("GOT.func", "first", Mutability::Var, 7),
         ("GOT.func", "second", Mutability::Var, 8),
         ("GOT.mem", "data", Mutability::Var, 9),
-        ("GOT.mem", "&first", Mutability::Var, 64),
-        ("GOT.mem", "&second", Mutability::Var, 68),
+        ("GOT.mem", "&_Z4weakv", Mutability::Var, 64),
+        ("GOT.mem", "&first", Mutability::Var, 68),
+        ("GOT.mem", "&second", Mutability::Var, 72),
     ] {
         let ty = GlobalType::new(wasmtime::ValType::I32, mutability);
         let global = Global::new(&mut store, ty, value.into()).unwrap();
@@ -186,8 +188,8 @@ fn a_pooled_address_of_a_function_is_the_one_that_the_linker_gave() {
     );
     let holder = linker.instantiate(&mut store, &holder).unwrap();
     let slot = holder.get_global(&mut store, "&second").unwrap();
-    assert_eq!(slot.get(&mut store).i32(), Some(4));
+    assert_eq!(slot.get(&mut store).i32(), Some(8));
     let library = linker.instantiate(&mut store, &library).unwrap();
-    let all = library.get_typed_func::<(), (i32, i32, i32)>(&mut store, "all");
-    assert_eq!(all.unwrap().call(&mut store, ()).unwrap(), (7, 8, 9));
+    let all = library.get_typed_func::<(), (i32, i32, i32, i32)>(&mut store, "all");
+    assert_eq!(all.unwrap().call(&mut store, ()).unwrap(), (7, 8, 9, 0));
 }
