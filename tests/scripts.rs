@@ -97,6 +97,9 @@ fn an_uncaught_error_shows_the_scripts_own_lines_and_none_of_ours() {
     python
         .says("return _default_decoder.decode(s)")
         .says("JSONDecodeError");
+    run("py", "", "exec('\\n1 / 0')")
+        .exits(1)
+        .says("File \"<string>\", line 2, in <module>\nZeroDivisionError");
     let unparsed = run("py", "", "print('ran')\nif x\n")
         .exits(1)
         .prints("")

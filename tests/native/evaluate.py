@@ -37,8 +37,9 @@ def drawn(plot):
     figure = plt.figure(figsize=(4, 3), dpi=50)
     plot()
     figure.canvas.draw()
+    pixels = np.array(figure.canvas.buffer_rgba())
     plt.close()
-    return round(float(np.asarray(figure.canvas.buffer_rgba()).mean()) / 8)
+    return round(float(pixels.mean()) / 8)
 """
 
 
@@ -64,4 +65,6 @@ for line in sys.stdin:
             outcome = plain(eval(line, names))
         except Exception as error:
             outcome = {"raised": type(error).__name__, "message": str(error)}
-    print(json.dumps([outcome, sorted({str(each.message) for each in caught or ()})]), flush=True)
+    # The helpers leave files open.
+    said = {str(each.message) for each in caught or () if each.category is not ResourceWarning}
+    print(json.dumps([outcome, sorted(said)]), flush=True)

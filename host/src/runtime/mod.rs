@@ -8,6 +8,7 @@ mod build;
 mod flatten;
 mod install;
 mod native;
+mod thrown;
 
 use crate::{
     assets,

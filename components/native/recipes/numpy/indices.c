@@ -100,10 +100,12 @@ static int needs_widening(PyUFuncObject *ufunc, PyObject *const *args, Py_ssize_
     if (!(is_index(first) || is_index(last)) || !is_narrow(first) || !is_narrow(last)) return 0;
     for (Py_ssize_t i = 0; keywords != NULL && i < PyTuple_GET_SIZE(keywords); i++) {
         PyObject *name = PyTuple_GET_ITEM(keywords, i);
-        if (args[count + i] != Py_None && !PyUnicode_EqualToUTF8(name, "out") &&
-            !PyUnicode_EqualToUTF8(name, "where")) {
-            return 0;
-        }
+        int names_a_type = PyUnicode_EqualToUTF8(name, "dtype") || PyUnicode_EqualToUTF8(name, "signature") ||
+                           PyUnicode_EqualToUTF8(name, "sig");
+        int forbids_casts = PyUnicode_EqualToUTF8(name, "casting") && PyUnicode_Check(args[count + i]) &&
+                            (PyUnicode_EqualToUTF8(args[count + i], "no") ||
+                             PyUnicode_EqualToUTF8(args[count + i], "equiv"));
+        if ((names_a_type && args[count + i] != Py_None) || forbids_casts) return 0;
     }
     for (size_t i = 0; ufunc->name != NULL && i < Py_ARRAY_LENGTH(CAN_OVERFLOW); i++) {
         if (strcmp(ufunc->name, CAN_OVERFLOW[i]) == 0) return 1;

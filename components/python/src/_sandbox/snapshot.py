@@ -8,6 +8,7 @@ import contextlib
 import functools
 import gc
 import io
+import linecache
 import logging
 import multiprocessing.util
 import os
@@ -63,6 +64,8 @@ def rehearse() -> None:
             main.run()
             checkouts.undo()
     bundle.scripts.clear()
+    # A traceback through `exec` would quote the rehearsal's script.
+    vars(linecache)["_interactive_cache"].clear()
     step_loop.leave()
     interrupts.leave()
 

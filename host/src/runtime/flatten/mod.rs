@@ -13,7 +13,7 @@ mod image;
 mod tests;
 mod wiring;
 
-use super::native::{TAG, THROWN};
+use super::thrown::{TAG, THROWN};
 use anyhow::{Result, bail};
 use image::Image;
 use std::{collections::HashMap, convert::Infallible};

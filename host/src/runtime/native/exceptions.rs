@@ -4,17 +4,11 @@
 //! or else returns. Each call that may throw is followed by a look at that place. An exception is its
 //! tag's number in the low half of an `i64`, and the address that was thrown in the high half.
 
+use crate::runtime::thrown::TAG;
 use anyhow::{Result, bail};
 use wasm_encoder::{BlockType, Function, InstructionSink, MemArg, ValType, reencode::Reencode};
 use wasmparser::{Catch, FuncType, FunctionBody, Operator};
 
-/// The runtime library defines it.
-pub(in crate::runtime) const THROWN: &str = "__wasm_thrown";
-pub(in crate::runtime) const TAG: MemArg = MemArg {
-    offset: 0,
-    align: 2,
-    memory_index: 0,
-};
 const PAYLOAD: MemArg = MemArg { offset: 4, ..TAG };
 
 /// What lowering a function has to know of its library.

@@ -21,7 +21,6 @@ use crate::{
 };
 use anyhow::Context;
 use builder::Builder;
-pub(super) use exceptions::{TAG, THROWN};
 use recipes::Recipe;
 pub(crate) use recipes::buildable;
 use std::{

@@ -7,9 +7,10 @@
 //! - An extension's constructors wait until it is imported, since they may call Python.
 
 use super::{
-    exceptions::{self, Surroundings, THROWN},
+    exceptions::{self, Surroundings},
     library::{CONSTRUCTORS, ENTRY, Libraries, Library, RELOCATIONS},
 };
+use crate::runtime::thrown::{TAG, THROWN};
 use anyhow::{Context, Result};
 use std::{collections::HashSet, convert::Infallible};
 use wasm_encoder::{
@@ -153,7 +154,7 @@ impl Rewriter<'_> {
         code.i32_const(1).global_set(has_run).call(constructors);
         if self.has_exceptions {
             let thrown = library.imported_globals;
-            code.global_get(thrown).i32_load(exceptions::TAG);
+            code.global_get(thrown).i32_load(TAG);
             code.if_(BlockType::Empty).unreachable().end();
         }
         code.end().call(entry).end();

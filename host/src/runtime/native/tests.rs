@@ -1,5 +1,5 @@
 use super::{addresses, recipes, rewrite::rewrite};
-use crate::assets;
+use crate::{assets, runtime::thrown::THROWN};
 use wasmtime::{Engine, Global, GlobalType, Linker, Memory, MemoryType, Module, Mutability, Store};
 
 const IMPORTS: &str = r#"
@@ -42,7 +42,7 @@ fn results(body: &str, arguments: &[i32]) -> Vec<i32> {
     let address = GlobalType::new(wasmtime::ValType::I32, Mutability::Var);
     let thrown = Global::new(&mut store, address, 64.into()).unwrap();
     linker.define(&store, "env", "memory", memory).unwrap();
-    (linker.define(&store, "GOT.mem", super::THROWN, thrown)).unwrap();
+    (linker.define(&store, "GOT.mem", THROWN, thrown)).unwrap();
     for bytes in rewrite(&files).unwrap() {
         let module = Module::new(&engine, bytes).unwrap();
         let instance = linker.instantiate(&mut store, &module).unwrap();
