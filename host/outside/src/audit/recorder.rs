@@ -360,3 +360,19 @@ impl Recorder {
         )
     }
 }
+
+#[cfg(test)]
+impl Recorder {
+    /// For a session named `test`, which has no program.
+    pub(crate) fn for_test(home: &Home, control: Arc<Control>) -> Arc<Self> {
+        let opening = Opening {
+            session: "test",
+            parent: None,
+            trigger: None,
+            action: Action::Run,
+            program: None,
+            policy: None,
+        };
+        Arc::new(Self::start(home, opening, Default::default(), control).unwrap())
+    }
+}

@@ -8,7 +8,7 @@ use super::{
     tls::Tls,
 };
 use crate::{
-    audit::{AuditLog, Opening, Recorder, StateDir},
+    audit::{AuditLog, Recorder, StateDir},
     oversight::{Approvals, Approver, Labels, Oversight},
     tokens::{Credential, Outgoing, TokenOwner, Tokens},
 };
@@ -63,17 +63,7 @@ fn client(policy: &str, stub: Stub) -> (Arc<Client>, tempfile::TempDir) {
     );
     let state = Arc::new(StateDir::open(Some(dir.path().into())).unwrap());
     let control = Arc::new(Control::new(policy.grants().limits));
-    let opening = Opening {
-        session: "test",
-        parent: None,
-        trigger: None,
-        action: wasmhost_protocol::record::Action::Run,
-        program: None,
-        policy: None,
-    };
-    let recorder = Arc::new(
-        Recorder::start(&state.home, opening, Default::default(), control.clone()).unwrap(),
-    );
+    let recorder = Recorder::for_test(&state.home, control.clone());
     let labels = Arc::new(Labels::new(recorder.clone(), None));
     let says_yes = Some(Approver::new(|_| async { true }));
     let approvals = Arc::new(Approvals::new(

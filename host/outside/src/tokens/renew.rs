@@ -94,7 +94,7 @@ impl Tokens {
 mod tests {
     use super::*;
     use crate::{
-        audit::{Opening, StateDir},
+        audit::StateDir,
         tokens::{
             TokenOwner,
             provider::{TokenProvider, TokenRequest},
@@ -121,17 +121,7 @@ mod tests {
         });
         let state = Arc::new(StateDir::open(Some(dir.path().into())).unwrap());
         let control = Arc::new(Control::new(Default::default()));
-        let opening = Opening {
-            session: "test",
-            parent: None,
-            trigger: None,
-            action: wasmhost_protocol::record::Action::Run,
-            program: None,
-            policy: None,
-        };
-        let recorder = Arc::new(
-            Recorder::start(&state.home, opening, Default::default(), control.clone()).unwrap(),
-        );
+        let recorder = Recorder::for_test(&state.home, control.clone());
         let policy = "token.t = { provider = 'p', ttl = '1h' }".parse().unwrap();
         let owner = TokenOwner {
             keys: Arc::new(crate::tokens::Keys::new(&state.home.keys)),
