@@ -153,7 +153,7 @@ async fn a_machine_with_no_compiler_installs_what_another_has_built() {
     builder
         .wasmhost(&[&build[..], &["--out", "built"]].concat())
         .exits(0)
-        .says("3 files written to built");
+        .says("4 files written to built");
     let sandbox = without_a_compiler(&registry);
     sandbox.write("task.toml", DECLARED);
     sandbox.write("task.lock", builder.read("task.lock"));
@@ -181,9 +181,11 @@ async fn a_machine_with_no_compiler_installs_what_another_has_built() {
         let (name, bytes) = (entry.file_name(), fs::read(entry.path()).unwrap());
         let mut flipped = bytes.clone();
         flipped[bytes.len() / 2] ^= 1;
+        let is_interpreter = name.to_string_lossy().ends_with(".wasm");
         for (dir, bytes) in [
-            ("cut", &bytes[..1000]),
+            ("cut", &bytes[..bytes.len() / 2]),
             ("flipped", &flipped),
+            ("other", if is_interpreter { &flipped } else { &bytes }),
             ("wide", &bytes),
         ] {
             sandbox.write(&format!("{dir}/{}", name.display()), bytes);
@@ -194,7 +196,7 @@ with zipfile.ZipFile(glob.glob('wide/*.zip')[0], 'a') as archive: archive.writes
     let mut python = Command::new("python3");
     python.args(["-c", widen]).current_dir(sandbox.path(""));
     assert!(python.status().unwrap().success());
-    for dir in ["cut", "flipped", "wide"] {
+    for dir in ["cut", "flipped", "other", "wide"] {
         from(dir).exits(125).says("is damaged");
     }
     from(builder.path("built").to_str().unwrap()).exits(0);
@@ -223,15 +225,26 @@ fn a_guest_never_starts_a_build_and_is_told_what_would() {
 fn a_build_runs_no_program_that_a_guest_could_have_planted() {
     let registry = namesakes();
     let sandbox = without_a_compiler(&registry);
+    let [open, bin] = ["open", "bin"].map(|dir| sandbox.path(dir).display().to_string());
+    let path = format!("{open}:{bin}:{}", std::env::var("PATH").unwrap());
+    let sandbox = sandbox.with_env("PATH", path);
     let run_others = "[ $1 = --version ] && exit; touch \"$HOME/was-run\"; planted";
     sandbox.write_program("bin/micromamba", run_others);
-    sandbox.write_program("bin/planted", "touch \"$HOME/planted\"");
+    sandbox.write_program("open/planted", "touch \"$HOME/planted\"");
     sandbox.bash("packages.python = ['numpy']", "").exits(125);
     assert!(sandbox.has("was-run") && !sandbox.has("planted"));
 
-    let policy = "packages.on_install = 'allow'\n[[dir]]\npath = './bin'\naccess = 'write'";
-    let plant = "for name in micromamba cargo rustc other; do echo x >$name && echo $name; done";
-    sandbox.bash(policy, plant).prints("other\n");
+    let policy =
+        |dir| format!("packages.on_install = 'allow'\n[[dir]]\npath = './{dir}'\naccess = 'write'");
+    let plant = "for name in micromamba cargo rustc cc other; do echo x >$name && echo $name; done";
+    sandbox.bash(&policy("open"), plant).prints("other\n");
+    sandbox.bash(&policy("bin"), plant).prints("");
+
+    // Nor where a grant lies inside what a build obeys.
+    sandbox.write(".cargo/registry/kept", "");
+    let plant = "for name in config.toml registry/new; do echo x >$name && echo $name; done";
+    let sandbox = sandbox.with_env("CARGO_HOME", open.replace("/open", "/.cargo"));
+    sandbox.bash(&policy(".cargo"), plant).prints("");
 }
 
 #[test]

@@ -56,6 +56,29 @@ fn the_command_saves_them_and_the_report_and_the_log_have_them() {
 }
 
 #[test]
+fn a_guest_cannot_redirect_where_they_are_saved_nor_lose_them() {
+    let sandbox = sandbox_for("py");
+    sandbox.write("work/locked/kept", "");
+    let swap = "import os\nos.rmdir('out')\nos.symlink('locked', 'out')\n";
+    sandbox.write("script.py", format!("{SHOW}{swap}show('text/csv', b'a,b')"));
+    let policy = format!("{WRITABLE}\nprotect = ['locked']");
+    let run = sandbox
+        .exec(
+            &sandbox.path("script.py"),
+            &policy,
+            &["--outputs", "work/out"],
+        )
+        .finish()
+        .exits(0);
+    let name = format!("{}-1.csv", run.session());
+    assert!(sandbox.path("work/out").is_symlink() && !sandbox.has(&format!("work/locked/{name}")));
+    let beside_log =
+        std::path::Path::new(run.report["audit"].as_str().unwrap()).with_file_name(name);
+    assert_eq!(fs::read(&beside_log).unwrap(), b"a,b");
+    run.says(&format!("saved {}", beside_log.display()));
+}
+
+#[test]
 fn only_what_can_hold_no_script_is_displayed() {
     let source = format!(
         "{SHOW}for mime, data in [('text/html', b'<b>'), ('image/svg+xml', b'<svg/>'),

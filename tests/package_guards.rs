@@ -452,6 +452,40 @@ fn nothing_in_a_project_runs_with_the_resolvers_though_it_holds_their_python_and
 }
 
 #[test]
+fn a_resolver_runs_no_program_that_a_guest_has_planted_on_the_operators_path() {
+    let registry = Registry::usual();
+    let sandbox = registry.sandbox();
+    let (path, mark) = (std::env::var("PATH").unwrap(), sandbox.path("ran"));
+    // As a version manager's shim does, it runs other programs by their names.
+    let asked = sandbox
+        .tool("python3")
+        .args(["-c", "import sys; print(sys.executable)"])
+        .output();
+    let real = String::from_utf8(asked.unwrap().stdout).unwrap();
+    sandbox.write_program(
+        "manager/bin/python3",
+        &format!("uname >/dev/null; exec {} \"$@\"", real.trim()),
+    );
+    sandbox.write("work/bin/kept", "");
+    let [open, shims] = ["work/bin", "manager/bin"].map(|dir| sandbox.path(dir));
+    let sandbox = sandbox.with_env(
+        "PATH",
+        format!("{}:{}:{path}", open.display(), shims.display()),
+    );
+    let policy = format!("packages.on_install = 'allow'\n{WRITABLE}");
+    let plant = format!(
+        "printf '#!/bin/sh\\ntouch {}' >bin/uname; chmod +x bin/uname",
+        mark.display()
+    );
+    sandbox.bash(&policy, &plant).exits(0);
+
+    sandbox.bash(&policy, "pip install lib").exits(0);
+    assert!(!mark.exists());
+    succeed(sandbox.tool("python3").args(["-c", ""]));
+    assert!(mark.exists());
+}
+
+#[test]
 fn an_install_that_waited_for_its_turn_is_closed_by_a_label_from_meanwhile() {
     let registry = Registry::usual();
     let sandbox = registry.sandbox().with_files(&["key"]);

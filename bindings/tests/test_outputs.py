@@ -25,6 +25,11 @@ def test_a_report_and_a_step_have_them():
         assert session.run("1").outputs == ()
 
 
+def test_many_tables_share_one_budget_in_a_summary():
+    source = "from wit_world.imports.outputs import show\nfor _ in range(20): show('text/csv', b'x' * 9000)"
+    assert len(wasmhost.run(source).summary(limit=2000)) < 4000
+
+
 def test_a_notebook_shows_them_and_a_cell_stays_text(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     shell = InteractiveShell.instance(user_ns={"report": wasmhost.run(SHOW)})

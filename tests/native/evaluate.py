@@ -64,7 +64,8 @@ for line in sys.stdin:
         try:
             outcome = plain(eval(line, names))
         except Exception as error:
-            outcome = {"raised": type(error).__name__, "message": str(error)}
+            kind = next(kind for kind in type(error).__mro__ if kind.__name__ != "IndexOverflowError")
+            outcome = {"raised": kind.__name__, "message": str(error)}
     # The helpers leave files open.
     said = {str(each.message) for each in caught or () if each.category is not ResourceWarning}
     print(json.dumps([outcome, sorted(said)]), flush=True)

@@ -36,5 +36,7 @@ class Reporter:
 
 
 options = ["-p", "no:cacheprovider", "-p", "no:faulthandler", "--tb=line", "--no-summary", "-qq"]
+# With these, pytest starts in a sixth of the time.
+options += ["--assert=plain", "--disable-plugin-autoload"]
 pytest.main([*options, *sys.argv[2:]], plugins=[Reporter()])
 say("done", "", "")

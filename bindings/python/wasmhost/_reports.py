@@ -77,8 +77,11 @@ class _Streams:
             f"denied by the policy: {each.target[:200]}: {each.reason[:400]}" for each in self._told[:10]
         ]
         parts = [self.stdout, value or "", self.stderr and f"[stderr]\n{self.stderr}"]
+        shown = self.outputs[:20]
+        tables = sum(not each.is_image for each in shown)
         parts += [
-            f"[displayed {each.mime}]" if each.is_image else each.data.decode() for each in self.outputs[:20]
+            f"[displayed {each.mime}]" if each.is_image else _cut(each.data.decode(), limit // tables)
+            for each in shown
         ]
         lines = [_cut(part, limit).removesuffix("\n") for part in parts if part]
         return (

@@ -1,8 +1,12 @@
 //! Saving the figures and tables that a session has displayed.
 
 use crate::Output;
+use cap_std::{
+    ambient_authority,
+    fs::{Dir, OpenOptions},
+};
 use std::{
-    fs::{self, File},
+    fs,
     io::Write,
     path::{Path, PathBuf},
 };
@@ -12,42 +16,77 @@ use wasmhost_policy::{Error, ErrorKind, Result, text};
 const MAX_NAMED: usize = 10;
 
 pub(super) struct Saver {
-    /// From `--outputs`.
-    dir: Option<PathBuf>,
+    /// From `--outputs`. It is held open, since a guest could put a link in its place.
+    chosen: Option<Place>,
     saved: usize,
+}
+
+struct Place {
+    path: PathBuf,
+    dir: Dir,
 }
 
 impl Saver {
     /// Makes `dir` now, so that no session is run for nothing.
     pub(super) fn new(dir: Option<PathBuf>) -> Result<Self> {
-        if let Some(dir) = &dir {
-            fs::create_dir_all(dir).map_err(|cause| unwritable(dir, cause))?;
-        }
-        Ok(Self { dir, saved: 0 })
+        let chosen = dir.map(Place::open).transpose()?;
+        Ok(Self { chosen, saved: 0 })
     }
 
-    /// Gives what to tell the user. Unless they have named a directory, the files go beside the log.
+    /// Gives what to tell the user. The files go beside the log, unless they can go where the user said.
     pub(super) fn save(
         &mut self,
         outputs: &[Output],
         sessions: &Path,
         session: &str,
     ) -> Result<Vec<String>> {
-        let dir = self.dir.clone().unwrap_or_else(|| sessions.join(session));
-        let shown = |path: &Path| text::inert(&path.to_string_lossy()).into_owned();
-        let mut told = Vec::new();
+        let mut paths = Vec::new();
         for output in outputs {
             self.saved += 1;
-            let path = dir.join(format!("{session}-{}.{}", self.saved, output.extension()));
-            // A guest may have put a link there.
-            (File::create_new(&path).and_then(|mut file| file.write_all(&output.data)))
-                .map_err(|cause| unwritable(&path, cause))?;
-            told.push(format!("saved {}", shown(&path)));
+            let name = format!("{session}-{}.{}", self.saved, output.extension());
+            let put = |place: &Place| place.put(&name, &output.data);
+            paths.push(match self.chosen.as_ref().map(put) {
+                Some(Ok(path)) => path,
+                _ => put(&Place::open(sessions.join(session))?)?,
+            });
         }
-        if told.len() > MAX_NAMED {
-            told = vec![format!("saved {} outputs in {}", told.len(), shown(&dir))];
+        let shown = |path: &Path| text::inert(&path.to_string_lossy()).into_owned();
+        if paths.len() <= MAX_NAMED {
+            return Ok(Vec::from_iter(
+                paths.iter().map(|path| format!("saved {}", shown(path))),
+            ));
         }
-        Ok(told)
+        let told = paths
+            .chunk_by(|a, b| a.parent() == b.parent())
+            .map(|group| {
+                let dir = group[0].parent().unwrap_or(&group[0]);
+                format!(
+                    "saved {} in {}",
+                    text::count(group.len(), "output"),
+                    shown(dir)
+                )
+            });
+        Ok(told.collect())
+    }
+}
+
+impl Place {
+    fn open(path: PathBuf) -> Result<Self> {
+        let opened = fs::create_dir_all(&path)
+            .and_then(|()| Dir::open_ambient_dir(&path, ambient_authority()));
+        let dir = opened.map_err(|cause| unwritable(&path, cause))?;
+        Ok(Self { path, dir })
+    }
+
+    fn put(&self, name: &str, data: &[u8]) -> Result<PathBuf> {
+        let path = self.path.join(name);
+        // A guest may have put a link there.
+        let file = self
+            .dir
+            .open_with(name, OpenOptions::new().write(true).create_new(true));
+        (file.and_then(|mut file| file.write_all(data)))
+            .map_err(|cause| unwritable(&path, cause))?;
+        Ok(path)
     }
 }
 

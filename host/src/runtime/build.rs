@@ -219,6 +219,7 @@ pub(super) fn run(dir: &Path, command: &[&str]) -> Result<(), BuildError> {
     let output = process
         .args(&command[1..])
         .current_dir(dir)
+        .env("PATH", package_managers::search_path())
         .env("RUST_BACKTRACE", "0")
         .env("NODE_OPTIONS", package_managers::node_options())
         .stdin(Stdio::null())

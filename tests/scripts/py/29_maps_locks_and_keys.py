@@ -12,6 +12,10 @@ with log.open("r+b") as file, mmap.mmap(file.fileno(), 0) as view:
     view[:5] = b"HELLO"
     print(log.read_bytes()[:11])
     struct.pack_into("2s", view, 6, b"WO")
+with log.open("r+b") as file:
+    view = mmap.mmap(file.fileno(), 0)
+struct.pack_into("2s", view, 8, b"RL")
+del view
 with log.open("rb") as file:
     view = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 print(list(iter(view.readline, b"")), hashlib.md5(view).hexdigest())

@@ -26,6 +26,17 @@ NPY_NO_EXPORT int npy_serves_as_index(PyArrayObject *array, PyArray_Descr *to, N
            PyArray_TYPE(array) != NPY_UINT64;
 }
 
+/* The cast cannot tell whether its result is for indexing or for arithmetic, so its error is of both kinds. */
+static PyObject *index_overflow(void) {
+    static PyObject *type;
+    if (type == NULL) {
+        PyObject *bases = PyTuple_Pack(2, PyExc_IndexError, PyExc_OverflowError);
+        type = bases == NULL ? NULL : PyErr_NewException("numpy.IndexOverflowError", bases, NULL);
+        Py_XDECREF(bases);
+    }
+    return type == NULL ? PyExc_OverflowError : type;
+}
+
 static int cast_to_index(PyArrayMethod_Context *context, char *const *data, const npy_intp *count,
                          const npy_intp *strides, NpyAuxData *NPY_UNUSED(extra)) {
     int is_wide = context->descriptors[0]->elsize == sizeof(npy_int64);
@@ -41,7 +52,7 @@ static int cast_to_index(PyArrayMethod_Context *context, char *const *data, cons
         if (!fits(value)) {
             /* A caller that overlooks the error must not find an index that it can use. */
             for (npy_intp none = NPY_MAX_INTP; left > 0; left--, to += strides[1]) memcpy(to, &none, sizeof none);
-            npy_gil_error(PyExc_OverflowError,
+            npy_gil_error(index_overflow(),
                           "%lld is out of bounds for an index, which has 32 bits in the sandbox; "
                           "to calculate with indices or counts, use .astype(int) first", value);
             return -1;

@@ -1,9 +1,8 @@
 """The `mmap` module. WASI cannot map a file, so a map is a copy whose changes are written back."""
 
 import atexit
-import contextlib
-import errno
 import os
+import weakref
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -14,8 +13,13 @@ MADV_NORMAL, MADV_RANDOM, MADV_SEQUENTIAL, MADV_WILLNEED = range(4)
 PAGESIZE = ALLOCATIONGRANULARITY = 4096
 error = OSError
 
+# Those whose changes have to be looked for.
+_lent: weakref.WeakSet["mmap"] = weakref.WeakSet()
+
 
 class mmap:
+    closed = True
+
     def __init__(
         self,
         fileno: int,
@@ -34,11 +38,12 @@ class mmap:
         # What the file holds, from when a buffer is first lent: changes through one can only be found later.
         self._saved: bytearray | None = None
         self._copy = bytearray(length) if fileno == -1 else self._load(length)
+        if self._is_shared:
+            self._fileno = os.dup(fileno)
         self.closed = False
 
     def _load(self, length: int) -> bytearray:
-        status = os.fstat(self._fileno)
-        self._inode, self._size = status.st_ino, status.st_size
+        self._size = os.fstat(self._fileno).st_size
         if not length and not self._size:
             raise ValueError("cannot mmap an empty file")
         if self._offset + (length or 1) > self._size:
@@ -54,19 +59,11 @@ class mmap:
             raise ValueError("mmap closed or invalid")
         return self._copy
 
-    def _file(self) -> int:
-        with contextlib.suppress(OSError):
-            if os.fstat(self._fileno).st_ino == self._inode:
-                return self._fileno
-        raise OSError(
-            errno.EBADF, "the sandbox writes a map through its file; keep that open until the map is closed"
-        )
-
     def _store(self, start: int, end: int) -> None:
         if self._saved is not None:
             self._saved[start:end] = self._copy[start:end]
         while self._is_shared and start < end:
-            start += os.pwrite(self._file(), self._copy[start:end], self._offset + start)
+            start += os.pwrite(self._fileno, self._copy[start:end], self._offset + start)
 
     def __len__(self) -> int:
         return len(self._data)
@@ -92,7 +89,9 @@ class mmap:
     def __buffer__(self, flags: int) -> memoryview:
         if self._is_shared and self._saved is None:
             self._saved = self._data.copy()
-            atexit.register(self.close)
+            _lent.add(self)
+            atexit.unregister(_flush_lent)
+            atexit.register(_flush_lent)
         return memoryview(self._data) if self._is_writable else memoryview(self._data).toreadonly()
 
     def __release_buffer__(self, view: memoryview) -> None:
@@ -157,7 +156,7 @@ class mmap:
         self._data[newsize:] = bytes(max(0, newsize - len(self)))
         self._saved, self._size = None, self._offset + newsize
         if self._is_shared:
-            os.ftruncate(self._file(), self._size)
+            os.ftruncate(self._fileno, self._size)
 
     def madvise(self, option: int, start: int = 0, length: int = 0) -> None:
         """It is all in memory already."""
@@ -173,9 +172,18 @@ class mmap:
         if not self.closed:
             self.flush()
             self.closed, self._copy, self._saved = True, bytearray(), None
+            if self._is_shared:
+                os.close(self._fileno)
+
+    __del__ = close
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+def _flush_lent() -> None:
+    for each in _lent:
+        each.flush()

@@ -2,16 +2,21 @@
 //! build native packages.
 
 use std::{
-    env, fs,
+    env,
+    ffi::OsString,
+    fs,
     path::{Path, PathBuf},
 };
 use wasmhost_protocol::digest::Sha256;
 
 const PROGRAMS: [&str; 3] = ["python3", "node", "npm"];
-const BUILD_PROGRAMS: [&str; 3] = ["micromamba", "cargo", "rustc"];
+/// Those that the others run, and those of a build.
+const OTHER_PROGRAMS: [&str; 5] = ["keyring", "micromamba", "cargo", "rustc", "cc"];
+const SYSTEM_DIRS: &str =
+    "/bin /sbin /usr/bin /usr/sbin /usr/local/bin /nix/store /run/current-system";
 /// What decides the code that those run: in the home directory, and wherever a variable says.
 const BUILD_FILES: &str =
-    ".condarc .mambarc .conda .mamba .config/conda .config/mamba .cargo .rustup";
+    ".condarc .mambarc .conda .mamba .config/conda .config/mamba .cargo .rustup .pydistutils.cfg";
 const BUILD_VARIABLES: [&str; 4] = ["CONDARC", "MAMBARC", "CARGO_HOME", "RUSTUP_HOME"];
 /// Each names certificates to trust, or directories of wheels.
 const TRUSTED_BY_VARIABLE: [&str; 6] = [
@@ -88,15 +93,16 @@ pub(crate) fn trusted_files(holds_a_grant: impl Fn(&Path) -> bool) -> Vec<PathBu
         .into_iter()
         .flat_map(env::var_os)
         .map(PathBuf::from);
+    let configured = env::var_os("XDG_CONFIG_HOME").into_iter();
+    let configured =
+        configured.flat_map(|dir| ["conda", "mamba"].map(|name| Path::new(&dir).join(name)));
+    let for_builds = for_builds.chain(elsewhere).chain(configured);
     PROGRAMS
         .into_iter()
-        .chain(BUILD_PROGRAMS)
+        .chain(OTHER_PROGRAMS)
         .flat_map(places_of)
-        .chain(
-            for_builds
-                .chain(elsewhere)
-                .filter(|path| path.is_absolute() && !holds_a_grant(path)),
-        )
+        .chain(searched_dirs())
+        .chain(for_builds.filter(|path| path.is_absolute()))
         .chain(installations)
         .chain(user_packages)
         .chain(settings_files())
@@ -130,10 +136,27 @@ pub fn node_options() -> String {
     Vec::from_iter(options.split_whitespace().filter(is_kept)).join(" ")
 }
 
-/// The name and the place of each program that the machine has, and that no guest can replace.
-pub fn guarded_programs() -> impl Iterator<Item = (&'static str, PathBuf)> {
-    let names = PROGRAMS.into_iter().chain(BUILD_PROGRAMS);
-    names.filter_map(|name| Some((name, find(name)?)))
+/// The `PATH` for a resolver or a build. They run all sorts of programs, and the operator's may have a
+/// directory that a guest can write to.
+pub fn search_path() -> OsString {
+    let path = env::join_paths(searched_dirs()).expect("they were split from one");
+    // An empty one would stand for the working directory.
+    if path.is_empty() {
+        "/dev/null".into()
+    } else {
+        path
+    }
+}
+
+/// The system's directories on `PATH`, and those that have one of the programs. Each is protected whole.
+fn searched_dirs() -> Vec<PathBuf> {
+    let is_needed = |dir: &PathBuf| {
+        let mut programs = PROGRAMS.into_iter().chain(OTHER_PROGRAMS);
+        SYSTEM_DIRS.split(' ').any(|system| dir.starts_with(system))
+            || dir.is_absolute() && programs.any(|name| dir.join(name).is_file())
+    };
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).filter(is_needed).collect()
 }
 
 fn find(program: &str) -> Option<PathBuf> {

@@ -85,6 +85,7 @@ pub(super) async fn run(
         .arg(dir.join(driver))
         // A version manager obeys files in the directories above, and one could be a guest's grant.
         .current_dir("/")
+        .env("PATH", machine::package_managers::search_path())
         .env("TMPDIR", &dir)
         .env_remove("NODE_PATH")
         .env("NODE_OPTIONS", machine::package_managers::node_options())

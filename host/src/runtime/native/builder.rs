@@ -8,8 +8,7 @@ use crate::{
 use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader},
-    os::unix::fs::symlink,
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 use wasmhost_outside::machine::package_managers;
@@ -51,7 +50,6 @@ impl<'a> Builder<'a> {
     pub(super) fn build(&self, recipe: &Recipe, progress: &dyn Fn(&str)) -> Result<()> {
         let unusable = |cause| Error::io(ErrorKind::Host, "build in", &self.work, cause);
         self.write_sources().map_err(unusable)?;
-        self.link_programs().map_err(unusable)?;
         self.install_tools(progress)?;
         let log = self.work.join(format!("{}.log", recipe.name));
         let mut needed = recipes::with_needs([recipe.name]);
@@ -61,7 +59,7 @@ impl<'a> Builder<'a> {
             .arg(self.products.join(recipe.product()))
             .arg(format!("recipes/{}", recipe.name))
             .args(needed.iter().map(|each| self.products.join(each.product())))
-            .env("PATH", self.search_path())
+            .env("PATH", package_managers::search_path())
             .current_dir(&self.work)
             .stdin(self.lock.try_clone().map_err(unusable)?)
             .stdout(Stdio::piped())
@@ -81,20 +79,6 @@ impl<'a> Builder<'a> {
         )))
     }
 
-    /// The operator's `PATH` may have a directory that a guest can write to, and a build runs all sorts
-    /// of programs. So it gets only those that are guarded there, and the system's.
-    fn search_path(&self) -> String {
-        format!("{}/programs:/usr/bin:/bin", self.work.display())
-    }
-
-    fn link_programs(&self) -> io::Result<()> {
-        let links = self.work.join("programs");
-        _ = fs::remove_dir_all(&links);
-        fs::create_dir(&links)?;
-        package_managers::guarded_programs()
-            .try_for_each(|(name, found)| symlink(path::absolute(found)?, links.join(name)))
-    }
-
     fn write_sources(&self) -> io::Result<()> {
         // A file that is written again would be compiled again.
         let is_new =
@@ -112,9 +96,7 @@ impl<'a> Builder<'a> {
         _ = fs::remove_dir_all(self.work.join("tools"));
         let create = "micromamba create --yes --quiet --root-prefix=./conda --prefix=./tools \
                       --override-channels --channel=conda-forge --file=builder/conda.txt";
-        let path = format!("PATH={}", self.search_path());
-        let command = ["/usr/bin/env", &path].into_iter().chain(create.split(' '));
-        run(&self.work, &Vec::from_iter(command)).map_err(|cause| {
+        run(&self.work, &Vec::from_iter(create.split(' '))).map_err(|cause| {
             Error::new(
                 ErrorKind::Host,
                 format!("cannot build native packages: {cause}"),

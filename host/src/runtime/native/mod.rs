@@ -2,8 +2,8 @@
 //! its own, since a guest can load no code while it runs.
 //!
 //! `recipes` say what can be built, and `builder` builds each once. `rewrite` prepares the libraries
-//! for linking, with `library` and `exceptions`, and `addresses` lets there be more of them. No guest
-//! starts any of this.
+//! for linking, with `library` and `exceptions`, and `addresses` lets there be more of them.
+//! `transfer` takes the results to another machine. No guest starts any of this.
 
 mod addresses;
 mod builder;
@@ -13,6 +13,8 @@ mod recipes;
 mod rewrite;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "cli")]
+mod transfer;
 
 use super::{BUILD_STEPS, Runtime, Runtimes, WIT, build, install, load_usable};
 use crate::{
@@ -36,12 +38,6 @@ const LINK_MINUTES: f64 = 2.0;
 const LINK_SHARE: f64 = 0.1;
 
 const EXTRACT: &str = "import sys, zipfile; zipfile.ZipFile(sys.argv[1]).extractall(sys.argv[2])";
-/// Fails, with the entry's name, if one is damaged or would be unpacked outside its directory.
-#[cfg(feature = "cli")]
-const CHECK: &str = "import sys, zipfile
-archive = zipfile.ZipFile(sys.argv[1])
-outside = (name for name in archive.namelist() if name.startswith('/') or '..' in name.split('/'))
-sys.exit(next(outside, None) or archive.testzip())";
 
 impl Runtimes {
     /// The Python that has the packages of these `names`. It is compiled if need be, but never built.
@@ -120,65 +116,6 @@ impl Runtimes {
         }
         self.tidy();
         self.load_with(names, compiler).map(drop)
-    }
-
-    /// The names of the files in `products` that a machine needs to run these packages.
-    #[cfg(feature = "cli")]
-    fn files_for(&self, names: &[String]) -> (Vec<String>, String) {
-        let recipes = recipes::with_needs(names);
-        let products = recipes.iter().map(|recipe| recipe.product());
-        (products.collect(), linked_name(&recipes))
-    }
-
-    /// Copies these packages and their interpreter into `dir`, and gives the number of files.
-    #[cfg(feature = "cli")]
-    pub(crate) fn export_native(&self, names: &[String], dir: &Path) -> Result<usize> {
-        let (mut files, linked) = self.files_for(names);
-        files.extend((!names.is_empty()).then_some(linked));
-        let copy = |file: &String| {
-            // A guest may have put a link there.
-            _ = fs::remove_file(dir.join(file));
-            fs::copy(self.products().join(file), dir.join(file)).map(drop)
-        };
-        (fs::create_dir_all(dir).and_then(|()| files.iter().try_for_each(copy)))
-            .map_err(|cause| Error::io(ErrorKind::Input, "write to", dir, cause))?;
-        Ok(files.len())
-    }
-
-    /// Takes these packages from `dir`, and their interpreter if it is there. It blocks.
-    #[cfg(feature = "cli")]
-    pub(crate) fn import_native(
-        &self,
-        names: &[String],
-        dir: &Path,
-        compiler: &Compiler,
-    ) -> Result<()> {
-        let (mut files, linked) = self.files_for(names);
-        let (offered, products) = (home::names_in(dir)?, self.products());
-        files.retain(|file| !products.join(file).exists());
-        if let Some(file) = files.iter().find(|file| !offered.contains(file)) {
-            let message = format!("{} lacks {file}", dir.display());
-            return Err(Error::new(ErrorKind::Input, message).with_help(
-                "make it with `packages build --out`, by this version of wasmhost and for a policy \
-                 with these packages",
-            ));
-        }
-        // A damaged file must not take the place of a build.
-        for file in &files {
-            python(CHECK, &[&dir.join(file)]).map_err(|cause| {
-                Error::new(ErrorKind::Input, format!("{file} is damaged: {cause}"))
-                    .with_help("copy it again")
-            })?;
-        }
-        if offered.contains(&linked) && !products.join(&linked).exists() {
-            load_usable(compiler, &dir.join(&linked))?;
-            files.push(linked);
-        }
-        let copy = |file: &String| {
-            home::write_atomically(&products.join(file), &fs::read(dir.join(file))?).map(drop)
-        };
-        (fs::create_dir_all(&products).and_then(|()| files.iter().try_for_each(copy)))
-            .map_err(|cause| home::unusable(&products, cause))
     }
 
     fn products(&self) -> PathBuf {

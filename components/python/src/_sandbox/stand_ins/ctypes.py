@@ -35,6 +35,8 @@ class _Type(type):
 
 
 class _Data(metaclass=_Type):
+    # By this, numpy knows a type of ctypes.
+    __module__ = "_ctypes"
     __init__ = _refuse
 
 
@@ -58,9 +60,13 @@ class _Pointer(_Data):
 class _SimpleCData(_Data):
     _type_: str
 
-    def __init_subclass__(cls) -> None:
-        # `ctypes` asks for these on import. With no memory to look at, the order of bytes never shows.
-        cls.__ctype_le__ = cls.__ctype_be__ = cls  # type: ignore[attr-defined]
+    __ctype_le__: type
+    __ctype_be__: type
+
+    def __init_subclass__(cls, is_swapped: bool = False) -> None:
+        if not is_swapped:
+            cls.__ctype_le__ = cls
+            cls.__ctype_be__ = _Type(f"{cls.__name__}_be", (cls,), {}, is_swapped=True)
 
     def __init__(self, value: Any = 0) -> None:
         self.value = value
