@@ -48,7 +48,9 @@ def main() -> None:
 
     def own_tests(name: str) -> Callable[[], bool]:
         files, marks = OWN_TESTS[name]
-        return lambda: upstream.judge(name, upstream.run_suite(run, files, "-m", marks))
+        # pandas leaves some data files out of its wheel. With this, the tests that read those are skipped.
+        lenient = ["--no-strict-data-files"] if name.startswith("pandas") else []
+        return lambda: upstream.judge(name, upstream.run_suite(run, files, "-m", marks, *lenient))
 
     def seeds_differ() -> bool:
         source = "import numpy as np, pandas as pd\nprint(np.random.rand(), pd.Series(range(9999)).sample())"
