@@ -25,7 +25,7 @@ use bench::Bench;
 
 type Case = (&'static str, fn(&Bench));
 
-const CASES: [Case; 24] = [
+const CASES: [Case; 26] = [
     ("fresh-session", session::fresh),
     ("python-fresh", |bench| python::run(bench, "fresh")),
     ("python-confined", |bench| python::run(bench, "confined")),
@@ -45,6 +45,8 @@ const CASES: [Case; 24] = [
     ("shell-echo", shell::echo),
     ("shell-python", shell::python),
     ("shell-grep", shell::grep),
+    ("git-status", |bench| shell::git(bench, "status")),
+    ("git-diff", |bench| shell::git(bench, "diff")),
     ("python-threads", |bench| python::run(bench, "threads")),
     ("idle-memory", memory::idle),
     ("grant-size", files::grant_size),

@@ -20,8 +20,33 @@ pub fn python(bench: &Bench) {
     line(bench, "python -c pass", 20, &[&peer, "-S", "-c", "pass"]);
 }
 
-/// 5,000 files of 200 lines, and one match in every fiftieth.
 pub fn grep(bench: &Bench) {
+    write_project(bench);
+    line(
+        bench,
+        "grep -rn needle src",
+        1,
+        &["grep", "-rn", "needle", "src"],
+    );
+}
+
+/// In a packed repository, with 20 of the files edited.
+pub fn git(bench: &Bench, command: &str) {
+    write_project(bench);
+    // git reads each file that is as new as its index, so the index is written a second later.
+    let setup = "git init -q; sleep 1; git add .; git -c user.name=A -c user.email=a@example.org commit -qm One
+        git gc -q; for file in src/1[0-9]/*[05]0.py src/2[0-9]/*[05]0.py; do echo edited >> $file; done";
+    output(
+        bench
+            .command("sh")
+            .args(["-ec", setup])
+            .current_dir(bench.path("work")),
+    );
+    line(bench, &format!("git {command}"), 3, &["git", command]);
+}
+
+/// 5,000 files of 200 lines, and one match in every fiftieth.
+fn write_project(bench: &Bench) {
     for number in 0..5000 {
         let dir = bench.path(&format!("work/src/{}", number / 50));
         let lines =
@@ -34,12 +59,6 @@ pub fn grep(bench: &Bench) {
         )
         .unwrap();
     }
-    line(
-        bench,
-        "grep -rn needle src",
-        1,
-        &["grep", "-rn", "needle", "src"],
-    );
 }
 
 fn line(bench: &Bench, line: &str, repeats: u32, peer: &[&str]) {
@@ -75,7 +94,9 @@ fn line(bench: &Bench, line: &str, repeats: u32, peer: &[&str]) {
             String::from_utf8(step.stdout).unwrap()
         };
         let timed = |work: &mut dyn FnMut() -> String| -> Duration {
-            time(repeats, || assert_eq!(work().lines().count(), expected))
+            time(repeats, || {
+                assert_eq!(work().trim().lines().count(), expected)
+            })
         };
         let peer_name = peer[0].rsplit('/').next().unwrap_or(peer[0]);
         compare(

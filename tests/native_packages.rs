@@ -230,6 +230,7 @@ fn a_build_runs_no_program_that_a_guest_could_have_planted() {
     let sandbox = sandbox.with_env("PATH", path);
     let run_others = "[ $1 = --version ] && exit; touch \"$HOME/was-run\"; planted";
     sandbox.write_program("bin/micromamba", run_others);
+    fs::create_dir(&open).unwrap();
     sandbox.write_program("open/planted", "touch \"$HOME/planted\"");
     sandbox.bash("packages.python = ['numpy']", "").exits(125);
     assert!(sandbox.has("was-run") && !sandbox.has("planted"));
@@ -243,7 +244,7 @@ fn a_build_runs_no_program_that_a_guest_could_have_planted() {
     // Nor where a grant lies inside what a build obeys.
     sandbox.write(".cargo/registry/kept", "");
     let plant = "for name in config.toml registry/new; do echo x >$name && echo $name; done";
-    let sandbox = sandbox.with_env("CARGO_HOME", open.replace("/open", "/.cargo"));
+
     sandbox.bash(&policy(".cargo"), plant).prints("");
 }
 

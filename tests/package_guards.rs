@@ -462,6 +462,7 @@ fn a_resolver_runs_no_program_that_a_guest_has_planted_on_the_operators_path() {
         .args(["-c", "import sys; print(sys.executable)"])
         .output();
     let real = String::from_utf8(asked.unwrap().stdout).unwrap();
+    std::fs::create_dir_all(sandbox.path("manager/bin")).unwrap();
     sandbox.write_program(
         "manager/bin/python3",
         &format!("uname >/dev/null; exec {} \"$@\"", real.trim()),

@@ -6,6 +6,7 @@ pub mod interpreters;
 pub mod packages;
 pub mod registry;
 mod sandbox;
+pub mod seeded;
 pub mod server;
 pub mod stock;
 pub mod terminal;

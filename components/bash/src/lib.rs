@@ -1,5 +1,6 @@
 //! The bash guest: bashkit's interpreter over WASI, with the usual file and text tools.
 
+mod git;
 mod modes;
 mod sys;
 mod system;
@@ -7,14 +8,15 @@ mod tools;
 
 mod bindings {
     wit_bindgen::generate!({
-        path: "wit",
-        world: "wasmhost:interpreters/interpreter",
+        path: ["wit", "src/hiding.wit"],
+        world: "wasmhost:hiding/shell",
         with: { "wasi:io/poll@0.2.0": wasip2::io::poll },
         generate_all,
     });
 
     pub use wasmhost::{
-        files::modes, guest0_1_0::grants, guest0_2_0::processes, script::host, steps::steps,
+        files::modes, guest0_1_0::grants, guest0_2_0::processes, hiding::paths as hiding,
+        script::host, steps::steps,
     };
 
     struct Guest;

@@ -2,6 +2,7 @@
 
 use crate::{
     bindings::{host, steps},
+    git,
     sys::{executor, files, stand_ins, streams},
     system,
 };
@@ -13,17 +14,20 @@ use wasip2::cli::environment;
 pub fn run() -> i32 {
     let script = host::get_script();
     stand_ins::set_mounts(script.mounts);
+    let mut args = environment::get_arguments();
+    // The host has found the program already, by whatever path.
+    let name = args.first().and_then(|path| path.rsplit('/').next());
+    let name = name.unwrap_or("bash").to_owned();
+    if script.dialect == "arguments" && name == git::NAME {
+        return git::run(&script.directory, &args[1..]);
+    }
     let fds = streams::standard(!script.has_steps);
     let mut shell = system::shell(environment::get_environment(), &script.directory, fds);
     if script.has_steps {
         return take_steps(shell);
     }
-    let mut args = environment::get_arguments();
     let status = executor::block_on(async {
         if script.dialect == "arguments" {
-            // The host has found the program already, by whatever path.
-            let name = args.first().and_then(|path| path.rsplit('/').next());
-            let name = name.unwrap_or("bash").to_owned();
             args.splice(..args.len().min(1), [name]);
             return shell.launch(args).await;
         }

@@ -32,7 +32,7 @@ pub fn shell(given: Vec<(String, String)>, directory: &str, fds: Descriptors) ->
     let defaults = DEFAULT_VARIABLES.map(|(name, value)| (name.to_owned(), value.to_owned()));
     let mut programs: Vec<_> = processes::commands();
     // One of ours is listed a second time if a `[[command]]` takes its place.
-    for ours in stand_ins::own_programs() {
+    for ours in stand_ins::own_programs().filter(|name| *name != crate::git::NAME) {
         if let Some(at) = programs.iter().position(|name| name == ours) {
             programs.swap_remove(at);
         }

@@ -9,6 +9,7 @@
 pub mod audit;
 pub mod command;
 pub mod commit;
+mod git;
 pub mod home;
 pub mod machine;
 pub mod mounts;

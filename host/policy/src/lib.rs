@@ -30,8 +30,8 @@ mod tools;
 pub mod units;
 
 pub use self::http::{
-    ApprovedAddr, CONNECTION_HEADERS, Origin, Reach, RequestLine, Scheme, as_cgi_reads_it,
-    is_credential,
+    ApprovedAddr, Branches, CONNECTION_HEADERS, Origin, Reach, RequestLine, Scheme,
+    as_cgi_reads_it, is_credential,
 };
 pub use approval::Asking;
 pub use commands::{Command, MAX_COMMANDS};
@@ -39,9 +39,10 @@ pub use denial::{Denial, Told};
 pub use env::EnvValue;
 pub use error::{Error, ErrorKind, Result, describe_io};
 pub use files::{
-    Attempt, DirGrant, EntryKind, FileRules, Intent, MAX_NAME_BYTES, MAX_PATH_BYTES, OfferedNames,
-    PACKAGE_MOUNTS, PortableRules, Reserved, SCRATCH_ROOT, TEMP_PREFIX, could_be_real, fits, fold,
-    fold_characters, is_scratch, is_within, join, looks_absolute, relative, split,
+    Attempt, DirGrant, EntryKind, FileRules, GitEntry, GitPart, Intent, MAX_NAME_BYTES,
+    MAX_PATH_BYTES, OfferedNames, PACKAGE_MOUNTS, PortableRules, Reserved, SCRATCH_ROOT,
+    TEMP_PREFIX, could_be_real, fits, fold, fold_characters, is_branch_name, is_history_ref,
+    is_scratch, is_within, join, looks_absolute, relative, split,
 };
 pub use flow::{Mark, parse_label};
 pub use grants::{Grants, Permit, Policy, Used, Warning, describe_install, value_to_toml};

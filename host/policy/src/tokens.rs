@@ -84,6 +84,10 @@ enum Template {
 }
 
 impl TokenGrant {
+    pub(crate) fn is_basic(&self) -> bool {
+        matches!(self.template, Template::Basic(_))
+    }
+
     /// This token as a sub-task gets it. `field` is the sub-task's own `[token.NAME]` table, if it
     /// has one.
     pub(crate) fn narrow(&self, name: &str, field: Option<&Field>) -> Narrowed<Self> {

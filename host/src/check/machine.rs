@@ -1,7 +1,7 @@
 //! What a policy comes to on this machine: what is missing, and what a grant exposes. No secret is
 //! read.
 
-use super::git_hooks;
+use super::{git_history, git_hooks};
 use crate::policy::Policy;
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 use std::{
@@ -76,6 +76,7 @@ pub(super) fn inspect(policy: &Policy, home: &Home) -> Vec<Warning> {
             );
             warnings.extend(commands_in_grants(policy.grants(), &files.rules));
             warnings.extend(git_hooks::writable_files_of_hooks(&files.rules));
+            warnings.extend(git_history::guarded_files_in_history(&files.rules));
         }
         Err(error) => warnings.push(from_error(&error)),
     }

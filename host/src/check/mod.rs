@@ -1,8 +1,9 @@
 //! What a program could do under a policy, found out without running it.
 //!
 //! This module compares the program with the policy, and prints the answer. `machine` and
-//! `git_hooks` add the warnings that depend on this machine's files and settings.
+//! `git_hooks` and `git_history` add the warnings that depend on this machine's files and settings.
 
+mod git_history;
 mod git_hooks;
 mod machine;
 

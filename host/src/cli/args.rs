@@ -328,6 +328,12 @@ pub(super) enum Audit {
 
 #[derive(Subcommand)]
 pub(super) enum Changes {
+    /// List the sessions whose changes are held
+    List {
+        /// Print JSON, with each path and commit
+        #[arg(long)]
+        json: bool,
+    },
     /// Print a session's changes as a diff that `git apply` accepts
     Show {
         /// An id, the start of one, or `last`
@@ -346,6 +352,15 @@ pub(super) enum Changes {
         /// Overwrite files that have changed since, losing those edits
         #[arg(long)]
         force: bool,
+        /// Take only the changes at or under this path, and hold the rest; it can be repeated
+        #[arg(long, value_name = "PATH")]
+        only: Vec<String>,
+        /// Commit them to this new git branch, and leave the checkout as it is
+        #[arg(long, value_name = "NAME")]
+        branch: Option<String>,
+        /// The message of that commit
+        #[arg(long, short, value_name = "TEXT", requires = "branch")]
+        message: Option<String>,
     },
     /// Delete held changes; their diff stays in the log
     Discard {

@@ -26,6 +26,10 @@ pub fn set_mounts(mounts: Vec<String>) {
     MOUNTS.get_or_init(|| mounts);
 }
 
+pub fn mounts() -> &'static [String] {
+    MOUNTS.get().map_or(&[], Vec::as_slice)
+}
+
 pub fn set_programs(names: BTreeSet<String>) {
     PROGRAMS.get_or_init(|| names);
 }

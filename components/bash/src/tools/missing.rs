@@ -3,9 +3,8 @@
 pub fn hint(name: &str) -> Option<&'static str> {
     Some(match name {
         "perl" | "ruby" | "php" | "lua" => "Use `sed -E`, `awk` or `python -c`",
-        "git" | "hg" | "svn" => {
-            "To compare or undo, keep a copy with `cp`, and use `diff -ru` or `patch`"
-        }
+        "hg" | "svn" => "Use `git`, or keep a copy with `cp` and use `diff -ru` or `patch`",
+        "gh" | "glab" => "Use `curl` on the forge's API, where the policy allows it",
         "uv" | "uvx" | "pipx" | "conda" | "poetry" => "Use `pip` and `python`",
         "virtualenv" => "Use `python -m venv`",
         "yarn" | "pnpm" | "bun" => "Use `npm` and `npx`",

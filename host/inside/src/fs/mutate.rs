@@ -144,6 +144,10 @@ impl View {
             kind => self.enforce(
                 self.rules
                     .decide_change(route, path, kind)
+                    .and_then(|()| match self.tree[node].origin {
+                        Some(_) => self.rules.decide_altering(route, path, kind),
+                        None => Ok(()),
+                    })
                     .and_then(|()| self.decide_flow(route, path)),
             ),
         }

@@ -4,6 +4,20 @@ use super::{Filesystem, descriptor::Descriptor, error::FsResult};
 use wasmhost_policy::relative;
 
 impl Filesystem {
+    /// By the rules alone, so that it tells nothing of what is there.
+    pub(crate) fn would_hide(&self, path: &str) -> bool {
+        let rules = &self.view().rules;
+        let found = rules
+            .locate(path)
+            .filter(|_| wasmhost_policy::could_be_real(path));
+        found.is_some_and(|(route, inside)| {
+            let real = wasmhost_policy::join(&rules.grants()[route].0, inside);
+            rules
+                .decide_visible(Some(route), &real, false, wasmhost_policy::Intent::Read)
+                .is_err()
+        })
+    }
+
     /// Each grant under its mount, and under any other name that a guest needs.
     ///
     /// C libraries know no working directory but `/`, and send what matches no mount to the preopen

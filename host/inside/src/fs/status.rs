@@ -57,6 +57,10 @@ impl View {
             .times
             .modified
             .or(real.as_ref().map(|real| Stamp::of(real).changed));
+        let changed = changed
+            .into_iter()
+            .chain(node.restated)
+            .max_by_key(|time| (time.0, time.1));
         Ok(DescriptorStat {
             type_: descriptor_type(node.kind()),
             link_count,
@@ -113,6 +117,7 @@ impl View {
             self.stage(node, u64::MAX)?;
         }
         self.tree[node].version += 1;
+        self.tree[node].restated = Some(Timestamp::now());
         self.note_change();
         Ok(())
     }

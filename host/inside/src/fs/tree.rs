@@ -53,6 +53,8 @@ pub(super) struct Node {
     pub(super) pinned: Times,
     /// The permissions that the guest has set.
     pub(super) mode: Option<u32>,
+    /// When the guest last set its times or mode.
+    pub(super) restated: Option<Timestamp>,
     /// In a sub-task, the permissions that the parent sees.
     pub(super) lent_mode: Option<u32>,
     /// Its real entry is in the store of packages, and in no grant.
@@ -242,6 +244,7 @@ impl Tree {
             times,
             pinned: Times::default(),
             mode: None,
+            restated: None,
             lent_mode: None,
         });
         self.nodes.len() - 1

@@ -21,6 +21,7 @@ mod group;
 mod guest;
 mod guest_api;
 mod held;
+mod hiding;
 mod http;
 mod import;
 mod interrupt;
@@ -111,7 +112,7 @@ const PROCESSES: &str = "wasmhost:guest/processes";
 type Link = fn(&mut Linker<StoreData>);
 
 /// Every import that wasmhost offers, by the start of its name.
-const PACKAGES: [(&str, Link); 16] = [
+const PACKAGES: [(&str, Link); 17] = [
     ("wasi:io/", io::link),
     ("wasi:cli/", cli::link),
     ("wasmhost:preview1/", cli::link_preview1),
@@ -126,6 +127,7 @@ const PACKAGES: [(&str, Link); 16] = [
     ("wasmhost:script/", script::link),
     ("wasmhost:steps/", steps::link),
     ("wasmhost:files/", modes::link),
+    ("wasmhost:hiding/", hiding::link),
     ("wasmhost:packages/", packages::link),
     ("wasmhost:display/", display::link),
 ];

@@ -2,6 +2,7 @@
 
 use super::{
     disk::Disk,
+    history,
     item::{Bytes, Item},
     journal::Swap,
     links::leaves_its_grant,
@@ -80,6 +81,9 @@ pub(super) fn check<'a>(plan: &'a Plan, disk: &'a Disk, force: bool) -> io::Resu
                 .push(format!("{} {why}", item.guest_path));
         }
     }
+    if !force {
+        (checker.work.conflicts).extend(history::conflicts(&plan.histories, &plan.items, disk)?);
+    }
     Ok(checker.work)
 }
 
@@ -129,6 +133,9 @@ impl<'a> Checker<'a> {
             let is_anothers = item.edit.before.is_none_or(|before| before.appeared);
             return Ok((mode.is_some() && is_anothers && !self.force)
                 .then_some("has been created by someone else"));
+        }
+        if history::is_object(item) && now.is_some() {
+            return Ok(None);
         }
         if after.is_some() && !has_parent {
             return Ok(Some("would be in a directory that has gone"));
@@ -205,6 +212,11 @@ impl<'a> Checker<'a> {
             }
             (Some(before), Some(now))
                 if self.is_same(path, before, now, item.before_sha256.as_deref())? =>
+            {
+                return Ok(None);
+            }
+            (Some(_), Some(_))
+                if history::is_refreshed_index(&self.plan.histories, item, self.disk)? =>
             {
                 return Ok(None);
             }

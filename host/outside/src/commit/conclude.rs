@@ -3,7 +3,7 @@
 use super::{
     apply::{NotApplied, apply},
     disk::Disk,
-    hazards, held,
+    hazards, held, history,
     item::Item,
     judge::judge,
     patch,
@@ -100,6 +100,7 @@ impl Conclusion<'_> {
             concluded.commit = None;
             return Ok(());
         }
+        history::examine(&mut plan, &self.files.rules, &disk, &staged);
         concluded.diff_sha256 = Some(patch::record(
             &plan,
             self.recorder,

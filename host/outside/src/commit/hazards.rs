@@ -23,7 +23,8 @@ pub(super) fn mark(
     staged: &Dir,
 ) -> io::Result<()> {
     let (rules, mut watched) = (with_inner_repositories(&files.rules, plan), Watched::new());
-    plan.refusal = find(plan, &rules, files, disk, &mut watched);
+    let refusal = find(plan, &rules, files, disk, &mut watched);
+    plan.refusal = plan.refusal.take().or(refusal);
     plan.watched = watched;
     if plan.refusal.is_none() {
         plan.refusal = git_dirs::find(plan, disk, staged)?;

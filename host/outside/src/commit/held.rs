@@ -4,7 +4,7 @@
 use super::{
     permissions::choose_models,
     plan::{FORMAT, PLAN_FILE, Plan},
-    staging::{LOCK_FILE, Staging},
+    staging::{LOCK_FILE, REST_FILE, SEALED, Staging},
 };
 use crate::{
     audit::{PATCH_FILE, new_session_id},
@@ -15,9 +15,6 @@ use crate::{
 use cap_std::{ambient_authority, fs::Dir};
 use std::{fs, fs::File, io, io::Read, path::Path};
 use wasmhost_policy::{Error, ErrorKind, Result};
-
-/// The extension that is added to an encrypted file's name.
-const SEALED: &str = "sealed";
 
 /// The staged files of held changes, ready to read.
 pub(super) struct HeldFiles {
@@ -45,6 +42,29 @@ pub(super) fn read_plan(home: &Home, session: &str) -> Result<Option<Plan>> {
     // Models are not stored with the plan.
     choose_models(&mut plan.items);
     Ok(Some(plan))
+}
+
+/// Says what is to stay held after the next commit. The caller has the lock, and no commit is unsettled.
+pub(super) fn set_rest(home: &Home, session: &str, rest: Option<&Plan>) -> Result<()> {
+    let held = home.held.join(session);
+    let (path, rest) = (
+        held.join(REST_FILE),
+        rest.filter(|rest| !rest.items.is_empty()),
+    );
+    let key = (rest.is_some() && !held.join(PLAN_FILE).exists())
+        .then(|| SealingKey::load(home))
+        .transpose()?;
+    let write = || match (rest.map(serde_json::to_vec).transpose()?, key) {
+        (None, _) if !path.exists() => Ok(()),
+        (None, _) => fs::remove_file(&path).and_then(|()| home::sync_dir(&held)),
+        (Some(plain), None) => home::write_atomically(&path, &plain).map(drop),
+        (Some(plain), Some(key)) => {
+            let mut sealed = Vec::new();
+            key.seal_stream(&plain[..], &mut sealed)?;
+            home::write_atomically(&path, &sealed).map(drop)
+        }
+    };
+    write().map_err(|cause| Error::io(ErrorKind::Host, "write", &path, cause))
 }
 
 /// Opens the held files. If any is encrypted, they are read from a private copy under `staging/`,

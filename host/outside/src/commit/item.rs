@@ -4,7 +4,7 @@ use super::disk::Disk;
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 use std::{collections::HashMap, fs::File, io, io::Read};
-use wasmhost_policy::{EntryKind, FileRules};
+use wasmhost_policy::{EntryKind, FileRules, GitPart};
 use wasmhost_protocol::{
     digest,
     entry::{Content, Edit, Stamp},
@@ -12,7 +12,7 @@ use wasmhost_protocol::{
     report::Change,
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Item {
     #[serde(flatten)]
     pub(super) edit: Edit,
@@ -23,6 +23,9 @@ pub(super) struct Item {
     /// before the session ended, or is unreadable or huge.
     pub(super) before_sha256: Option<String>,
     pub(super) after_sha256: Option<String>,
+    /// The real git directory whose history it is a part of. All of those are shown as one change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) git_dir: Option<String>,
     /// The real entry whose permissions it takes. It follows from the rest, so it is not stored.
     #[serde(skip)]
     pub(super) model: Option<String>,
@@ -40,7 +43,13 @@ impl Item {
             rules.guest_path(None, &edit.path),
             rules.root_of(&edit.path).unwrap_or("/").to_owned(),
         );
+        let is_dir = edit.after_kind().or(edit.before_kind()) == Some(EntryKind::Dir);
+        // A new repository's settings are shown as any file is.
+        let history = rules
+            .history_at(&edit.path, is_dir)
+            .filter(|entry| entry.part != GitPart::Config);
         Self {
+            git_dir: history.map(|entry| entry.git_dir.to_owned()),
             edit,
             guest_path,
             root,
@@ -58,9 +67,12 @@ impl Item {
         trigger: Option<&str>,
     ) -> record::Change {
         record::Change {
-            real_path: Some(self.edit.path.clone()),
-            before: self.before_sha256.clone(),
-            after: self.after_sha256.clone(),
+            real_path: Some(self.git_dir.as_ref().unwrap_or(&self.edit.path).clone()),
+            before: self
+                .before_sha256
+                .clone()
+                .filter(|_| self.git_dir.is_none()),
+            after: self.after_sha256.clone().filter(|_| self.git_dir.is_none()),
             ..record::Change::new(change.clone(), session, trigger)
         }
     }

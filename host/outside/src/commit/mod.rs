@@ -7,10 +7,12 @@
 //!
 //! `conclude` drives all this when a session ends, and `changes` does for changes that were held.
 //! `recover` settles a commit whose process has died, and `preview` shows the edits of a session
-//! that still runs.
+//! that still runs. `history` judges what is written to git's directories. `part` chooses some of the
+//! held changes, and `branch` commits them with git's formats instead.
 
 mod apply;
 mod binary_patch;
+mod branch;
 mod build;
 mod changes;
 mod check;
@@ -23,6 +25,8 @@ mod follow_up;
 mod git_dirs;
 mod hazards;
 mod held;
+mod history;
+mod history_facts;
 mod item;
 mod journal;
 mod judge;
@@ -30,6 +34,7 @@ mod links;
 mod lock;
 mod move_aside;
 mod outlook;
+mod part;
 mod patch;
 mod permissions;
 mod plan;

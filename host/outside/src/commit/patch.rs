@@ -22,7 +22,7 @@ use std::{
     io::{BufWriter, Write},
     time::{Duration, Instant},
 };
-use wasmhost_policy::{EntryKind, is_within, relative, split, text, units::rounded_size};
+use wasmhost_policy::{EntryKind, relative, split, text, units::rounded_size};
 use wasmhost_protocol::{
     digest::Sha256,
     entry::{Content, Stamp},
@@ -139,11 +139,7 @@ impl<'a> Differ<'a> {
             disk,
             staged,
             secrets,
-            base: plan
-                .roots()
-                .into_iter()
-                .reduce(common_ancestor)
-                .unwrap_or_default(),
+            base: plan.base(),
             deadline: Instant::now() + DIFF_TIME,
             uses_sha256: None,
             linked_names: (plan.items.iter())
@@ -180,7 +176,9 @@ impl<'a> Differ<'a> {
         for (item, change) in self.plan.changes() {
             let path = item.edit.path.as_str();
             // The old path of a rename is in the diff of the new one.
-            let diff = if renamed_away.contains(path) {
+            let diff = if let Some(git_dir) = &item.git_dir {
+                self.account(git_dir, &change)
+            } else if renamed_away.contains(path) {
                 Vec::new()
             } else {
                 self.diff(renames.get(path).copied().unwrap_or(item), item, &change)?
@@ -188,6 +186,24 @@ impl<'a> Differ<'a> {
             take(item, &change, diff)?;
         }
         Ok(())
+    }
+
+    fn account(&self, git_dir: &str, change: &Change) -> Vec<u8> {
+        let unread = || {
+            vec![format!(
+                "in {}, the commits are {NOT_SHOWN} until the session ends",
+                quote("", &change.path)
+            )]
+        };
+        let lines = self
+            .plan
+            .histories
+            .get(git_dir)
+            .map_or_else(unread, |history| history.lines());
+        self.blanked(&String::from_iter(
+            lines.iter().map(|line| format!("# {line}\n")),
+        ))
+        .into_bytes()
     }
 
     /// From the real entry of `old` to the staged one of `new`. They differ only for a rename.
@@ -397,11 +413,4 @@ fn mode_of(bytes: Option<&Bytes>, permissions: u32) -> Mode {
     } else {
         Mode::of_file(permissions)
     }
-}
-
-fn common_ancestor(mut dir: String, other: String) -> String {
-    while !is_within(&other, &dir) {
-        dir.truncate(split(&dir).0.len());
-    }
-    dir
 }

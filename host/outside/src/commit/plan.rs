@@ -2,6 +2,7 @@
 
 use super::{
     disk::Disk,
+    history_facts::Histories,
     item::{Digests, Item},
     permissions::{choose_models, mode_of_file, new_mode_of_dir, real_mode},
 };
@@ -12,7 +13,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     io,
 };
-use wasmhost_policy::{EntryKind, FileRules, split};
+use wasmhost_policy::{EntryKind, FileRules, is_within, split};
 use wasmhost_protocol::{
     entry::{Content, Edit},
     report::{Change, ChangeKind, EntryType},
@@ -42,6 +43,11 @@ pub(super) struct Plan {
     /// The parts of its paths that are a token's text, for later logs to blank too.
     #[serde(default)]
     secrets: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Histories::is_empty")]
+    pub(super) histories: Histories,
+    /// Its session made more changes than these.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_part: bool,
 }
 
 impl Plan {
@@ -129,6 +135,11 @@ impl Plan {
         self.refusal
             .iter_mut()
             .chain(self.watched.values_mut())
+            .chain(
+                self.histories.values_mut().flat_map(|history| {
+                    history.account.iter_mut().chain([&mut history.guest_path])
+                }),
+            )
             .for_each(|text| secrets.scrub_text(text));
         for path in self
             .items
@@ -166,6 +177,39 @@ impl Plan {
             .map(|index| &self.items[index])
     }
 
+    /// With only the items that `is_kept` takes.
+    pub(super) fn part(&self, is_kept: impl Fn(&Item) -> bool) -> Self {
+        let mut items = Vec::from_iter(self.items.iter().filter(|item| is_kept(item)).cloned());
+        choose_models(&mut items);
+        let mut histories = self.histories.clone();
+        histories.retain(|git_dir, _| items.iter().any(|item| is_within(&item.edit.path, git_dir)));
+        Self {
+            format: FORMAT,
+            session: self.session.clone(),
+            trigger: self.trigger.clone(),
+            items,
+            refusal: self.refusal.clone(),
+            watched: self.watched.clone(),
+            secrets: self.secrets.clone(),
+            histories,
+            is_part: true,
+        }
+    }
+
+    /// The directory that the paths of its diff start at.
+    pub(super) fn base(&self) -> String {
+        let common_ancestor = |mut dir: String, other: String| {
+            while !is_within(&other, &dir) {
+                dir.truncate(split(&dir).0.len());
+            }
+            dir
+        };
+        self.roots()
+            .into_iter()
+            .reduce(common_ancestor)
+            .unwrap_or_default()
+    }
+
     /// The directories to lock.
     pub(super) fn roots(&self) -> BTreeSet<String> {
         self.items.iter().map(|item| item.root.clone()).collect()
@@ -176,7 +220,9 @@ impl Plan {
         // A file can be renamed only once. Any further name of it is shown as an addition.
         let mut claimed = HashSet::new();
         let moved = self.items.iter().filter(|item| {
-            item.edit.before.is_none() && item.edit.after_kind() != Some(EntryKind::Dir)
+            item.edit.before.is_none()
+                && item.edit.after_kind() != Some(EntryKind::Dir)
+                && item.git_dir.is_none()
         });
         let pairs = moved.filter_map(|item| {
             Some((
@@ -185,12 +231,14 @@ impl Plan {
             ))
         });
         pairs
-            .filter(|(_, old)| old.edit.after.is_none() && claimed.insert(&old.edit.path))
+            .filter(|(_, old)| {
+                old.edit.after.is_none() && old.git_dir.is_none() && claimed.insert(&old.edit.path)
+            })
             .collect()
     }
 
     /// Each item as a person sees it. A directory that is only added or deleted along with what is
-    /// in it is left out.
+    /// in it is left out, and the first item of a git directory's history stands for all.
     pub(super) fn changes(&self) -> Vec<(&Item, Change)> {
         let parents: HashSet<&str> = self
             .items
@@ -198,7 +246,21 @@ impl Plan {
             .map(|item| split(&item.edit.path).0)
             .collect();
         let renames = self.renames();
-        let describe = |item: &Item| {
+        let mut git_dirs = HashSet::new();
+        let mut describe = |item: &Item| {
+            if let Some(git_dir) = &item.git_dir {
+                let inside = item.edit.path.len() - git_dir.len();
+                let path =
+                    item.guest_path[..item.guest_path.len().saturating_sub(inside)].to_owned();
+                let kind = if inside == 0 && item.edit.before.is_none() {
+                    ChangeKind::Added
+                } else {
+                    ChangeKind::Modified
+                };
+                return git_dirs
+                    .insert(git_dir.clone())
+                    .then(|| Change::new(path, kind, EntryType::Directory, None));
+            }
             let (kind, entry_type) = classify(&item.edit, &parents)?;
             let renamed_from = renames
                 .get(item.edit.path.as_str())

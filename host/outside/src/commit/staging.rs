@@ -25,6 +25,11 @@ use wasmhost_protocol::nofollow;
 /// client.
 pub(super) const LOCK_FILE: &str = ".lock";
 
+/// What the plan's file is to hold once the commit that is under way is done, if that takes only a part.
+pub(super) const REST_FILE: &str = "rest";
+/// The extension that is added to an encrypted file's name.
+pub(super) const SEALED: &str = "sealed";
+
 /// One session's staged bytes. Dropping it deletes them, unless they are held.
 pub struct Staging {
     path: PathBuf,
@@ -153,6 +158,22 @@ impl Drop for Staging {
             _ = fs::remove_dir_all(&self.path);
         }
     }
+}
+
+/// After a commit, leaves only the changes that it did not take. It can be done again after a crash.
+pub(super) fn release_held(home: &Home, session: &str) -> io::Result<()> {
+    let held = home.held.join(session);
+    let rest = match fs::read(held.join(REST_FILE)) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return remove_held(home, session),
+        read => read?,
+    };
+    let plain = held.join(PLAN_FILE);
+    let plan = if plain.exists() {
+        plain
+    } else {
+        plain.with_added_extension(SEALED)
+    };
+    home::write_atomically(&plan, &rest).map(drop)
 }
 
 /// Deletes held changes. They stop being held in one step, so a crash never leaves half of them.

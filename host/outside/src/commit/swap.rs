@@ -112,7 +112,7 @@ pub(super) fn settle(mut journal: Journal, home: &Home, disk: &Disk) -> io::Resu
                 format!("the times or mode of a directory could not be set: {cause}")
             }));
         disk.step()?;
-        staging::remove_held(home, &journal.session)?;
+        staging::release_held(home, &journal.session)?;
     }
     disk.sync(&[], journal.parents())?;
     journal.remove(home, disk)?;

@@ -175,6 +175,27 @@ impl Repository {
         })
     }
 
+    /// The top of its working tree, its own git directory, and the one that its worktrees share.
+    pub fn into_places(self) -> (PathBuf, [PathBuf; 2]) {
+        (self.top, self.git_dirs)
+    }
+
+    /// The paths in its index. There are none if that cannot be read.
+    pub fn tracked_files(&self) -> Vec<String> {
+        let path = self.git_dirs[0].join("index");
+        let index = path
+            .is_file()
+            .then(|| gix_index::File::at(path, crate::git::HASH, true, Default::default()));
+        let paths = |index: gix_index::File| {
+            index
+                .entries()
+                .iter()
+                .map(|it| it.path(&index).to_string())
+                .collect()
+        };
+        index.and_then(Result::ok).map(paths).unwrap_or_default()
+    }
+
     pub(crate) fn names_objects_by_sha256(&self) -> bool {
         self.settings
             .values_of("objectformat")

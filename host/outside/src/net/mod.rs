@@ -16,6 +16,7 @@ mod http1;
 mod meter;
 mod no_proxy;
 mod proxy;
+mod push;
 #[cfg(test)]
 mod tests;
 mod tls;

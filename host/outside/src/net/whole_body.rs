@@ -85,7 +85,7 @@ impl Waiting {
             for limit in [Limit::HttpBytes, Limit::Memory] {
                 let describe = || {
                     format!(
-                        "the request bodies that wait for approval or a signature take {}",
+                        "the request bodies that wait to be judged, approved or signed take {}",
                         rounded_size(total)
                     )
                 };

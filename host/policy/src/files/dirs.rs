@@ -26,6 +26,13 @@ pub struct DirGrant {
     pub(crate) hide: Patterns,
     #[serde(skip_serializing_if = "Patterns::is_empty")]
     pub(crate) protect: Patterns,
+    /// `git = "commit"`.
+    #[serde(
+        rename = "git",
+        skip_serializing_if = "std::ops::Not::not",
+        serialize_with = "as_commit"
+    )]
+    pub(crate) commits: bool,
     #[serde(flatten)]
     pub(crate) flow: Flow,
     /// The directories on the way to what `hide` and `protect` name. A link in place of one of
@@ -84,6 +91,7 @@ impl DirGrant {
             access,
             hide: Patterns::default(),
             protect: Patterns::default(),
+            commits: false,
             flow: Flow::default(),
             guarded_parents: Patterns::default(),
             git: Patterns::default(),
@@ -114,7 +122,7 @@ fn read_into(
         return Err(entry.wrong_type("a table", "write [[dir]], then path = \"./data\""));
     }
     let table = entry.table(&[
-        "path", "mount", "access", "hide", "protect", "label", "accepts",
+        "path", "mount", "access", "hide", "protect", "git", "label", "accepts",
     ])?;
     let written = table.required("path", "\"./data\"")?;
     let path = written.path(base)?;
@@ -142,6 +150,9 @@ fn read_into(
     }
     let grant = &mut grants[index];
     grant.access = grant.access.max(access);
+    grant.commits |= table.or_default("git", |word| {
+        word.choice(&[("read", false), ("commit", true)])
+    })?;
     grant.flow.add(Flow::read(&table)?);
     let unusable = |cause| {
         entry.mistake(
@@ -176,6 +187,10 @@ fn read_into(
         .collect();
     grant.guarded_parents = Patterns::new(parents).map_err(unusable)?;
     Ok(())
+}
+
+fn as_commit<S: serde::Serializer>(_: &bool, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str("commit")
 }
 
 fn parse_mount(text: &str) -> Result<String, Invalid> {

@@ -29,6 +29,7 @@ struct Grant {
     path: std::path::PathBuf,
     mount: String,
     is_writable: bool,
+    commits: bool,
     /// The lines of `hide`, `protect`, `guarded_parents` and `git`, in that order.
     patterns: [Vec<String>; 4],
     labels: Vec<String>,
@@ -42,6 +43,7 @@ impl FileRules {
             path: grant.path.clone(),
             mount: grant.mount.clone(),
             is_writable: grant.is_writable(),
+            commits: grant.commits,
             patterns: [
                 &grant.hide,
                 &grant.protect,
@@ -94,6 +96,7 @@ impl PortableRules {
                          path,
                          mount,
                          is_writable,
+                         commits,
                          patterns,
                          labels,
                          accepts,
@@ -114,6 +117,7 @@ impl PortableRules {
                     path,
                     mount,
                     access,
+                    commits,
                     hide: hide?,
                     protect: protect?,
                     flow,

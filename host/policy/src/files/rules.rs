@@ -146,6 +146,12 @@ impl FileRules {
                         NotStarted::wider(&format!("write access to {path}"), &denial.reason)
                     })?;
             }
+            if grant.is_writable() && grant.commits && !self.judges_history_under(&real) {
+                return Err(NotStarted::wider(
+                    &format!("git = \"commit\" in {path}"),
+                    "its parent does not have git = \"commit\" there, or lifts .git",
+                ));
+            }
             if grant.is_writable() {
                 let parent_admits =
                     |mark: &Mark| self.closed_by(&real, std::slice::from_ref(mark)).is_none();
@@ -286,16 +292,7 @@ impl FileRules {
             let Some(inside) = relative(path, root) else {
                 continue;
             };
-            // A grant of `.git/hooks` has no `.git` below it for the pattern to match.
-            let root_is_in_git =
-                || fold(root).split('/').any(|name| name == GIT) && grant.git.matches(GIT, true);
-            if grant.git.covers(inside, is_dir) || root_is_in_git() {
-                return Err(refuse(
-                    "git runs what is in .git, so it is protected; protect = [\"!.git/\"] lifts \
-                     that"
-                        .to_owned(),
-                ));
-            }
+            self.decide_git(route, (root, grant), path, is_dir)?;
             if !inside.is_empty() && grant.protect.covers(inside, is_dir) {
                 return Err(refuse(format!(
                     "the [[dir]] grant for {} protects it",
@@ -321,7 +318,13 @@ impl FileRules {
 
     /// Refuses a change to what git's settings make it run or obey, unless `protect` lifts `.git`.
     pub fn decide_obeyed(&self, route: Option<usize>, path: &str) -> Result<(), Denial> {
-        if is_within_any(&self.obeyed, path) && self.protects_git_at(path) {
+        let holds = |obeyed: &String| {
+            is_within(&fold(path), obeyed) && !self.is_only_its_git_dir(obeyed, path)
+        };
+        if is_within_any(&self.obeyed, path)
+            && self.obeyed.iter().any(holds)
+            && self.protects_git_at(path)
+        {
             return Err(Denial::guarded(
                 Intent::Write.on(&self.guest_path(route, path)),
                 "git's settings make it run or obey this, so it is protected as .git is; protect \
@@ -406,6 +409,9 @@ impl FileRules {
                 reason,
             )
         };
+        if self.history_at(path, false).is_some() {
+            return Err(refuse("git would follow it out of its own directory"));
+        }
         let steps: Vec<&str> = target
             .split('/')
             .filter(|step| !matches!(*step, "" | "."))
@@ -460,6 +466,9 @@ impl FileRules {
         }) || self.grants.iter().any(in_git)
             || is_within_any(&self.protected, path)
             || self.decide_obeyed(None, path).is_err()
+            || [false, true]
+                .into_iter()
+                .any(|is_dir| self.history_at(path, is_dir).is_some())
     }
 
     /// Whether some guard names a path below `path`.

@@ -115,11 +115,17 @@ impl Grants {
                 .token
                 .as_ref()
                 .map(|name| format!("with token `{name}`"));
+            let push = (rule.push.as_ref()).map(|list| {
+                format!(
+                    "only for git, which may push to {}",
+                    crate::http::BranchPattern::list(list)
+                )
+            });
             let private = rule.private.then(|| "also at private addresses".to_owned());
             let ranges = rule.ranges.then(|| "also with ranges".to_owned());
             with_terms(
                 format!("send {rule}"),
-                token.into_iter().chain(private).chain(ranges),
+                token.into_iter().chain(push).chain(private).chain(ranges),
                 rule.ask,
                 &rule.flow,
             )
@@ -220,7 +226,9 @@ impl Grants {
 }
 
 fn verb_of(grant: &DirGrant) -> &'static str {
-    if grant.is_writable() {
+    if grant.is_writable() && grant.commits {
+        "read, write and commit to"
+    } else if grant.is_writable() {
         "read and write"
     } else {
         "read"

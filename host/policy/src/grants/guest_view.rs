@@ -36,6 +36,9 @@ impl Grants {
                 json!(grant.access),
                 json!(grant.protect),
             );
+            if grant.commits {
+                entry["git"] = json!("commit");
+            }
             entry
         });
         let tokens = tokens

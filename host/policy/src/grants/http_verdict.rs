@@ -5,7 +5,7 @@ use crate::{
     approval::Asking,
     denial::{Denial, Told},
     flow::Mark,
-    http::{HttpRule, Mismatch, Reach, RequestLine},
+    http::{Branches, HttpRule, Mismatch, Reach, RequestLine, Service},
     tools::Conditions,
 };
 use std::net::IpAddr;
@@ -19,6 +19,8 @@ pub struct Permit {
     pub token: Option<String>,
     pub reach: Reach,
     pub conditions: Conditions,
+    /// If it is a git push, the caller still has to judge its body by these.
+    pub branches: Branches,
 }
 
 impl Grants {
@@ -57,8 +59,45 @@ impl Grants {
         };
         Ok(Permit {
             conditions,
+            branches: self.decide_push(request)?,
             ..permit
         })
+    }
+
+    /// Once any rule for a host has `push`, whatever could be a push there needs such a rule, so that
+    /// neither a broader rule nor a person's yes gets round it.
+    fn decide_push(&self, request: &RequestLine) -> Result<Branches, Denial> {
+        let mut branches = Branches::default();
+        for grants in self.lineage() {
+            let for_git = grants
+                .http
+                .iter()
+                .filter(|rule| rule.push.is_some() && rule.host.resembles(&request.origin));
+            if for_git.clone().next().is_none() || !request.may_push() {
+                continue;
+            }
+            // The first rule gives the token, and no other rule's branches may borrow that.
+            let first = grants.http.iter().find(|rule| rule.judge(request).is_ok());
+            let covers = |rule: &&HttpRule| {
+                rule.judge(request).is_ok() && first.is_some_and(|first| first.token == rule.token)
+            };
+            let covering =
+                Vec::from_iter(for_git.filter(covers).flat_map(|rule| rule.push.clone()));
+            let reason = match request.git_service() {
+                Some(Service::Push) if covering.is_empty() => {
+                    "no [[http]] rule with `push`, and with the token that would be sent, covers that repository"
+                }
+                Some(Service::Push) => {
+                    branches.0.push(covering.concat());
+                    continue;
+                }
+                _ => {
+                    "a server could take it for a git push, and it is not the plain one that `push` can judge"
+                }
+            };
+            return Err(Denial::guarded(request.to_string(), reason));
+        }
+        Ok(branches)
     }
 
     /// Decides whether a session that holds `held` may send `request`. In this policy and in each
@@ -161,6 +200,7 @@ impl Grants {
             token: rule.and_then(|index| self.http[index].token.clone()),
             reach,
             conditions: Conditions::default(),
+            branches: Branches::default(),
         }
     }
 
@@ -173,7 +213,6 @@ impl Grants {
         let parents = parent.decide_by_all_rules(request)?;
         // A sub-task gets a token, or more than public addresses, only where its parent would.
         Ok(Permit {
-            rule: own.rule,
             token: own
                 .token
                 .filter(|token| parents.token.as_ref() == Some(token)),
@@ -182,7 +221,7 @@ impl Grants {
             } else {
                 Reach::Public
             },
-            conditions: Conditions::default(),
+            ..own
         })
     }
 
@@ -242,10 +281,17 @@ impl Grants {
                         "a header that overrides the path".to_owned()
                     }
                     Mismatch::Path => "that path".to_owned(),
+                    Mismatch::NotGit => {
+                        "a write that is not git's own, since it has `push`".to_owned()
+                    }
                 };
                 format!("the [[http]] rule for {} does not cover {part}", rule.host)
             }
         };
+        // A rule for it would undo what `push` is for.
+        if nearest.is_some_and(|(mismatch, _)| mismatch == Mismatch::NotGit) {
+            return Denial::guarded(request.to_string(), reason);
+        }
         // Where the author has narrowed this host to some paths, the fix stays as narrow.
         let by_path = nearest
             .is_some_and(|(mismatch, rule)| mismatch >= Mismatch::Method && rule.paths.is_some());

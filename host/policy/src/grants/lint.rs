@@ -196,6 +196,24 @@ impl Grants {
                     "name the hosts that need it",
                 ));
             }
+            let is_judged = |rule: &HttpRule| {
+                self.http
+                    .iter()
+                    .any(|other| other.push.is_some() && rule.host.is_within(&other.host))
+            };
+            let is_open = |rule: &&HttpRule| match &rule.push {
+                Some(branches) => branches
+                    .iter()
+                    .any(|branch| branch.text().bytes().all(|it| it == b'*')),
+                None => rule.seems_to_allow_a_push(token.is_basic()) && !is_judged(rule),
+            };
+            for rule in rules().filter(is_open) {
+                warnings.push(Warning::new(
+                    "any-branch",
+                    format!("with token `{name}`, the rule for {rule} allows a git push to any branch"),
+                    "name the branches, as in push = [\"agent/*\"], or write push = [] to allow only fetching",
+                ));
+            }
             if rules().next().is_none() {
                 warnings.push(Warning::never_applies(
                     format!("no [[http]] rule sends token `{name}`"),
@@ -223,8 +241,11 @@ impl Grants {
             };
             // These keys count in any rule that covers a request, while only the first gives the
             // token.
-            let adds_terms =
-                rule.ask || rule.private || rule.ranges || rule.flow != Flow::default();
+            let adds_terms = rule.ask
+                || rule.private
+                || rule.ranges
+                || rule.push != earlier.push
+                || rule.flow != Flow::default();
             if rule.token != earlier.token && (rule.token.is_some() || !adds_terms) {
                 warnings.push(Warning::never_applies(
                     format!(
@@ -274,6 +295,7 @@ impl Grants {
         };
         for grant in self.dirs.iter().filter(|grant| !grant.is_writable()) {
             let keys = [
+                ("git", grant.commits),
                 ("accepts", !grant.flow.accepted().is_empty()),
                 (
                     "protect",

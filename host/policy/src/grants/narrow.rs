@@ -303,7 +303,7 @@ fn refuse_host_terms(table: &Table) -> Narrowed<()> {
 fn check_size(table: &Table) -> Narrowed<()> {
     for (key, lists) in [
         ("dir", &["hide", "protect", "label", "accepts"][..]),
-        ("http", &["paths", "methods", "label", "accepts"]),
+        ("http", &["paths", "methods", "push", "label", "accepts"]),
         ("tool", &["label", "accepts"]),
         ("packages", &["accepts"]),
     ] {

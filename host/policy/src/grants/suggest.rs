@@ -271,6 +271,14 @@ impl Grants {
     /// A rule for `line` alone, with all the conditions that it was sent on. `None` if no rule can
     /// be that exact.
     fn exact_rule(&self, line: &RequestLine, held: &[Mark]) -> Option<HttpRule> {
+        // The log's one request does not say all that `push` guards.
+        if self
+            .http
+            .iter()
+            .any(|rule| rule.push.is_some() && rule.host.resembles(&line.origin))
+        {
+            return None;
+        }
         let permit = self.decide_http(line).ok()?;
         let rule = Some(HttpRule::allowing(line, true)).filter(|rule| {
             rule.paths.is_some() && line.methods.len() == 1 && line.range_header().is_none()

@@ -116,12 +116,14 @@ fn require_dir_within(grant: &DirGrant, original: &Grants) -> Narrowed<()> {
         flow,
         guarded_parents: _,
         git,
+        commits,
     } = grant;
     let covers = |own: &DirGrant| {
         (path, mount) == (&own.path, &own.mount)
             && *access <= own.access
             && keeps(hide, &own.hide)
             && keeps(protect, &own.protect)
+            && *commits <= own.commits
             && git.lines() == own.git.lines()
             && flow.labels == own.flow.labels
             && flow

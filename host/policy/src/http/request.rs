@@ -61,6 +61,7 @@ pub struct RequestLine {
     pub overrides_path: bool,
     /// The names of its headers, as CGI reads them.
     pub(crate) header_names: Vec<String>,
+    pub(crate) content_types: Vec<String>,
 }
 
 impl RequestLine {
@@ -140,7 +141,11 @@ impl RequestLine {
         }
         let overrides_path = named(&PATH_OVERRIDES).next().is_some();
         let header_names = headers.keys().map(as_cgi_reads_it).collect();
+        let content_types = named(&["content-type"])
+            .map(|(_, value)| String::from_utf8_lossy(value.as_bytes()).into_owned())
+            .collect();
         Ok(Self {
+            content_types,
             method: method.to_owned(),
             origin,
             path_and_query,

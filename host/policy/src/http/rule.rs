@@ -2,6 +2,7 @@
 
 use super::{
     origin::OriginPattern,
+    push::BranchPattern,
     request::{RequestLine, is_method},
     url_path::PathPattern,
 };
@@ -27,6 +28,9 @@ pub struct HttpRule {
     /// The name of a `[token.NAME]` table, never a secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) token: Option<String>,
+    /// The branches that a git push may move. With this, the rule covers only reads, fetches and pushes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) push: Option<Vec<BranchPattern>>,
     /// The host's name may resolve to a private or loopback address.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) private: bool,
@@ -48,6 +52,7 @@ pub(crate) enum Mismatch {
     Port,
     Method,
     Path,
+    NotGit,
 }
 
 impl HttpRule {
@@ -70,7 +75,10 @@ impl HttpRule {
         let covers = |paths: &Vec<PathPattern>| {
             !request.overrides_path && paths.iter().any(|path| path.covers(&request.path))
         };
-        require(self.paths.as_ref().is_none_or(covers), Mismatch::Path)
+        require(self.paths.as_ref().is_none_or(covers), Mismatch::Path)?;
+        // Any other write, as through WebDAV or a forge's pages, could move a branch unjudged.
+        let is_for_git = request.only_reads() || request.git_service().is_some();
+        require(self.push.is_none() || is_for_git, Mismatch::NotGit)
     }
 
     /// Whether a lax server could take `request` for one that this covers, so that `ask` and
@@ -130,6 +138,18 @@ impl HttpRule {
                     format!("{asked}, with a token"),
                     "its parent does not send that token there",
                 )?;
+                let limits: Option<Vec<_>> =
+                    covering.iter().map(|parent| parent.push.as_ref()).collect();
+                for branch in self.push.iter().flatten().map(BranchPattern::text) {
+                    let is_within = |lists: &Vec<&Vec<BranchPattern>>| {
+                        lists.iter().copied().flatten().any(|it| it.covers(branch))
+                    };
+                    require(
+                        limits.as_ref().is_none_or(is_within),
+                        format!("a push to {branch} at {}", self.host),
+                        "its parent's `push` does not cover all of that",
+                    )?;
+                }
                 let has_reach = !self.private || covering.iter().any(|parent| parent.private);
                 require(
                     has_reach,
@@ -167,6 +187,30 @@ impl HttpRule {
             })
     }
 
+    /// Whether its text suggests a git server, and lets a push through. `logs_in` says that its token
+    /// is sent as git's are.
+    pub(crate) fn seems_to_allow_a_push(&self, logs_in: bool) -> bool {
+        const FORGES: [&str; 5] = ["github", "gitlab", "bitbucket", "codeberg", "gitea"];
+        let host = self.host.to_string();
+        let name = host
+            .rsplit('/')
+            .next()
+            .and_then(|name| name.split('.').next());
+        let is_a_forge =
+            logs_in || name.is_some_and(|name| name == "git" || FORGES.contains(&name));
+        let leads_there = |path: &PathPattern| {
+            let (text, is_open) = (path.text(), path.text().ends_with('*'));
+            text.ends_with("receive-pack")
+                || (is_open
+                    && (text.contains(".git/") || (is_a_forge && !text.starts_with("/api/"))))
+        };
+        self.allows("POST")
+            && self
+                .paths
+                .as_ref()
+                .map_or(is_a_forge, |paths| paths.iter().any(leads_there))
+    }
+
     /// Whether this rule covers all of `method` at `path`. `None` stands for any method, or any
     /// path.
     fn includes(&self, method: Option<&String>, path: Option<&PathPattern>) -> bool {
@@ -196,6 +240,7 @@ impl HttpRule {
             methods: Some(request.methods.clone()),
             paths: pattern.map(|pattern| vec![pattern]),
             token: None,
+            push: None,
             private: false,
             ranges: false,
             ask: false,
@@ -211,7 +256,8 @@ impl HttpRule {
             );
         }
         let table = field.table(&[
-            "host", "methods", "paths", "token", "private", "ranges", "ask", "label", "accepts",
+            "host", "methods", "paths", "token", "push", "private", "ranges", "ask", "label",
+            "accepts",
         ])?;
         let host = table
             .required("host", "\"api.example.com\"")?
@@ -224,6 +270,9 @@ impl HttpRule {
                 list.filled_list(|path| path.parse(PathPattern::parse))
             })?,
             token: table.optional("token", |name| read_token_name(&name, &host, tokens))?,
+            push: table.optional("push", |list| {
+                list.list(|branch| branch.parse(BranchPattern::parse))
+            })?,
             private: table.or_default("private", |flag| flag.boolean())?,
             ranges: table.or_default("ranges", |flag| flag.boolean())?,
             ask: table.or_default("ask", |flag| flag.boolean())?,

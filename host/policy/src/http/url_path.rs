@@ -196,7 +196,7 @@ fn steps_cover<T>(steps: &[Step], segments: &[T], fits: impl Fn(&[Vec<u8>], &T) 
 }
 
 /// Whether `segment` is `pieces` in their order, with any text between each two of them.
-fn pieces_cover(pieces: &[Vec<u8>], segment: &[u8]) -> bool {
+pub(super) fn pieces_cover(pieces: &[Vec<u8>], segment: &[u8]) -> bool {
     let [first, middle @ .., last] = pieces else {
         return pieces.first().is_some_and(|only| only == segment);
     };

@@ -13,7 +13,7 @@ pub enum QuestionKind {
     /// Starting the program: `check` is the JSON of a `Check`, and `body` is its text.
     Start,
     /// An HTTP request: `method`, `url`, `headers` as pairs, the name of its `token`, and its
-    /// `body`, or `body_base64` if that is not UTF-8.
+    /// `body`, or `body_base64` if that is not UTF-8. A git push has `push` in their place.
     Request,
     /// A call of a host tool: `tool`, and `input` as the JSON text that it would get.
     Tool,

@@ -23,6 +23,19 @@ pub struct Request {
     /// The proxy that it went through.
     pub proxy: Option<String>,
     pub address_check: AddressCheck,
+    /// What it asks of a git server, if it is a push that `push` has judged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub push: Vec<BranchMove>,
+}
+
+/// One branch of a git push.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct BranchMove {
+    pub branch: String,
+    /// The commit that the guest says it is at. Null for a new branch.
+    pub old: Option<String>,
+    pub new: String,
 }
 
 /// Whether wasmhost saw the address that the host's name resolved to.

@@ -16,7 +16,7 @@ mod schema;
 mod session;
 mod token;
 
-pub use self::http::{AddressCheck, HeaderPairs, Request, Response};
+pub use self::http::{AddressCheck, BranchMove, HeaderPairs, Request, Response};
 use crate::{
     confinement::Confinement,
     report::{Commit, Outcome},

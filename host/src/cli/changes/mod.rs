@@ -36,16 +36,43 @@ pub(super) async fn run(command: Command) -> Result<u8> {
             }
             Ok(0)
         }
-        Command::Apply { session, force } => {
-            let changes = open_to("apply", &session)?;
-            let status = apply(if force {
-                changes.clone().dangerous_overwrite()
-            } else {
-                changes.clone()
-            })
-            .await?;
-            if status == 0 {
-                last_shown::settle(&state.home, &changes);
+        Command::List { json } => {
+            let held = Changes::all_held(&state)?;
+            if held.is_empty() && !json {
+                console::say("no changes are held");
+                return Ok(0);
+            }
+            console::print(|out| render::write_held(out, &held, json)).map(|()| 0)
+        }
+        Command::Apply {
+            session,
+            force,
+            only,
+            branch,
+            message,
+        } => {
+            let mut changes = open_to("apply", &session)?;
+            if force {
+                changes = changes.dangerous_overwrite();
+            }
+            if !only.is_empty() {
+                changes = changes.only(&only)?;
+            }
+            let status = match branch {
+                Some(branch) => commit_to(&branch, message.as_deref(), changes.clone()).await?,
+                None => apply(changes.clone()).await?,
+            };
+            let session = changes.session();
+            match Changes::open(state.clone(), session)
+                .ok()
+                .filter(Changes::is_held)
+            {
+                _ if status != 0 => {}
+                Some(rest) => console::say(format_args!(
+                    "still held: {}; see `wasmhost changes show {session}`",
+                    count(rest.list().len(), "change")
+                )),
+                None => last_shown::settle(&state.home, &changes),
             }
             Ok(status)
         }
@@ -92,6 +119,19 @@ async fn apply(changes: Changes) -> Result<u8> {
     }
 }
 
+async fn commit_to(branch: &str, message: Option<&str>, changes: Changes) -> Result<u8> {
+    let _deferred = Signals::watch(true)?;
+    let commit = changes.commit_to_branch(branch, message).await?;
+    console::print(|out| {
+        writeln!(
+            out,
+            "committed {commit:.12} to the new branch {}",
+            visible(branch)
+        )
+    })
+    .map(|()| 0)
+}
+
 fn print_done(verb: &str, changes: &Changes) -> Result<u8> {
     console::print(|out| writeln!(out, "{verb} {}", count(changes.list().len(), "change")))
         .map(|()| 0)
@@ -107,7 +147,13 @@ fn show(changes: &Changes, file: Option<String>, summary: bool) -> Result<()> {
         None if changes.list().is_empty() && !changes.is_running() => {
             console::say(format_args!("session {session} changed nothing"))
         }
-        None if summary => console::print(|out| render::write_summary(out, changes.list()))?,
+        None if summary => console::print(|out| {
+            render::write_summary(out, changes.list())?;
+            changes
+                .history()
+                .iter()
+                .try_for_each(|line| out.line("", line))
+        })?,
         None => {
             let diff = changes.diff_reader()?;
             console::print(|out| render::write_diff(out, diff, &mut caveats))?

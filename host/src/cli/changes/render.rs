@@ -7,8 +7,8 @@ use std::{
     io,
     io::{BufRead, BufReader, Read, Write},
 };
-use wasmhost_outside::commit::NOT_SHOWN;
-use wasmhost_policy::text::{lossless, visible};
+use wasmhost_outside::commit::{Changes, NOT_SHOWN};
+use wasmhost_policy::text::{count, inert_json, lossless, shorten, visible};
 use wasmhost_protocol::report::{Change, ChangeKind, EntryType};
 
 /// A longer line of a file is written in pieces.
@@ -21,6 +21,48 @@ pub(super) struct Caveats {
     pub(super) notes: usize,
     /// The diff went out unescaped, with characters in it that could hide text on a screen.
     pub(super) has_raw_controls: bool,
+}
+
+pub(super) fn write_held(out: &mut Out, held: &[Changes], as_json: bool) -> io::Result<()> {
+    if as_json {
+        let describe = |changes: &Changes| {
+            serde_json::json!({
+                "session": changes.session(),
+                "trigger": changes.trigger(),
+                "changes": changes.list(),
+                "history": changes.history(),
+                "refusal": changes.refusal(),
+            })
+        };
+        let text = serde_json::to_string_pretty(&Vec::from_iter(held.iter().map(describe)))?;
+        return writeln!(out, "{}", inert_json(&text));
+    }
+    for changes in held {
+        let mut paths = Vec::from_iter(changes.list().iter().take(3).map(|change| &*change.path));
+        paths.extend((changes.list().len() > paths.len()).then_some("…"));
+        let refused = if changes.refusal().is_some() {
+            ", REFUSED"
+        } else {
+            ""
+        };
+        let trigger = changes
+            .trigger()
+            .map(|it| format!("  for: {}", visible(&shorten(it, 80))));
+        out.line(
+            BOLD,
+            format_args!(
+                "{}  {}{refused}{}",
+                changes.session(),
+                count(changes.list().len(), "change"),
+                trigger.unwrap_or_default()
+            ),
+        )?;
+        out.line(
+            "",
+            format_args!("  {}", visible(&shorten(&paths.join(", "), 200))),
+        )?;
+    }
+    Ok(())
 }
 
 pub(super) fn write_summary(out: &mut Out, changes: &[Change]) -> io::Result<()> {

@@ -286,6 +286,7 @@ impl Event {
             url,
             token,
             proxy,
+            push,
             ..
         }: &Request,
     ) -> Self {
@@ -298,7 +299,11 @@ impl Event {
         Self::new(
             "request",
             format!("{} {}", shown(method), shown(url)),
-            token.chain(proxy).collect(),
+            (push.iter())
+                .map(|it| format!("  moving {} to {:.12}", shown(&it.branch), inert(&it.new)))
+                .chain(token)
+                .chain(proxy)
+                .collect(),
         )
     }
 

@@ -3,7 +3,8 @@
 use super::Client;
 use crate::{
     net::{
-        exchange::Exchange, headers, proxy::Proxy, upload::Upload, whole_body, whole_body::Share,
+        exchange::Exchange, headers, proxy::Proxy, push::Push, upload::Upload, whole_body,
+        whole_body::Share,
     },
     oversight::NewQuestion,
     tokens::Outgoing,
@@ -14,7 +15,7 @@ use http::{HeaderValue, Method, header, request::Parts};
 use http_body::Body;
 use serde_json::{Value, json};
 use std::sync::Arc;
-use wasmhost_policy::{Asking, Permit, RequestLine, Scheme};
+use wasmhost_policy::{Asking, Denial, Permit, RequestLine, Scheme};
 use wasmhost_protocol::{
     record,
     record::{AddressCheck, QuestionKind, Record},
@@ -29,6 +30,14 @@ pub(super) struct Judged {
     request: seam::Request,
     /// The whole body, once it has been read for a credential that signs it.
     signed_body: Option<Bytes>,
+    /// What its body has turned out to ask, if it is a git push.
+    push: Option<Push>,
+}
+
+impl Judged {
+    pub(super) fn is_a_push(&self) -> bool {
+        self.permit.branches.apply()
+    }
 }
 
 /// A request that the policy allows, that is on record, and that has its final headers.
@@ -82,7 +91,17 @@ impl Client {
             permit,
             request,
             signed_body: None,
+            push: None,
         })
+    }
+
+    /// Reads the whole body, so that nothing of a push leaves before all its refs are allowed.
+    pub(super) async fn judge_push(&self, judged: &mut Judged) -> Result<Share<'_>, HttpFailure> {
+        let (body, share) = self.waiting.read_whole(&mut judged.request).await?;
+        let push = Push::judge(&judged.request.headers, &body, &judged.permit.branches);
+        let refuse = |reason| self.deny(Denial::guarded(judged.line.to_string(), reason));
+        judged.push = Some(push.map_err(refuse)?);
+        Ok(share)
     }
 
     /// The token of `judged`, if that has to be renewed before it is cleared.
@@ -118,6 +137,7 @@ impl Client {
             line,
             permit,
             request,
+            push,
             ..
         } = &mut judged;
         let Some(asking) = &permit.conditions.asking else {
@@ -135,13 +155,35 @@ impl Client {
             shown.remove(&grant.header);
         }
         let head = json!({ "method": line.method, "url": line.url(), "headers": headers::pairs(&shown), "token": permit.token });
+        let pushed = push.clone().filter(|push| !push.moves.is_empty());
+        let branches = pushed
+            .iter()
+            .flat_map(|push| &push.moves)
+            .map(|moved| &*moved.branch);
+        let summary = match Vec::from_iter(branches).join(", ") {
+            none if none.is_empty() => line.to_string(),
+            branches => format!("{line}, which pushes {branches}"),
+        };
+        let commits = match pushed {
+            Some(push) => Some(
+                tokio::task::spawn_blocking(move || push.describe())
+                    .await
+                    .map_err(|_| HttpFailure::Terminated)?,
+            ),
+            None => None,
+        };
         let asked = NewQuestion {
             kind: QuestionKind::Request,
-            summary: line.to_string(),
+            summary,
             reason: asking.reason(),
             scope: scope(line, asking),
-            content_bytes: body.len(),
-            details: Box::new(move || with_body(head, &body)),
+            content_bytes: commits
+                .as_ref()
+                .map_or(body.len(), |commits| commits.to_string().len()),
+            details: Box::new(move || match commits {
+                Some(commits) => with_push(head, commits),
+                None => with_body(head, &body),
+            }),
         };
         self.oversight
             .approvals
@@ -208,6 +250,11 @@ impl Client {
             rule: permit.rule,
             token: permit.token.clone(),
             proxy: proxy.as_ref().map(|proxy| proxy.origin.to_string()),
+            push: judged
+                .push
+                .iter()
+                .flat_map(|push| push.moves.clone())
+                .collect(),
             address_check: if proxy.is_some() {
                 AddressCheck::Unchecked
             } else {
@@ -247,6 +294,7 @@ impl Client {
             permit,
             request,
             signed_body,
+            push: _,
         }: &Judged,
         proxy: Option<&Proxy>,
     ) -> Option<Parts> {
@@ -324,6 +372,11 @@ fn scope(line: &RequestLine, asking: &Asking) -> Option<String> {
         }
         Asking::Ungranted => format!("each {}, with any query and body", line.without_query()),
     })
+}
+
+fn with_push(mut details: Value, push: Value) -> Value {
+    details["push"] = push;
+    details
 }
 
 fn with_body(mut details: Value, body: &Bytes) -> Value {

@@ -83,13 +83,23 @@ impl Client {
         self: &Arc<Self>,
         request: seam::Request,
     ) -> BoxFuture<'static, Result<seam::Response, HttpFailure>> {
-        let started = self.judge(request).and_then(|judged| {
+        let started = self.judge(request).and_then(|mut judged| {
             let (must_ask, signs_body) = (self.must_ask(&judged), self.signs_body(&judged));
-            if !must_ask && !signs_body && self.stale_token(&judged).is_none() {
+            if !judged.is_a_push()
+                && !must_ask
+                && !signs_body
+                && self.stale_token(&judged).is_none()
+            {
                 return self.clear(judged).map(|cleared| self.start(cleared));
             }
             let client = self.clone();
             Ok(Box::pin(async move {
+                let pushed = match judged.is_a_push() {
+                    true => Some(client.judge_push(&mut judged).await?),
+                    false => None,
+                };
+                // Each of the next two counts the body for itself.
+                let _pushed = pushed.filter(|_| !must_ask && !signs_body);
                 let mut judged = if must_ask {
                     client.approve(judged).await?
                 } else {

@@ -81,12 +81,42 @@ impl Question {
         let gap = (self.kind == QuestionKind::Request && text("body").is_some()).then(String::new);
         let binary = text("body_base64")
             .map(|encoded| format!("(a body that is not text, in base64) {encoded}"));
+        let pushed = self.details.get("push").and_then(Value::as_array);
         headers
+            .chain(pushed.into_iter().flatten().flat_map(lines_of_push))
             .chain(gap)
             .chain(lines)
             .chain(binary)
             .map(|line| visible(&line).into_owned())
     }
+}
+
+fn lines_of_push(moved: &Value) -> Vec<String> {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let (branch, new) = (text(&moved["branch"]), text(&moved["new"]));
+    let mut lines = vec![match moved["old"].as_str() {
+        Some(old) => format!("the branch {branch} moves from {old:.12} to {new:.12}"),
+        None => format!("the branch {branch} is new, at {new:.12}"),
+    }];
+    let Some(commits) = moved["commits"].as_array() else {
+        lines.push("  its commits CANNOT BE SHOWN: the pack is thin or damaged".to_owned());
+        return lines;
+    };
+    let describe = |it: &Value| {
+        format!(
+            "  {:.12} {} ({})",
+            text(&it["id"]),
+            text(&it["subject"]),
+            text(&it["author"])
+        )
+    };
+    lines.extend(commits.iter().map(describe));
+    lines.extend((moved["is_cut"] == true).then(|| "  and earlier commits, NOT SHOWN".to_owned()));
+    let bases = moved["on"].as_array().into_iter().flatten();
+    lines.extend(
+        bases.map(|base| format!("  on {:.12}, which this push does not bring", text(base))),
+    );
+    lines
 }
 
 /// All of it, with every control and invisible character escaped.

@@ -1,22 +1,9 @@
 //! Nothing that a guest writes is run by git, whichever of git's settings would name it.
 
+use super::on_host;
 use crate::support::{Sandbox, WRITABLE};
 
 const LIFTED: &str = "protect = ['!.git/']";
-
-/// Runs shell lines with real git, in the sandbox's own home.
-#[track_caller]
-fn set_up(sandbox: &Sandbox, lines: &str) {
-    let identity = "git config --global user.name A; git config --global user.email a@example.org";
-    sandbox
-        .spawn(
-            sandbox
-                .tool("sh")
-                .args(["-ec", &format!("{identity}; cd work; {lines}")]),
-        )
-        .finish()
-        .exits(0);
-}
 
 #[test]
 fn what_its_settings_make_git_run_or_obey_is_protected() {
@@ -140,7 +127,7 @@ fn what_its_settings_make_git_run_or_obey_is_protected() {
         ),
     ] {
         let sandbox = Sandbox::new().with_files(&["hk/pre-commit", "tool.py"]);
-        set_up(&sandbox, &format!("git init -q; {setting}"));
+        on_host(&sandbox, &format!("git init -q; {setting}"));
         let run = sandbox
             .probe(WRITABLE, &format!("{step}; write other x"))
             .exits(0);
@@ -159,7 +146,7 @@ fn what_its_settings_make_git_run_or_obey_is_protected() {
 #[test]
 fn the_repository_may_lie_above_the_grant_or_have_its_settings_elsewhere() {
     let sandbox = Sandbox::new().with_files(&["sub/hk/pre-commit"]);
-    set_up(
+    on_host(
         &sandbox,
         "git init -q; git add .; git commit -qm a; git worktree add -q ../tree; git config \
          core.hooksPath sub/hk",
@@ -186,7 +173,7 @@ fn the_repository_may_lie_above_the_grant_or_have_its_settings_elsewhere() {
 #[test]
 fn the_hooks_of_a_repository_inside_the_grant_are_never_committed() {
     let sandbox = Sandbox::new().with_files(&["inner/hk/pre-commit"]);
-    set_up(
+    on_host(
         &sandbox,
         "git init -q inner; git -C inner config core.hooksPath hk",
     );
@@ -271,7 +258,7 @@ fn no_commit_makes_or_changes_a_git_directory_under_another_name() {
 #[test]
 fn check_names_the_files_that_a_hook_goes_on_to_run() {
     let sandbox = Sandbox::new().with_files(&["lint.yaml"]);
-    set_up(
+    on_host(
         &sandbox,
         "git init -q; echo 'exec lint --config=lint.yaml' > .git/hooks/pre-commit",
     );
@@ -290,7 +277,7 @@ fn check_names_the_files_that_a_hook_goes_on_to_run() {
 #[test]
 fn no_step_takes_a_git_directory_out_of_protection_or_makes_one_in_parts() {
     let sandbox = Sandbox::new().with_files(&["src/a"]);
-    set_up(&sandbox, "git init -q --bare r.git");
+    on_host(&sandbox, "git init -q --bare r.git");
     for step in [
         "rm r.git/HEAD; append r.git/config x",
         "rmtree r.git/objects",
@@ -319,7 +306,7 @@ fn no_step_takes_a_git_directory_out_of_protection_or_makes_one_in_parts() {
 #[test]
 fn hooks_that_are_a_repository_of_their_own_stay_protected() {
     let sandbox = Sandbox::new();
-    set_up(
+    on_host(
         &sandbox,
         "git init -q --bare r.git; git init -q r.git/hooks",
     );
@@ -330,7 +317,7 @@ fn hooks_that_are_a_repository_of_their_own_stay_protected() {
         .says("git would take for a repository");
     sandbox.probe(&format!("{WRITABLE}{LIFTED}"), step).exits(0);
 
-    set_up(
+    on_host(
         &sandbox,
         "git -C r.git config core.hooksPath own; git init -q r.git/own",
     );
@@ -342,7 +329,7 @@ fn hooks_that_are_a_repository_of_their_own_stay_protected() {
 #[test]
 fn a_suggested_policy_protects_the_hooks_of_a_repository_that_it_drops() {
     let sandbox = Sandbox::new().with_files(&["a/f", "B/tools/hooks/pre-commit"]);
-    set_up(
+    on_host(
         &sandbox,
         "git init -q a; git -C a config core.hooksPath \"$PWD/B/tools/hooks\"",
     );
@@ -367,7 +354,7 @@ fn a_suggested_policy_protects_the_hooks_of_a_repository_that_it_drops() {
 #[test]
 fn ordinary_settings_and_layouts_leave_the_project_writable() {
     let sandbox = Sandbox::new().with_files(&["source/status"]);
-    set_up(
+    on_host(
         &sandbox,
         "git init -q source; git -C source add .; git -C source commit -qm a
          git config --global alias.root '!cd $(git rev-parse --git-dir)/.. && pwd'; git config \
@@ -387,7 +374,7 @@ fn ordinary_settings_and_layouts_leave_the_project_writable() {
         .probe(WRITABLE, "write r.git/tree/other x; append r.git/config x")
         .exits(125);
 
-    set_up(
+    on_host(
         &sandbox,
         "mkdir r.git/tree/hk; git -C r.git config core.hooksPath tree/hk",
     );

@@ -1,5 +1,7 @@
 //! A session's changes: reading them, and applying or discarding those that are held.
 
+mod some;
+
 use super::{
     apply::{NotApplied, apply},
     disk::Disk,
@@ -54,6 +56,8 @@ pub struct Changes {
     stage: Stage,
     /// Whether applying overwrites what someone else has changed since.
     force: bool,
+    /// The real paths to take, if not all.
+    chosen: Option<Arc<std::collections::BTreeSet<String>>>,
 }
 
 #[derive(Clone)]
@@ -100,6 +104,7 @@ impl Changes {
             list,
             stage,
             force: false,
+            chosen: None,
         })
     }
 
@@ -159,9 +164,20 @@ impl Changes {
             // Held changes keep a copy of the diff, which outlasts a log that has been deleted.
             _ => File::open(held).or_else(|_| File::open(&logged)),
         };
-        Ok(Box::new(opened.map_err(|cause| {
-            Error::io(ErrorKind::Host, "read", &logged, cause)
-        })?))
+        let unreadable = |cause| Error::io(ErrorKind::Host, "read", &logged, cause);
+        let mut whole = opened.map_err(unreadable)?;
+        let Some(parts) = self.rest_of_diff() else {
+            return Ok(Box::new(whole));
+        };
+        let mut cut = || {
+            let mut rest = tempfile::tempfile_in(&home.sessions)?;
+            for (offset, length) in &parts {
+                whole.seek(io::SeekFrom::Start(*offset))?;
+                io::copy(&mut Read::by_ref(&mut whole).take(*length), &mut rest)?;
+            }
+            rest.rewind().map(|()| rest)
+        };
+        Ok(Box::new(cut().map_err(unreadable)?))
     }
 
     /// The bytes that a file would have, or a link's target, without applying anything. The changes
@@ -235,10 +251,18 @@ impl Changes {
     pub async fn apply_unless(self, cancel: CancellationToken) -> Result<()> {
         machine::blocking(move || {
             let _lock = self.lock(&cancel)?;
-            if self.recover(false, &cancel)? == Some(Commit::Applied) {
+            let was_finished = self.recover(false, &cancel)? == Some(Commit::Applied);
+            if was_finished && !self.state.home.held.join(&self.session).exists() {
                 return Ok(());
             }
-            let plan = self.held_plan()?;
+            let whole = self.current_plan()?;
+            let parts = self.chosen.as_ref().map(|chosen| whole.divide(chosen));
+            held::set_rest(
+                &self.state.home,
+                &self.session,
+                parts.as_ref().map(|[_, rest]| rest),
+            )?;
+            let plan = parts.as_ref().map_or(whole, |[chosen, _]| chosen);
             let notes = follow_up(
                 &self.state,
                 &self.session,

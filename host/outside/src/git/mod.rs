@@ -1,0 +1,14 @@
+//! Reading the git data that a guest has made, which may be hostile. git itself is never run.
+
+mod objects;
+mod outline;
+
+pub(crate) use objects::{HASH, Objects};
+pub(crate) use outline::{Commit, Outline};
+
+use std::io;
+
+/// What is wrong with the data, in the library's words.
+pub(crate) fn malformed(cause: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
+}
