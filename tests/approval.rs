@@ -24,14 +24,7 @@ fn ask(sandbox: &Sandbox, answer: &str, policy: &str, script: &str) -> (Run, Vec
         policy,
         script,
     );
-    (
-        run,
-        sandbox
-            .read("questions")
-            .lines()
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect(),
-    )
+    (run, sandbox.read_json_lines("questions"))
 }
 
 async fn run_with(

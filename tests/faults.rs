@@ -1,5 +1,6 @@
 //! Things that break. Each gives the right report or an unsealed log, and never a mixed tree.
 
+use crate::git;
 use crate::support::{
     Run, Sandbox, Server, WRITABLE, assert_has, guests::guest, steps, tree::snapshot, workers_of,
 };
@@ -201,6 +202,36 @@ fn the_host_is_killed_at_any_moment() {
                 .iter()
                 .all(|name| name.starts_with(".tmp"))
         );
+    }
+}
+
+#[test]
+fn held_history_is_applied_whole_however_early_the_command_is_killed() {
+    let sandbox = git::with_repository();
+    let policy = format!("changes.commit = 'review'\n{}", git::committing());
+    let count = || {
+        git::on_host(
+            &sandbox,
+            "git fsck --strict; git status -s; git log --oneline | wc -l",
+        )
+    };
+    let start_applying = || {
+        let line = "echo more >> b.txt; git commit -qam More";
+        let run = sandbox.bash(&policy, line).exits(0);
+        let apply = ["changes", "apply", run.session()];
+        sandbox.spawn(sandbox.command().args(apply))
+    };
+    let applying = start_applying();
+    for (round, moment) in (3..).zip(moments(|| _ = applying.finish().exits(0)).take(8)) {
+        let applying = start_applying();
+        std::thread::sleep(moment);
+        applying.signal(Signal::KILL).finish();
+        sandbox.wasmhost(&["changes", "recover"]).exits(0);
+        for session in sandbox.state("held") {
+            assert_eq!(count(), format!("{round}\n"));
+            sandbox.wasmhost(&["changes", "apply", &session]).exits(0);
+        }
+        assert_eq!(count(), format!("{}\n", round + 1));
     }
 }
 

@@ -191,12 +191,9 @@ fn a_pending_revocation_is_carried_out_and_a_retired_key_is_still_served() {
     );
 }
 
-#[test]
-fn held_changes_of_format_2_keep_their_modes_and_encrypted_files() {
-    let (sandbox, fixture) = (
-        Sandbox::new(),
-        repository().join("tests/fixtures/format-2/held"),
-    );
+fn sandbox_with_format_2(name: &str) -> Sandbox {
+    let fixture = repository().join("tests/fixtures/format-2").join(name);
+    let sandbox = Sandbox::new();
     sandbox.wasmhost(&["audit", "list"]).exits(0);
     for name in snapshot(&fixture)
         .into_keys()
@@ -210,6 +207,26 @@ fn held_changes_of_format_2_keep_their_modes_and_encrypted_files() {
             relocated.map_or_else(|_| bytes.clone(), String::into_bytes),
         );
     }
+    sandbox
+}
+
+#[test]
+fn held_history_of_format_2_applies_after_a_part_was_taken() {
+    let sandbox = sandbox_with_format_2("history");
+    let shown = sandbox.wasmhost(&["changes", "show", "--summary", "last"]);
+    assert_has(&shown.stdout, "the branch main is new");
+    assert!(!shown.stdout.contains("taken.txt"), "{shown:#?}");
+    sandbox.wasmhost(&["changes", "apply", "last"]).exits(0);
+    let looking = "git fsck --strict; git status -s; git show -s --format=%s; cat kept.txt";
+    assert_eq!(
+        crate::git::on_host(&sandbox, looking),
+        "?? taken.txt\nOne\nkept\n"
+    );
+}
+
+#[test]
+fn held_changes_of_format_2_keep_their_modes_and_encrypted_files() {
+    let sandbox = sandbox_with_format_2("held");
     sandbox.wasmhost(&["changes", "apply", "last"]).exits(0);
     assert_eq!(
         sandbox.read("work/settings"),

@@ -75,7 +75,8 @@ fn a_guest_cannot_redirect_where_they_are_saved_nor_lose_them() {
     let beside_log =
         std::path::Path::new(run.report["audit"].as_str().unwrap()).with_file_name(name);
     assert_eq!(fs::read(&beside_log).unwrap(), b"a,b");
-    run.says(&format!("saved {}", beside_log.display()));
+    run.says("warning: cannot save outputs to")
+        .says(&format!("saved {}", beside_log.display()));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::{
 use pyo3::prelude::*;
 use std::path::PathBuf;
 use tokio_util::sync::CancellationToken;
-use wasmhost::{AuditKey, AuditLog, HostBuilder, Result};
+use wasmhost::{AuditKey, AuditLog, Changes, HostBuilder, Result};
 
 #[pyclass(frozen)]
 pub(crate) struct Host {
@@ -129,16 +129,31 @@ impl Host {
         self.job(|host| async move { Ok(Output::Bytes(host.changes(&session)?.diff()?)) })
     }
 
-    fn settle(&self, session: String, applies: bool) -> PyResult<Job> {
+    fn apply(&self, session: String, only: Option<Vec<String>>) -> PyResult<Job> {
         self.job(|host| async move {
-            let changes = host.changes(&session)?;
-            if applies {
-                changes.apply().await
-            } else {
-                changes.discard().await
-            }
-            .map(|()| nothing())
+            let applied = chosen(&host, &session, only)?.apply().await;
+            applied.map(|()| nothing())
         })
+    }
+
+    fn commit_to_branch(
+        &self,
+        session: String,
+        branch: String,
+        message: Option<String>,
+        only: Option<Vec<String>>,
+    ) -> PyResult<Job> {
+        self.job(|host| async move {
+            let changes = chosen(&host, &session, only)?;
+            let id = changes
+                .commit_to_branch(&branch, message.as_deref())
+                .await?;
+            Ok(Output::Bytes(id.into_bytes()))
+        })
+    }
+
+    fn discard(&self, session: String) -> PyResult<Job> {
+        self.job(|host| async move { host.changes(&session)?.discard().await.map(|()| nothing()) })
     }
 
     fn verify_token(&self, jwt: &str, audience: &str) -> PyResult<String> {
@@ -232,6 +247,14 @@ impl Policy {
 
     fn __repr__(&self) -> String {
         format!("{:?}", self.0)
+    }
+}
+
+fn chosen(host: &wasmhost::Host, session: &str, only: Option<Vec<String>>) -> Result<Changes> {
+    let changes = host.changes(session)?;
+    match only {
+        Some(paths) => changes.only(&paths),
+        None => Ok(changes),
     }
 }
 

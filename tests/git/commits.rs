@@ -284,10 +284,16 @@ fn a_tracked_file_that_is_hidden_is_neither_deleted_nor_dropped() {
     let sandbox = with_repository();
     let policy = format!("{}hide = ['src']", committing());
     let line = "git status -s; git diff; rm b.txt; git add -A; git commit -qm Three; git stash -u; git ls-files";
-    sandbox
+    let run = sandbox
         .bash(&policy, line)
         .exits(0)
         .prints("No local changes to save\nsrc/a.txt\n");
+    assert!(run.denials().is_empty(), "{run:#?}");
+    assert_has(run.log_text(), "is-hidden");
+    // One that is only gone, and not hidden, is deleted.
+    sandbox
+        .bash(&committing(), "rm -r src; git status -s; git checkout -q .")
+        .prints(" D src/a.txt\n");
     assert_eq!(
         on_host(&sandbox, "git status -s; git ls-tree -r --name-only HEAD"),
         "src/a.txt\n"
@@ -317,6 +323,17 @@ fn a_protected_file_that_a_commit_changes_is_warned_of_and_marked() {
         sandbox.wasmhost(&["changes", "show", "last"]).stdout,
         "GUARDED by the policy: b.txt",
     );
+}
+
+#[test]
+fn a_grant_inside_the_git_directory_names_its_change() {
+    let sandbox = with_repository();
+    let policy = "[[dir]]\npath = 'work/.git/refs'\nmount = '/é'\naccess = 'write'\ngit = 'commit'";
+    let run = sandbox
+        .bash(policy, "cat /é/heads/main > /é/heads/copy")
+        .exits(0);
+    assert_eq!(run.report["changes"][0]["path"], "/é");
+    assert_eq!(on_host(&sandbox, "git branch"), "  copy\n* main\n");
 }
 
 #[test]

@@ -12,20 +12,20 @@ const IDENTITY: &str =
     "git config --global user.name A; git config --global user.email a@example.org";
 
 /// Grants `work`, with its history. More keys can follow it.
-fn committing() -> String {
+pub fn committing() -> String {
     format!("{WRITABLE}git = 'commit'\n")
 }
 
 /// Runs shell lines with real git in `work`, and gives what they print.
 #[track_caller]
-fn on_host(sandbox: &Sandbox, lines: &str) -> String {
+pub fn on_host(sandbox: &Sandbox, lines: &str) -> String {
     let lines = format!("{IDENTITY}; cd work; {lines}");
     let started = sandbox.spawn(sandbox.tool("bash").args(["-ec", &lines]));
     started.finish().exits(0).stdout
 }
 
 /// `work` is a repository with two commits on `main`.
-fn with_repository() -> Sandbox {
+pub fn with_repository() -> Sandbox {
     let sandbox = sandbox_for("sh");
     on_host(
         &sandbox,

@@ -108,14 +108,7 @@ impl Forge {
                 &["--approver", &approver],
             )
             .finish();
-        (
-            run,
-            sandbox
-                .read("questions")
-                .lines()
-                .map(|line| serde_json::from_str(line).unwrap())
-                .collect(),
-        )
+        (run, sandbox.read_json_lines("questions"))
     }
 
     /// The guest has a clone, with a new commit on `agent/fix`.

@@ -113,6 +113,11 @@ impl Sandbox {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    pub fn read_json_lines(&self, name: &str) -> Vec<Value> {
+        let parse = |line| serde_json::from_str(line).unwrap();
+        self.read(name).lines().map(parse).collect()
+    }
+
     pub fn symlink(&self, target: impl AsRef<Path>, name: &str) {
         std::os::unix::fs::symlink(target, self.path(name)).unwrap();
     }

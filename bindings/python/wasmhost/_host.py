@@ -135,13 +135,20 @@ class Host:
         patch: bytes = wait(self._native.diff(session))
         return patch
 
-    def apply(self, session: str) -> None:
-        """Applies held changes: all of them, or none."""
-        wait(self._native.settle(session, True))
+    def apply(self, session: str, *, only: Sequence[str] | None = None) -> None:
+        """Applies held changes: all of them, or none. `only` takes those at some paths, and holds the rest."""
+        wait(self._native.apply(session, only))
+
+    def commit_to_branch(
+        self, session: str, branch: str, *, message: str | None = None, only: Sequence[str] | None = None
+    ) -> str:
+        """Commits held changes to a new branch, leaves the checkout alone, and returns the commit's id."""
+        commit: bytes = wait(self._native.commit_to_branch(session, branch, message, only))
+        return commit.decode()
 
     def discard(self, session: str) -> None:
         """Deletes held changes."""
-        wait(self._native.settle(session, False))
+        wait(self._native.discard(session))
 
     def verify_token(self, jwt: str, audience: str) -> dict[str, Any]:
         """The claims of a minted token. Raises unless it is active."""

@@ -40,21 +40,27 @@ impl Saver {
         sessions: &Path,
         session: &str,
     ) -> Result<Vec<String>> {
-        let mut paths = Vec::new();
+        let (mut paths, mut failure) = (Vec::new(), None);
         for output in outputs {
             self.saved += 1;
             let name = format!("{session}-{}.{}", self.saved, output.extension());
             let put = |place: &Place| place.put(&name, &output.data);
             paths.push(match self.chosen.as_ref().map(put) {
                 Some(Ok(path)) => path,
-                _ => put(&Place::open(sessions.join(session))?)?,
+                failed => {
+                    failure = failed.and_then(Result::err).or(failure);
+                    put(&Place::open(sessions.join(session))?)?
+                }
             });
         }
+        let warning = failure.map(|error| {
+            let error = error.to_string();
+            format!("warning: {}", error.lines().next().unwrap_or_default())
+        });
         let shown = |path: &Path| text::inert(&path.to_string_lossy()).into_owned();
         if paths.len() <= MAX_NAMED {
-            return Ok(Vec::from_iter(
-                paths.iter().map(|path| format!("saved {}", shown(path))),
-            ));
+            let told = paths.iter().map(|path| format!("saved {}", shown(path)));
+            return Ok(warning.into_iter().chain(told).collect());
         }
         let told = paths
             .chunk_by(|a, b| a.parent() == b.parent())
@@ -66,7 +72,7 @@ impl Saver {
                     shown(dir)
                 )
             });
-        Ok(told.collect())
+        Ok(warning.into_iter().chain(told).collect())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::{
     files,
+    pathspec::Pathspec,
     repository::Repository,
     store::HASH,
     system::{Status, system},
@@ -137,6 +138,10 @@ impl Index {
 
     pub fn has(&self, path: &[u8]) -> bool {
         self.entries.contains_key(path.as_bstr()) || self.conflicts.contains_key(path.as_bstr())
+    }
+
+    pub fn conflicts_in<'a>(&'a self, paths: &'a Pathspec) -> impl Iterator<Item = &'a BString> {
+        self.conflicts.keys().filter(|path| paths.matches(path))
     }
 
     /// With those that are in conflict, and in order.

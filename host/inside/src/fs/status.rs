@@ -57,10 +57,7 @@ impl View {
             .times
             .modified
             .or(real.as_ref().map(|real| Stamp::of(real).changed));
-        let changed = changed
-            .into_iter()
-            .chain(node.restated)
-            .max_by_key(|time| (time.0, time.1));
+        let changed = changed.max(node.restated);
         Ok(DescriptorStat {
             type_: descriptor_type(node.kind()),
             link_count,

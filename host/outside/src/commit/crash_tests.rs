@@ -2,8 +2,13 @@
 //! leaves.
 
 use super::{
-    apply::apply, disk::Disk, held::read_plan, item::Item, plan::Plan, recover::recover_all,
-    staging::Staging,
+    apply::apply,
+    disk::Disk,
+    held::{read_plan, set_rest},
+    item::Item,
+    plan::Plan,
+    recover::recover_all,
+    staging::{REST_FILE, Staging},
 };
 use crate::audit::StateDir;
 use cap_std::{ambient_authority, fs::Dir};
@@ -165,16 +170,21 @@ impl Scene {
         staging.hold(&self.state.home, SESSION).unwrap();
     }
 
+    fn plan(&self) -> Plan {
+        read_plan(&self.state.home, SESSION).unwrap().unwrap()
+    }
+
     /// Applies the changes, with `hook` told the number of each step. Returns whether that claimed
     /// success.
     fn commit(&self, hook: impl Fn(usize) -> io::Result<()> + 'static) -> bool {
         let steps = Cell::new(0);
         let disk = Disk::with_hook(Box::new(move || hook(steps.replace(steps.get() + 1)))).unwrap();
-        let staged =
-            Dir::open_ambient_dir(self.state.home.held.join(SESSION), ambient_authority()).unwrap();
+        let held = self.state.home.held.join(SESSION);
+        let staged = Dir::open_ambient_dir(&held, ambient_authority()).unwrap();
+        let takes_all = !held.join(REST_FILE).exists();
         apply(
             &self.state,
-            &read_plan(&self.state.home, SESSION).unwrap().unwrap(),
+            &self.plan().part(|item| takes_all || !is_kept_back(item)),
             &staged,
             &disk,
             false,
@@ -235,12 +245,6 @@ impl Scene {
     /// to apply.
     #[track_caller]
     fn recovers_to_new(&self) -> bool {
-        let as_map = |files: &[(&str, &str)]| {
-            files
-                .iter()
-                .map(|(name, text)| (name.to_string(), text.to_string()))
-                .collect::<BTreeMap<_, _>>()
-        };
         assert!(
             recover_all(&self.state)
                 .unwrap()
@@ -262,6 +266,15 @@ impl Scene {
         }
         !is_held
     }
+}
+
+fn as_map(files: &[(&str, &str)]) -> BTreeMap<String, String> {
+    let owned = |(name, text): &(&str, &str)| (name.to_string(), text.to_string());
+    files.iter().map(owned).collect()
+}
+
+fn is_kept_back(item: &Item) -> bool {
+    item.edit.path.ends_with("a/deleted")
 }
 
 fn full_disk_if(fails: bool) -> io::Result<()> {
@@ -323,6 +336,26 @@ fn a_kill_at_any_step_leaves_all_old_or_all_new() {
         outcomes.is_sorted() && !outcomes[0] && outcomes[outcomes.len() - 1],
         "one point decides: {outcomes:?}"
     );
+}
+
+#[test]
+fn a_kill_while_a_part_is_applied_leaves_the_right_changes_held() {
+    let mut partly = as_map(&NEW);
+    partly.insert("a/deleted".to_owned(), "old".to_owned());
+    let killed = (0..).take_while(|step| {
+        let (_dir, scene) = Scene::create();
+        let (home, rest) = (&scene.state.home, scene.plan().part(is_kept_back));
+        set_rest(home, SESSION, Some(&rest)).unwrap();
+        let was_killed = scene.kill_at(*step, None);
+        recover_all(&scene.state).unwrap();
+        let is_applied = scene.plan().items.len() == 1;
+        let expected = if is_applied { &partly } else { &as_map(&OLD) };
+        assert_eq!(scene.tree(), *expected, "step {step}");
+        set_rest(home, SESSION, None).unwrap();
+        assert!(scene.commit(|_| Ok(())) && scene.recovers_to_new());
+        was_killed
+    });
+    assert!(killed.count() > 40);
 }
 
 /// The child's side of [`Scene::kill_at`].

@@ -85,13 +85,14 @@ fn judge_edit(edit: &Edit, rules: &FileRules, real_kind: Option<RealKind>) -> Re
     // Patterns tell files from directories, so the kind that the inside claims is not enough.
     let permit_real = |path: &str, claimed: EntryKind| {
         permit(path, claimed)?;
-        if real_kind.is_some_and(|kind| kind(path).is_some()) {
-            rules.decide_altering(None, path, claimed)?;
+        let Some(actual) = real_kind.and_then(|kind| kind(path)) else {
+            return Ok(());
+        };
+        rules.decide_altering(None, path, claimed)?;
+        match [claimed, EntryKind::Special].contains(&actual) {
+            true => Ok(()),
+            false => permit(path, actual),
         }
-        let actual = real_kind
-            .and_then(|kind| kind(path))
-            .filter(|actual| ![claimed, EntryKind::Special].contains(actual));
-        actual.map_or(Ok(()), |actual| permit(path, actual))
     };
     let stays_dir =
         edit.before_kind() == Some(EntryKind::Dir) && edit.after_kind() == Some(EntryKind::Dir);

@@ -63,10 +63,8 @@ impl Plan {
         chosen
     }
 
-    /// The items that are among `chosen`, and the others.
-    pub(super) fn divide(&self, chosen: &BTreeSet<String>) -> [Self; 2] {
-        [true, false]
-            .map(|is_chosen| self.part(|item| chosen.contains(&item.edit.path) == is_chosen))
+    pub(super) fn among(&self, paths: &BTreeSet<String>) -> Self {
+        self.part(|item| paths.contains(&item.edit.path))
     }
 }
 

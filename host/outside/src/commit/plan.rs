@@ -249,10 +249,11 @@ impl Plan {
         let mut git_dirs = HashSet::new();
         let mut describe = |item: &Item| {
             if let Some(git_dir) = &item.git_dir {
-                let inside = item.edit.path.len() - git_dir.len();
-                let path =
-                    item.guest_path[..item.guest_path.len().saturating_sub(inside)].to_owned();
-                let kind = if inside == 0 && item.edit.before.is_none() {
+                // A grant can start inside the git directory, and then stands for it.
+                let inside = &item.edit.path[git_dir.len().max(item.root.len())..];
+                let path = item.guest_path.strip_suffix(inside);
+                let path = path.unwrap_or(&item.guest_path).to_owned();
+                let kind = if inside.is_empty() && item.edit.before.is_none() {
                     ChangeKind::Added
                 } else {
                     ChangeKind::Modified

@@ -123,18 +123,28 @@ impl FileRules {
         match GitEntry::at(path, is_dir).map(|entry| entry.part) {
             Some(_) if grant.commits => Ok(()),
             None if grant.commits => Err(refuse(
-                "git = \"commit\" lets only objects, refs and the index change, and nothing that git runs or obeys",
+                "git = \"commit\" lets only objects, refs and the index change, and nothing that \
+                 git runs or obeys",
             )),
             None | Some(GitPart::Config) => Err(refuse(
                 "git runs what is in .git, so it is protected; protect = [\"!.git/\"] lifts that",
             )),
             // To make or move a whole repository is more than a guest should have a line written for.
-Some(_) if split(path).1 == GIT => Err(refuse(
-"git runs what is in .git, so it is protected; git = \"commit\" allows a new repository, and protect = [\"!.git/\"] lifts that",
-)),
-Some(_) => Err(refuse("git runs what is in .git, so it is protected; git = \"commit\" lets its history change",
+            Some(_) if split(path).1 == GIT => Err(refuse(
+                "git runs what is in .git, so it is protected; git = \"commit\" allows a new \
+                 repository, and protect = [\"!.git/\"] lifts that",
+            )),
+            Some(_) => Err(refuse(
+                "git runs what is in .git, so it is protected; git = \"commit\" lets its history \
+                 change",
             )
-            .with_fix("dir", DirGrant { commits: true, ..grant.made_writable() })),
+            .with_fix(
+                "dir",
+                DirGrant {
+                    commits: true,
+                    ..grant.made_writable()
+                },
+            )),
         }
     }
 

@@ -318,13 +318,10 @@ impl FileRules {
 
     /// Refuses a change to what git's settings make it run or obey, unless `protect` lifts `.git`.
     pub fn decide_obeyed(&self, route: Option<usize>, path: &str) -> Result<(), Denial> {
-        let holds = |obeyed: &String| {
-            is_within(&fold(path), obeyed) && !self.is_only_its_git_dir(obeyed, path)
-        };
-        if is_within_any(&self.obeyed, path)
-            && self.obeyed.iter().any(holds)
-            && self.protects_git_at(path)
-        {
+        let folded = fold(path);
+        let holds =
+            |obeyed: &String| is_within(&folded, obeyed) && !self.is_only_its_git_dir(obeyed, path);
+        if self.obeyed.iter().any(holds) && self.protects_git_at(path) {
             return Err(Denial::guarded(
                 Intent::Write.on(&self.guest_path(route, path)),
                 "git's settings make it run or obey this, so it is protected as .git is; protect \

@@ -72,7 +72,7 @@ impl Grants {
             let for_git = grants
                 .http
                 .iter()
-                .filter(|rule| rule.push.is_some() && rule.host.resembles(&request.origin));
+                .filter(|rule| rule.guards_pushes_to(&request.origin));
             if for_git.clone().next().is_none() || !request.may_push() {
                 continue;
             }

@@ -275,7 +275,7 @@ impl Grants {
         if self
             .http
             .iter()
-            .any(|rule| rule.push.is_some() && rule.host.resembles(&line.origin))
+            .any(|rule| rule.guards_pushes_to(&line.origin))
         {
             return None;
         }

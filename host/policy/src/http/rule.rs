@@ -1,7 +1,7 @@
 //! `[[http]]`: which requests may leave, and with which token.
 
 use super::{
-    origin::OriginPattern,
+    origin::{Origin, OriginPattern},
     push::BranchPattern,
     request::{RequestLine, is_method},
     url_path::PathPattern,
@@ -56,6 +56,11 @@ pub(crate) enum Mismatch {
 }
 
 impl HttpRule {
+    /// Whether it has `push`, and `origin` could be its host.
+    pub(crate) fn guards_pushes_to(&self, origin: &Origin) -> bool {
+        self.push.is_some() && self.host.resembles(origin)
+    }
+
     /// Succeeds if this rule covers `request`, however a server reads it.
     pub(crate) fn judge(&self, request: &RequestLine) -> Result<(), Mismatch> {
         let require = |holds: bool, mismatch| if holds { Ok(()) } else { Err(mismatch) };

@@ -62,9 +62,7 @@ pub fn add(start: &Start, options: &Options) -> Result<()> {
         due.extend(
             worktree
                 .index
-                .conflicts
-                .keys()
-                .filter(|path| paths.matches(path))
+                .conflicts_in(&paths)
                 .map(|path| (path.clone(), true)),
         );
     }

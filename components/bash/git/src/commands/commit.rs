@@ -135,14 +135,7 @@ fn stage(worktree: &mut Worktree, old: &Files, options: &Options) -> Result<File
                 .into_iter()
                 .map(|change| change.path),
         );
-        due.extend(
-            worktree
-                .index
-                .conflicts
-                .keys()
-                .filter(|path| paths.matches(path))
-                .cloned(),
-        );
+        due.extend(worktree.index.conflicts_in(&paths).cloned());
         due.iter().try_for_each(|path| worktree.stage(path))?;
     }
     if !worktree.index.conflicts.is_empty() {

@@ -80,11 +80,7 @@ fn to_index(worktree: &Worktree, mut old: Files, paths: &Pathspec) -> Vec<Change
 }
 
 fn with_conflicts(worktree: &Worktree, mut changes: Vec<Change>, paths: &Pathspec) -> Vec<Change> {
-    let conflicts = worktree
-        .index
-        .conflicts
-        .keys()
-        .filter(|path| paths.matches(path));
+    let conflicts = worktree.index.conflicts_in(paths);
     changes.extend(conflicts.map(|path| Change::new(path.clone(), None, None)));
     changes.sort_by(|a, b| a.path.cmp(&b.path));
     changes

@@ -33,11 +33,7 @@ struct Wish {
 
 pub fn fetch(start: &Start, options: &Options) -> Result<()> {
     let repository = start.repository()?;
-    let name = options
-        .operands
-        .first()
-        .cloned()
-        .map_or_else(|| usual_remote(&repository), Ok)?;
+    let name = chosen_remote(&repository, options)?;
     repository.require_writable()?;
     let url = repository.config.get(&format!("remote.{name}.url"));
     let remote = Remote::connect(start, url.unwrap_or(&name), "upload-pack")?;
@@ -249,7 +245,10 @@ pub fn clone(start: &Start, options: &Options) -> Result<()> {
 }
 
 /// That of the current branch.
-pub fn usual_remote(repository: &Repository) -> Result<String> {
+pub fn chosen_remote(repository: &Repository, options: &Options) -> Result<String> {
+    if let Some(named) = options.operands.first() {
+        return Ok(named.clone());
+    }
     let key = format!(
         "branch.{}.remote",
         short_name(&repository.branch()?.unwrap_or_default())

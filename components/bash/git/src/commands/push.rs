@@ -1,6 +1,6 @@
 //! `git push`. Which refs may move is for the host to say.
 
-use super::{branch, fetch::usual_remote};
+use super::{branch, fetch::chosen_remote};
 use crate::{
     history::is_ancestor,
     options::Options,
@@ -24,11 +24,7 @@ struct Push {
 
 pub fn run(start: &Start, options: &Options) -> Result<()> {
     let repository = start.repository()?;
-    let name = options
-        .operands
-        .first()
-        .cloned()
-        .map_or_else(|| usual_remote(&repository), Ok)?;
+    let name = chosen_remote(&repository, options)?;
     let url = ["pushurl", "url"]
         .iter()
         .find_map(|key| repository.config.get(&format!("remote.{name}.{key}")));

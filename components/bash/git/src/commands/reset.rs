@@ -114,7 +114,7 @@ pub fn differing_files(
 ) -> Result<Edits> {
     let (index, mut edits) = (&worktree.index, Edits::new());
     if source.is_none()
-        && let Some(path) = index.conflicts.keys().find(|path| paths.matches(path))
+        && let Some(path) = index.conflicts_in(paths).next()
     {
         fail!(1, "error: path '{path}' is unmerged");
     }

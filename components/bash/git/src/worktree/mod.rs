@@ -20,7 +20,14 @@ use crate::{
 use anyhow::Result;
 use attributes::Attributes;
 use bstr::{BString, ByteSlice};
-use std::{cell::RefCell, collections::HashMap, fs};
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    fs,
+};
+
+/// The names in each directory.
+type Listings<'a> = HashMap<&'a [u8], HashSet<Vec<u8>>>;
 
 pub struct Worktree<'a> {
     pub repository: &'a Repository,
@@ -46,13 +53,17 @@ impl<'a> Worktree<'a> {
 
     /// From the index to the files.
     pub fn changes(&self, paths: &Pathspec) -> Result<Vec<Change>> {
-        let mut changes = Vec::new();
+        let (mut changes, mut listings) = (Vec::new(), Listings::new());
         for (path, entry) in self
             .index
             .entries
             .iter()
             .filter(|(path, _)| paths.matches(path))
         {
+            // A look at a hidden file would be a denial, which the user has not earned.
+            if !self.is_listed(path, &mut listings) && self.is_hidden(path) {
+                continue;
+            }
             let (old, new) = (Some(entry.item), self.tracked(path, entry)?);
             let old = old.filter(|_| !entry.is_intended() || new.is_none());
             if old != new {
@@ -125,6 +136,18 @@ impl<'a> Worktree<'a> {
     /// `Some` if the attributes say whether a diff is to take it for text.
     pub fn is_text(&self, path: &[u8]) -> Option<bool> {
         self.attributes.is_text(path)
+    }
+
+    fn is_listed<'p>(&self, path: &'p [u8], listings: &mut Listings<'p>) -> bool {
+        let (parent, name) = path.rsplit_once_str("/").unwrap_or((b"", path));
+        if !listings.contains_key(parent) {
+            let can_list = parent.is_empty()
+                || (self.is_listed(parent, listings) && self.is_directory(parent));
+            let listed = can_list.then(|| system().list(&self.repository.absolute(parent)));
+            let entries = listed.and_then(Result::ok).unwrap_or_default().into_iter();
+            listings.insert(parent, entries.map(|(name, _)| name.into_bytes()).collect());
+        }
+        listings[parent].contains(name)
     }
 
     fn is_directory(&self, path: &[u8]) -> bool {

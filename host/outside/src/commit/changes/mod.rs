@@ -256,13 +256,11 @@ impl Changes {
                 return Ok(());
             }
             let whole = self.current_plan()?;
-            let parts = self.chosen.as_ref().map(|chosen| whole.divide(chosen));
-            held::set_rest(
-                &self.state.home,
-                &self.session,
-                parts.as_ref().map(|[_, rest]| rest),
-            )?;
-            let plan = parts.as_ref().map_or(whole, |[chosen, _]| chosen);
+            let chosen = self.chosen.as_deref();
+            let rest = chosen.map(|chosen| whole.part(|item| !chosen.contains(&item.edit.path)));
+            held::set_rest(&self.state.home, &self.session, rest.as_ref())?;
+            let part = chosen.map(|chosen| whole.among(chosen));
+            let plan = part.as_ref().unwrap_or(whole);
             let notes = follow_up(
                 &self.state,
                 &self.session,

@@ -52,7 +52,7 @@ impl Changes {
     pub fn only(self, paths: &[String]) -> Result<Self> {
         let plan = self.held_plan()?;
         let chosen = plan.choose(paths)?;
-        let list = shown_changes(&plan.divide(&chosen)[0]);
+        let list = shown_changes(&plan.among(&chosen));
         Ok(Self {
             list,
             chosen: Some(Arc::new(chosen)),
@@ -71,31 +71,49 @@ impl Changes {
             let _lock = self.lock(&cancel)?;
             self.recover(false, &cancel)?;
             let whole = self.current_plan()?;
-            let offered = self.chosen.as_ref().map(|chosen| whole.divide(chosen));
-            let offered = offered.as_ref().map_or(whole, |[chosen, _]| chosen);
+            let offered = self.chosen.as_ref().map(|chosen| whole.among(chosen));
+            let offered = offered.as_ref().unwrap_or(whole);
             let branch = Branch::new(&name, offered)?;
-            let chosen = branch.choose(offered).map_err(|cause| not_applied(cause.into(), &self.session).1)?;
-            let [part, _] = whole.divide(&chosen);
+            let chosen = branch
+                .choose(offered)
+                .map_err(|cause| not_applied(cause.into(), &self.session).1)?;
+            let part = whole.among(&chosen);
             if part.items.is_empty() {
-                let message = format!("session {} holds nothing that git would commit", self.session);
-                return Err(Error::new(ErrorKind::Input, message).with_help("apply it without --branch"));
+                let message = format!(
+                    "session {} holds nothing that git would commit",
+                    self.session
+                );
+                return Err(
+                    Error::new(ErrorKind::Input, message).with_help("apply it without --branch")
+                );
             }
             // The rest keeps the directories that it lies in.
-            let others = whole.items.iter().filter(|item| !chosen.contains(&item.edit.path));
-            let [rest, _] = whole.divide(&whole.with_needs(others.collect()));
+            let others = whole
+                .items
+                .iter()
+                .filter(|item| !chosen.contains(&item.edit.path));
+            let rest = whole.among(&whole.with_needs(others.collect()));
             let mut id = String::new();
-            follow_up(&self.state, &self.session, Action::Apply, Some(&part), || {
-                match self.commit_part(&branch, [&part, &rest], message.as_deref()) {
+            follow_up(
+                &self.state,
+                &self.session,
+                Action::Apply,
+                Some(&part),
+                || match self.commit_part(&branch, [&part, &rest], message.as_deref()) {
                     Ok(commit) => {
                         id = commit;
-                        (Commit::Applied, Ok(vec![format!("committed as {id} to the branch {name}, and not to the working tree")]))
+                        let note = format!(
+                            "committed as {id} to the branch {name}, and not to the \
+                                 working tree"
+                        );
+                        (Commit::Applied, Ok(vec![note]))
                     }
                     Err(why) => {
                         let (commit, error) = not_applied(why, &self.session);
                         (commit, Err(error))
                     }
-                }
-            })?;
+                },
+            )?;
             Ok(id)
         })
         .await

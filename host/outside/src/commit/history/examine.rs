@@ -99,7 +99,7 @@ impl<'a> Examiner<'a> {
             staged,
             objects: Objects::over(has_objects.then_some(Path::new(&objects)))?,
             packed: real_packed_refs(git_dir, disk)?,
-            was_repacked: packed_at.is_some_and(|time| (time.0, time.1) > (started.0, started.1)),
+            was_repacked: packed_at.is_some_and(|time| time > started),
             account: Account::new(rules, git_dir),
             history: History::default(),
             moved: BTreeSet::new(),
