@@ -31,6 +31,7 @@ mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod describe;
 #[cfg(all(any(test, fuzzing), target_os = "linux"))]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -52,7 +53,7 @@ pub use output::Output;
 pub use policy::Policy;
 pub use program::{Language, Program};
 pub use report::Report;
-pub use session::{Interrupter, Session, Step, Task};
+pub use session::{DirEntry, Interrupter, Session, Step, Task};
 pub use wasmhost_outside::{
     audit::{AuditKey, AuditLog, SessionSummary},
     commit::{Changes, Recovery},
@@ -60,7 +61,7 @@ pub use wasmhost_outside::{
     tokens::{Claims, TokenProvider, TokenRequest, TokenVerifier},
     tools::Tool,
 };
-pub use wasmhost_policy::{Denial, Error, ErrorKind, Limit, Result, Warning};
+pub use wasmhost_policy::{Denial, Error, ErrorKind, Limit, Result, RuleOrigin, Warning};
 pub use wasmhost_protocol::{
     call::Function,
     confinement::{Confinement, Protection},

@@ -15,8 +15,12 @@ mod bindings {
     });
 
     pub use wasmhost::{
-        files::modes, guest0_1_0::grants, guest0_2_0::processes, hiding::paths as hiding,
-        script::host, steps::steps,
+        files::modes,
+        guest0_1_0::{grants, tools},
+        guest0_2_0::processes,
+        hiding::paths as hiding,
+        script::host,
+        steps::steps,
     };
 
     struct Guest;

@@ -52,7 +52,18 @@ export function listTools() {
   }));
 }
 
-/** `await tools.search({ query })`, or `tools.search.sync({ query })`. */
+/** As `listTools`, for those that have any word of `query` in their name or description, best first. */
+export function searchTools(query, limit = 10) {
+  const words = query.toLowerCase().match(/\S+/g) ?? [];
+  const count = (text) => words.filter((word) => text.toLowerCase().includes(word)).length;
+  const score = ({ name, description }) => 2 * count(name) + count(description);
+  return listTools()
+    .filter(score)
+    .toSorted((a, b) => score(b) - score(a))
+    .slice(0, limit);
+}
+
+/** `await tools.search({ query })`, `await tools.server.search({ query })`, or `tools.search.sync({ query })`. */
 export const tools = new Proxy(
   {},
   {
@@ -79,10 +90,12 @@ export const runTask = waiting(native.tasks, "task", startTask, () => {
 
 function tool(name) {
   const start = (input = {}) => native.tools.start(...list(name), ...list(JSON.stringify(input)));
-  return waiting(native.tools, "call", start, () => {
+  const call = waiting(native.tools, "call", start, () => {
     if (out[0]) throw failure(`${name}: `);
     return JSON.parse(takeString(4));
   });
+  const isOwn = (key) => typeof key !== "string" || key in call || key === "then" || key === "toJSON";
+  return new Proxy(call, { get: (_, key) => (isOwn(key) ? call[key] : tool(`${name}.${key}`)) });
 }
 
 function startTask({

@@ -26,6 +26,7 @@ __all__ = [
     "list_tools",
     "note",
     "run_task",
+    "search_tools",
     "tools",
 ]
 
@@ -64,11 +65,31 @@ def list_tools() -> list[dict[str, Any]]:
     ]
 
 
+def search_tools(query: str, limit: int = 10) -> list[dict[str, Any]]:
+    """As `list_tools`, for those that have any word of `query` in their name or description, best first."""
+
+    def score(tool: dict[str, Any]) -> int:
+        name, description = tool["name"].lower(), tool["description"].lower()
+        return sum(2 * (word in name) + (word in description) for word in query.lower().split())
+
+    return sorted(filter(score, list_tools()), key=score, reverse=True)[:limit]
+
+
 class _Tool:
-    """Takes its input as keywords, or as one value."""
+    """Takes its input as keywords, or as one value. An attribute is a tool of the server of this name."""
 
     def __init__(self, name: str) -> None:
         self.__name__ = name
+
+    def __getitem__(self, name: str) -> "_Tool":
+        if not isinstance(name, str):
+            raise TypeError("a tool's name is a str")
+        return _Tool(f"{self.__name__}.{name}")
+
+    def __getattr__(self, name: str) -> "_Tool":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self[name]
 
     def __call__(self, value: object = None, /, **members: object) -> Any:
         with self._start(value, members) as call:
@@ -96,7 +117,7 @@ class _Tool:
 
 
 class _Tools:
-    """`tools.search(...)`, or `tools["any-name"](...)`."""
+    """`tools.search(...)`, `tools.server.search(...)`, or `tools["any-name"](...)`."""
 
     def __getitem__(self, name: str) -> _Tool:
         return _Tool(name)

@@ -20,8 +20,7 @@ use std::{
     sync::Arc,
 };
 use wasmhost_policy::{
-    DirGrant, Error, ErrorKind, FileRules, Grants, Intent, Reserved, Result, TokenGrant, is_within,
-    join,
+    DirGrant, Error, ErrorKind, FileRules, Grants, Intent, Reserved, Result, is_within, join,
 };
 use wasmhost_protocol::{entry::Identity, nofollow, seam::FileSetup};
 
@@ -35,6 +34,23 @@ pub struct GuardedPaths {
     pub protected: Vec<PathBuf>,
     /// These do not exist for a guest.
     pub hidden: Vec<PathBuf>,
+}
+
+impl GuardedPaths {
+    /// Adds the files that `grants` was read from, takes its secrets from, or has the host run.
+    pub fn add_sources_of(&mut self, grants: &Grants) {
+        let secrets = grants
+            .tokens
+            .values()
+            .flat_map(|token| token.source.inputs().files);
+        self.hidden.extend(secrets.map(Path::to_owned));
+        let programs = grants.host_programs();
+        let programs =
+            programs.flat_map(|(_, words, directory)| Command { words, directory }.trusted_files());
+        let commands = grants.commands().iter().map(|command| command.path.clone());
+        self.protected
+            .extend(grants.files.iter().cloned().chain(programs).chain(commands));
+    }
 }
 
 /// Opens the granted directories, with rules that also guard whatever would be authority in a later
@@ -61,12 +77,13 @@ pub fn open(
         real_grants.push((real, grant.clone()));
     }
 
-    let mut hidden: Vec<PathBuf> = guarded
-        .hidden
-        .iter()
-        .cloned()
-        .chain([PROC.into()])
-        .collect();
+    let mut guarded = guarded.clone();
+    guarded.add_sources_of(grants);
+    let GuardedPaths {
+        protected,
+        mut hidden,
+    } = guarded;
+    hidden.push(PROC.into());
     let holds_a_grant = |top: &Path| {
         fs::canonicalize(top).is_ok_and(|top| {
             real_grants
@@ -91,13 +108,6 @@ pub fn open(
         hidden.extend(home.tops.iter().filter(|top| !holds_a_grant(top)).cloned());
         hidden.extend(home.parts().map(Path::to_owned));
     }
-    hidden.extend(
-        grants
-            .tokens
-            .values()
-            .flat_map(|token| token.source.inputs().files)
-            .map(Path::to_owned),
-    );
     // By identity as well as by path, which finds a hidden entry under another name.
     let identities = hidden
         .iter()
@@ -114,13 +124,7 @@ pub fn open(
         .filter_map(std::env::var_os)
         .filter(|path| !path.is_empty())
         .map(PathBuf::from);
-    let commands = grants
-        .tokens
-        .values()
-        .flat_map(TokenGrant::commands)
-        .map(|(words, directory)| Command { words, directory });
-    let programs = commands
-        .chain(approver.and_then(Approver::program))
+    let programs = (approver.and_then(Approver::program).into_iter())
         .flat_map(|command| command.trusted_files())
         .chain(std::env::current_exe());
     // A waiting revocation runs its program later, whichever policy it came from.
@@ -130,12 +134,8 @@ pub fn open(
         Vec::new()
     });
     reserved.protected.extend(with_links(
-        grants
-            .file
-            .iter()
-            .chain(&guarded.protected)
-            .chain(grants.commands().iter().map(|command| &command.path))
-            .cloned()
+        protected
+            .into_iter()
             .chain(programs)
             .chain(for_packages)
             .chain(settings),

@@ -2,6 +2,7 @@
 
 use crate::{
     limits::read_duration,
+    narrowing::{Narrowed, require},
     reader::{Field, Parsed},
     units::serialize_duration,
 };
@@ -60,6 +61,29 @@ impl ApprovalSettings {
             on_denied: OnDenied::Deny,
             ..self
         }
+    }
+
+    pub(crate) fn require_within(&self, ceiling: &Self) -> Narrowed<()> {
+        let Self {
+            mode: _,
+            start,
+            on_denied: _,
+            timeout: _,
+        } = self;
+        let kept = [
+            (
+                self.asks_always() >= ceiling.asks_always(),
+                "mode = \"always\"",
+            ),
+            (*start >= ceiling.start, "start = true"),
+            (
+                self.asks_when_denied() <= ceiling.asks_when_denied(),
+                "on_denied = \"deny\"",
+            ),
+        ];
+        kept.into_iter().try_for_each(|(is_kept, key)| {
+            require(is_kept, "[approval]", format!("the ceiling says {key}"))
+        })
     }
 
     /// Whether each request, tool call and commit is asked about, marked or not.

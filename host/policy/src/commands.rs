@@ -2,7 +2,7 @@
 
 use crate::reader::{Field, Invalid, Parsed};
 use serde::Serialize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// Each is loaded as a session starts, and takes a descriptor in its worker.
 pub const MAX_COMMANDS: usize = 64;
@@ -18,8 +18,7 @@ pub struct Command {
     pub path: PathBuf,
 }
 
-/// Relative paths start at `base`.
-pub(crate) fn read(field: &Field, base: &Path) -> Parsed<Vec<Command>> {
+pub(crate) fn read(field: &Field) -> Parsed<Vec<Command>> {
     if field.items().len() > MAX_COMMANDS {
         return Err(field.mistake(
             "is too long",
@@ -41,7 +40,7 @@ pub(crate) fn read(field: &Field, base: &Path) -> Parsed<Vec<Command>> {
             ));
         }
         names.push(name.clone());
-        let path = table.required("path", "\"./ruff.wasm\"")?.path(base)?;
+        let path = table.required("path", "\"./ruff.wasm\"")?.path()?;
         Ok(Command { name, path })
     })
 }

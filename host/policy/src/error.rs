@@ -50,6 +50,9 @@ pub enum ErrorKind {
     Conflict,
     /// A package cannot be found, fetched or used. The message names no path or registry.
     Package,
+    /// A session's file cannot be read, written or listed, just as its guest could not. The source
+    /// is an [`io::Error`].
+    File,
 }
 
 #[warn(missing_docs)]

@@ -23,6 +23,7 @@ mod limits;
 mod narrowing;
 mod packages;
 mod reader;
+mod servers;
 mod settings;
 pub mod text;
 mod tokens;
@@ -45,11 +46,15 @@ pub use files::{
     is_scratch, is_within, join, looks_absolute, relative, split,
 };
 pub use flow::{Mark, parse_label};
-pub use grants::{Grants, Permit, Policy, Used, Warning, describe_install, value_to_toml};
+pub use grants::{
+    Grants, Permit, Policy, PolicyText, RuleOrigin, Surroundings, Used, Warning, describe_install,
+    value_to_toml,
+};
 pub use limits::{Limit, Limits};
 pub use narrowing::NotStarted;
 pub use packages::{MAX_REQUIREMENTS, PackageSettings, Registry, Requirement};
 pub use reader::Invalid;
+pub use servers::{Endpoint, Server, ServerVariable, Transport};
 pub use settings::{CommitMode, Payloads};
 pub use tokens::{Mint, TokenGrant, TokenSource};
 pub use tools::{Conditions, parse_tool_name};

@@ -47,7 +47,11 @@ impl Invalid {
 pub(crate) struct Field<'a> {
     name: String,
     value: &'a Spanned<DeValue<'a>>,
+    base_at: BaseAt<'a>,
 }
+
+/// Gives the directory at which a relative path starts, by the place where it stands.
+type BaseAt<'a> = &'a dyn Fn(usize) -> PathBuf;
 
 /// A table that has no unknown key.
 pub(crate) struct Table<'a> {
@@ -56,11 +60,21 @@ pub(crate) struct Table<'a> {
 }
 
 impl<'a> Field<'a> {
-    pub(crate) fn root(value: &'a Spanned<DeValue<'a>>) -> Self {
+    pub(crate) fn root(value: &'a Spanned<DeValue<'a>>, base_at: BaseAt<'a>) -> Self {
         Self {
             name: String::new(),
             value,
+            base_at,
         }
+    }
+
+    pub(crate) fn place(&self) -> usize {
+        self.value.span().start
+    }
+
+    /// The directory of the policy that it stands in.
+    pub(crate) fn base(&self) -> PathBuf {
+        (self.base_at)(self.place()).components().collect()
     }
 
     pub(crate) fn value(&self) -> &'a DeValue<'a> {
@@ -137,8 +151,8 @@ impl<'a> Field<'a> {
         })
     }
 
-    /// A host path: `~` is the home directory, and a relative one starts at `base`.
-    pub(crate) fn path(&self, base: &Path) -> Parsed<PathBuf> {
+    /// A host path: `~` is the home directory, and a relative one starts at its policy.
+    pub(crate) fn path(&self) -> Parsed<PathBuf> {
         let written = self.string()?;
         if written.is_empty() || written.contains(char::is_control) {
             return Err(self.mistake(
@@ -155,7 +169,7 @@ impl<'a> Field<'a> {
                     )
                 })?
                 .join(rest),
-            Err(_) => base.join(written),
+            Err(_) => self.base().join(written),
         };
         if path.to_str().is_none() {
             return Err(self.mistake(
@@ -176,8 +190,8 @@ impl<'a> Field<'a> {
         items
             .iter()
             .map(|value| Field {
-                name: self.name.clone(),
                 value,
+                ..self.clone()
             })
             .collect()
     }
@@ -282,6 +296,7 @@ impl<'a> Table<'a> {
         Field {
             name: format!("{}{dot}{key}", self.field.name),
             value,
+            base_at: self.field.base_at,
         }
     }
 }

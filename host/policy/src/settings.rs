@@ -104,18 +104,19 @@ pub(crate) fn read_version(field: Field) -> Parsed<Version> {
 pub(crate) fn read_program(field: Field) -> Parsed<ProgramPins> {
     let table = field.table(&["sha256"])?;
     let sha256 = table.optional("sha256", |pins| {
-        pins.filled_list(|pin| pin.parse(parse_digest))
+        pins.filled_list(|pin| pin.parse(|text| parse_digest(text, "sha256sum PROGRAM")))
     })?;
     Ok(ProgramPins { sha256 })
 }
 
-fn parse_digest(text: &str) -> Result<String, Invalid> {
+/// `source` says what prints the digest.
+pub(crate) fn parse_digest(text: &str, source: &str) -> Result<String, Invalid> {
     let text = text.trim().to_ascii_lowercase();
     let digest = text.strip_prefix("sha256:").unwrap_or(&text);
     if digest.len() != 64 || !digest.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Err(Invalid::new(
             "is not a SHA-256 digest",
-            "paste the 64 hex digits that `sha256sum PROGRAM` prints",
+            format!("paste the 64 hex digits that `{source}` prints"),
         ));
     }
     Ok(digest.to_owned())

@@ -5,6 +5,7 @@ use crate::{
     limits::read_duration,
     narrowing::{Narrowed, require},
     reader::{Field, Invalid, Parsed, Table, parse_name},
+    text,
     units::{exact_duration, serialize_duration},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -149,6 +150,25 @@ impl TokenGrant {
         Ok(narrowed)
     }
 
+    /// Whether it is `other`, or is minted as that is, with fewer scopes or a shorter life.
+    pub(crate) fn is_within(&self, other: &Self) -> bool {
+        let is_narrower = match (&self.source, &other.source) {
+            (TokenSource::Mint(ours), TokenSource::Mint(theirs)) => {
+                ours.ttl <= theirs.ttl && ours.scopes.iter().all(|it| theirs.scopes.contains(it))
+            }
+            _ => true,
+        };
+        let rest = |token: &Self| {
+            let mut keys = serde_json::json!(token);
+            for free in ["/mint/ttl", "/mint/scopes"] {
+                keys.pointer_mut(free).map(serde_json::Value::take);
+            }
+            keys.as_object_mut().map(|keys| keys.remove("placeholder"));
+            keys
+        };
+        is_narrower && rest(self) == rest(other)
+    }
+
     /// Each command that wasmhost runs to issue or revoke this token, with its working directory.
     pub fn commands(&self) -> impl Iterator<Item = (&[String], &Path)> {
         let commands = self
@@ -265,7 +285,7 @@ impl Mint {
     }
 }
 
-pub(crate) fn read(field: &Field, base: &Path) -> Parsed<BTreeMap<String, TokenGrant>> {
+pub(crate) fn read(field: &Field) -> Parsed<BTreeMap<String, TokenGrant>> {
     let named = |(name, token): (&str, Field)| {
         if !token.value().is_table() {
             return Err(token.wrong_type(
@@ -273,12 +293,28 @@ pub(crate) fn read(field: &Field, base: &Path) -> Parsed<BTreeMap<String, TokenG
                 "give the token a name: [token.NAME], then env = \"VARIABLE\"",
             ));
         }
-        Ok((name.to_owned(), read_token(&token, base)?))
+        Ok((name.to_owned(), read_token(&token)?))
     };
     field.open_table()?.fields().map(named).collect()
 }
 
-fn read_token(field: &Field, base: &Path) -> Parsed<TokenGrant> {
+/// The name of one of `tokens`.
+pub(crate) fn read_name(field: &Field, tokens: &[&str]) -> Parsed<String> {
+    let name = field.string()?;
+    // The message does not repeat the name, which may be a secret that was pasted here.
+    if !tokens.contains(&name) {
+        let help = match text::closest(name, tokens.iter().copied()) {
+            Some(likely) => format!("did you mean `{likely}`?"),
+            None => {
+                "write the NAME of a [token.NAME] table here, never the secret itself".to_owned()
+            }
+        };
+        return Err(field.mistake("names a token that the policy does not define", help));
+    }
+    Ok(name.to_owned())
+}
+
+fn read_token(field: &Field) -> Parsed<TokenGrant> {
     let table = field.table(&[
         "env",
         "file",
@@ -296,7 +332,7 @@ fn read_token(field: &Field, base: &Path) -> Parsed<TokenGrant> {
     ])?;
     let sources = [
         table.optional("env", |name| name.parse(parse_name).map(TokenSource::Env))?,
-        table.optional("file", |path| path.path(base).map(TokenSource::File))?,
+        table.optional("file", |path| path.path().map(TokenSource::File))?,
         table.optional("command", |words| {
             read_command(&words).map(TokenSource::Command)
         })?,
@@ -342,8 +378,8 @@ fn read_token(field: &Field, base: &Path) -> Parsed<TokenGrant> {
                 "remove it, or add one of those",
             ));
         }
-        Some(path) => Some(path.path(base)?),
-        None => runs_something.then(|| base.components().collect()),
+        Some(path) => Some(path.path()?),
+        None => runs_something.then(|| field.base()),
     };
     Ok(TokenGrant {
         source,
@@ -362,7 +398,7 @@ fn read_token(field: &Field, base: &Path) -> Parsed<TokenGrant> {
 }
 
 /// A program and its arguments. No shell reads them.
-fn read_command(field: &Field) -> Parsed<Vec<String>> {
+pub(crate) fn read_command(field: &Field) -> Parsed<Vec<String>> {
     const FORM: &str = "list the program and each argument, such as [\"gh\", \"auth\", \
                         \"token\"]; for a shell, use [\"sh\", \"-c\", \"…\"]";
     let mut words = field.list(|word| Ok(word.string()?.to_owned()))?;
@@ -379,7 +415,7 @@ fn read_command(field: &Field) -> Parsed<Vec<String>> {
     }
     // No shell is there to expand the `~`.
     if words[0].starts_with("~/") {
-        words[0] = field.items()[0].path(Path::new("/"))?.display().to_string();
+        words[0] = field.items()[0].path()?.display().to_string();
     }
     Ok(words)
 }

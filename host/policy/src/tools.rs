@@ -1,17 +1,21 @@
-//! `[[tool]]`: which functions of the embedding program a guest may call.
+//! `[[tool]]`: which functions of the embedding program, or of an MCP server, a guest may call.
 
 use crate::{
     approval::Asking,
     flow::Flow,
     reader::{Field, Invalid, Parsed},
+    settings::parse_digest,
 };
 use serde::Serialize;
-use std::ops::Not;
+use std::{collections::BTreeMap, ops::Not};
 
 /// One `[[tool]]` entry. Several may name the same tool, and their terms then add up.
 #[derive(Debug, Default, Clone, Serialize)]
 pub struct ToolGrant {
     pub name: String,
+    /// Of its description and its schemas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<String>,
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) ask: bool,
     #[serde(flatten)]
@@ -28,15 +32,34 @@ pub struct Conditions {
 }
 
 impl ToolGrant {
-    pub(crate) fn read(field: &Field) -> Parsed<Self> {
+    pub(crate) fn read_all(list: &Field) -> Parsed<Vec<Self>> {
+        let mut pins = BTreeMap::new();
+        list.list(|field| {
+            let tool = Self::read(&field)?;
+            match &tool.sha256 {
+                Some(pin) if pins.entry(tool.name.clone()).or_insert(pin.clone()) != pin => {
+                    Err(field.mistake(
+                        "has another `sha256` than an earlier entry of its name",
+                        "keep one of the two",
+                    ))
+                }
+                _ => Ok(tool),
+            }
+        })
+    }
+
+    fn read(field: &Field) -> Parsed<Self> {
         if !field.value().is_table() {
             return Err(field.wrong_type("a table", "write [[tool]], then name = \"search\""));
         }
-        let table = field.table(&["name", "ask", "label", "accepts"])?;
+        let table = field.table(&["name", "sha256", "ask", "label", "accepts"])?;
         Ok(Self {
             name: table
                 .required("name", "\"search\"")?
                 .parse(parse_tool_name)?,
+            sha256: table.optional("sha256", |pin| {
+                pin.parse(|text| parse_digest(text, "wasmhost check"))
+            })?,
             ask: table.or_default("ask", |flag| flag.boolean())?,
             flow: Flow::read(&table)?,
         })

@@ -241,7 +241,7 @@ fn is_credential(name: &str) -> bool {
         || (name.starts_with(".env.") && !ends_in(&SAMPLE_ENDINGS))
 }
 
-/// Warns of a token's command that runs in or from a writable directory. The program itself is
+/// Warns of a token's or a server's command that runs in or from a writable directory. The program itself is
 /// protected, but there is no telling what it loads from beside it.
 fn commands_in_grants(grants: &Grants, rules: &FileRules) -> Vec<Warning> {
     let is_writable = |dir: &Path| {
@@ -254,30 +254,31 @@ fn commands_in_grants(grants: &Grants, rules: &FileRules) -> Vec<Warning> {
                 .is_ok()
         })
     };
-    let exposed = grants.tokens.iter().filter_map(|(name, token)| {
-        let dirs = token.commands().flat_map(|(words, directory)| {
-            let files = Command { words, directory }
-                .trusted_files()
-                .into_iter()
-                .filter(|file| file.is_file());
-            files
-                .filter_map(|file| Some(file.parent()?.to_owned()))
-                .chain([directory.to_owned()])
-                .collect::<Vec<_>>()
+    let exposed = grants
+        .host_programs()
+        .filter_map(|(owner, words, directory)| {
+            let files = Command { words, directory }.trusted_files().into_iter();
+            let beside = files
+                .filter(|file| file.is_file())
+                .filter_map(|file| Some(file.parent()?.to_owned()));
+            Some((
+                owner,
+                beside
+                    .chain([directory.to_owned()])
+                    .find(|dir| is_writable(dir))?,
+            ))
         });
-        Some((name, dirs.into_iter().find(|dir| is_writable(dir))?))
-    });
-    let warn = |(name, dir): (&String, std::path::PathBuf)| {
+    let mut exposed = Vec::from_iter(exposed);
+    exposed.dedup_by(|a, b| a.0 == b.0);
+    let warn = |(owner, dir): (String, PathBuf)| {
         Warning::new(
             "command-in-grant",
             format!(
-                "the guest can write in {}, where a command of token `{name}` may look for code \
-                 or settings",
+                "the guest can write in {}, where a command of {owner} may look for code or settings",
                 dir.components().as_path().display()
             ),
-            "keep the policy and its programs outside the writable grants, or set the token's \
-             `directory`",
+            "keep the policy and its programs outside the writable grants, or set its `directory`",
         )
     };
-    exposed.map(warn).collect()
+    exposed.into_iter().map(warn).collect()
 }

@@ -6,14 +6,13 @@
 mod git_history;
 mod git_hooks;
 mod machine;
+mod tools;
 
-use crate::{policy::Policy, program::Outline};
-#[cfg(feature = "cli")]
+use crate::{policy::Policy, program::Outline, session::Services};
 pub(crate) use machine::from_error;
 use serde::Serialize;
-use std::fmt;
-use wasmhost_outside::home::Home;
-use wasmhost_policy::{Grants, Warning, text::visible};
+use std::{fmt, sync::Arc};
+use wasmhost_policy::{Grants, RuleOrigin, Warning, text::visible};
 
 /// What each package or interface is for, by the start of its name.
 const ABILITIES: [(&str, &str); 14] = [
@@ -48,18 +47,35 @@ pub struct Check {
     pub terms: Vec<String>,
     /// What is risky, or can never apply.
     pub warnings: Vec<Warning>,
+    /// Where each rule stands, if the policy extends another.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub origins: Vec<RuleOrigin>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<tools::Offered>,
     policy: Policy,
 }
 
 impl Check {
     /// Blocks while it looks through the granted directories.
-    pub(crate) fn new(program: Option<Outline>, policy: &Policy, home: &Home) -> Self {
+    pub(crate) fn new(program: Option<Outline>, policy: &Policy, services: &Services) -> Self {
         let grants = policy.grants();
         let of_program = program
             .as_ref()
             .map(|program| mismatches(program, grants))
             .unwrap_or_default();
-        let mut warnings = [of_program, machine::inspect(policy, home), grants.lint()].concat();
+        let mut warnings = [
+            of_program,
+            machine::inspect(policy, &services.state.home),
+            grants.lint(),
+        ]
+        .concat();
+        let excess = services.require_under_ceilings(&policy.parsed, &[]).err();
+        warnings.extend(
+            excess
+                .iter()
+                .map(from_error)
+                .map(|it| Warning::new("refused", it.message, it.help)),
+        );
         // What stops a run comes first, and a grant that is merely unused comes last.
         warnings
             .sort_by_key(|warning| (!Self::stops_a_run(warning), warning.code == "never-applies"));
@@ -68,7 +84,24 @@ impl Check {
             grants: grants.describe_grants(),
             terms: grants.describe_terms(),
             warnings,
+            origins: grants.origins.clone(),
+            tools: Vec::new(),
             policy: policy.clone(),
+        }
+    }
+
+    /// It starts no server of a policy that would be refused.
+    pub(crate) async fn ask_for_tools(&mut self, services: &Arc<Services>) {
+        if self
+            .warnings
+            .iter()
+            .all(|warning| warning.code != "refused")
+        {
+            match services.survey(&self.policy.parsed, &[], &[]).await {
+                Ok(survey) => self.add_tools(survey),
+                Err(error) if self.warnings.contains(&from_error(&error)) => {}
+                Err(error) => self.warnings.insert(0, from_error(&error)),
+            }
         }
     }
 
@@ -132,6 +165,16 @@ impl fmt::Display for Check {
         self.terms
             .iter()
             .try_for_each(|line| writeln!(f, "  - {}", visible(line)))?;
+        for of_file in self.origins.chunk_by(|a, b| a.file == b.file) {
+            writeln!(f, "From {}:", visible(&of_file[0].file))?;
+            for RuleOrigin { rule, line, .. } in of_file {
+                writeln!(f, "  - line {line}: {}", visible(rule))?;
+            }
+        }
+        if !self.tools.is_empty() {
+            writeln!(f, "The tools that there are:")?;
+            self.tools.iter().try_for_each(|tool| write!(f, "{tool}"))?;
+        }
         if self.warnings.is_empty() {
             return write!(f, "\nNo warnings.");
         }

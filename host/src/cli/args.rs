@@ -4,6 +4,7 @@ use super::help;
 use crate::{
     host::{Host, HostBuilder},
     isolation::Isolation,
+    policy::Policy,
     program::Language,
 };
 use clap::{Args, Parser, Subcommand};
@@ -31,7 +32,7 @@ pub(super) enum Command {
     /// Run bash under a policy, with the usual tools, python and node
     #[command(after_help = help::SHELL)]
     Shell(Shell),
-    /// Say what a program imports, what a policy grants, and what is risky; nothing runs
+    /// Say what a program imports, what a policy grants, and what is risky; no guest runs
     #[command(after_help = help::CHECK)]
     Check(Check),
     /// Serve sandboxed Python, JavaScript, bash and components to an MCP client
@@ -112,6 +113,8 @@ pub(super) struct SessionFlags {
     /// What the program may do [default: nothing]
     #[arg(long, short, value_name = "FILE")]
     pub(super) policy: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) parameters: Parameters,
     /// Write the session's report here, as JSON
     #[arg(long, value_name = "FILE")]
     pub(super) report: Option<PathBuf>,
@@ -143,6 +146,14 @@ pub(super) struct Check {
     /// The policy [default: one that grants nothing]
     #[arg(long, short, value_name = "FILE")]
     pub(super) policy: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) parameters: Parameters,
+    /// Refuse a policy that grants more than this one; so does $WASMHOST_CEILING
+    #[arg(long, value_name = "FILE")]
+    pub(super) ceiling: Option<PathBuf>,
+    /// Do not start or reach the policy's MCP servers
+    #[arg(long)]
+    pub(super) offline: bool,
     /// Print one JSON object
     #[arg(long)]
     pub(super) json: bool,
@@ -151,8 +162,27 @@ pub(super) struct Check {
     pub(super) strict: bool,
 }
 
+#[derive(Args)]
+pub(super) struct Parameters {
+    /// Give one of the policy's parameters its value; can be repeated
+    #[arg(long, value_name = "NAME=VALUE", requires = "policy", value_parser = parse_setting)]
+    set: Vec<(String, String)>,
+}
+
+impl Parameters {
+    /// Without a file, the policy grants nothing.
+    pub(super) fn load(&self, file: Option<&PathBuf>) -> Result<Policy> {
+        file.map_or(Ok(Policy::default()), |file| {
+            Policy::load_with(file, self.set.clone())
+        })
+    }
+}
+
 #[derive(Args, Default)]
 pub(super) struct Wall {
+    /// Refuse a policy that grants more than this one; so does $WASMHOST_CEILING
+    #[arg(long, value_name = "FILE")]
+    ceiling: Option<PathBuf>,
     /// Run each guest in a confined process: auto, required or off [default: $WASMHOST_ISOLATION,
     /// or auto]
     #[arg(long, value_name = "MODE", value_parser = parse_word::<Isolation>)]
@@ -164,19 +194,33 @@ pub(super) struct Wall {
 
 impl Wall {
     pub(super) fn host(&self) -> Result<Host> {
-        self.builder().build()
+        self.builder()?.build()
     }
 
-    pub(super) fn builder(&self) -> HostBuilder {
+    pub(super) fn under(ceiling: Option<PathBuf>) -> Self {
+        Self {
+            ceiling,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn builder(&self) -> Result<HostBuilder> {
         let mut builder = self
             .isolation
             .into_iter()
             .fold(Host::builder(), HostBuilder::isolation);
         builder.isolation.fallback = Some(Isolation::Auto);
-        self.require
+        let ceiling = self
+            .ceiling
+            .as_ref()
+            .map(Policy::load_ceiling)
+            .transpose()?;
+        let builder = ceiling.into_iter().fold(builder, HostBuilder::ceiling);
+        Ok(self
+            .require
             .iter()
             .copied()
-            .fold(builder, HostBuilder::require)
+            .fold(builder, HostBuilder::require))
     }
 }
 
@@ -190,6 +234,8 @@ pub(super) struct Mcp {
     #[arg(long, short, value_name = "FILE")]
     pub(super) policy: Option<PathBuf>,
     #[command(flatten)]
+    pub(super) parameters: Parameters,
+    #[command(flatten)]
     pub(super) wall: Wall,
     /// Offer only the components, without run_python, run_javascript and run_bash
     #[arg(long, requires = "components")]
@@ -201,13 +247,36 @@ pub(super) struct Mcp {
     /// new one]
     #[arg(long, value_name = "FILE", requires = "http")]
     pub(super) secret_file: Option<PathBuf>,
+    /// Keep callers apart: a TOML file with each one's name and the digest of its secret
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "http",
+        conflicts_with = "secret_file"
+    )]
+    pub(super) callers: Option<PathBuf>,
+    /// Keep callers apart by the `sub` of a JWT, signed with a key of this set: a file or a URL
+    #[arg(long, value_name = "KEYS", requires_all = ["http", "issuer", "audience"], conflicts_with = "secret_file")]
+    pub(super) jwks: Option<String>,
+    /// The `iss` that such a JWT must have
+    #[arg(long, value_name = "NAME", requires = "jwks")]
+    pub(super) issuer: Option<String>,
+    /// The `aud` that such a JWT must have
+    #[arg(long, value_name = "NAME", requires = "jwks")]
+    pub(super) audience: Option<String>,
+    /// How many callers may have a call or a session at once
+    #[arg(long, value_name = "COUNT", default_value_t = 64, requires = "http")]
+    pub(super) max_callers: usize,
+    /// Serve Prometheus metrics at /metrics here, with no secret
+    #[arg(long, value_name = "ADDRESS", requires = "http", value_parser = parse_address)]
+    pub(super) metrics: Option<SocketAddr>,
     /// Let web pages of this origin call, such as `https://app.example.com`; can be repeated
     #[arg(long, value_name = "ORIGIN", requires = "http", value_parser = parse_origin)]
     pub(super) allow_origin: Vec<String>,
-    /// How many calls may run at once
+    /// How many calls of one caller may run at once
     #[arg(long, value_name = "COUNT", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..))]
     pub(super) max_calls: u16,
-    /// How many sessions of several steps may be open
+    /// How many sessions of several steps one caller may have open
     #[arg(long, value_name = "COUNT", default_value_t = 16)]
     pub(super) max_sessions: u16,
     /// How many bytes of each stream a result shows
@@ -394,6 +463,8 @@ pub(super) enum Packages {
         #[arg(long, short, value_name = "FILE")]
         policy: PathBuf,
         #[command(flatten)]
+        parameters: Parameters,
+        #[command(flatten)]
         wall: Wall,
     },
     /// Bring a policy's packages into the store; with a lock file, it then works offline
@@ -402,6 +473,8 @@ pub(super) enum Packages {
         #[arg(long, short, value_name = "FILE")]
         policy: PathBuf,
         #[command(flatten)]
+        parameters: Parameters,
+        #[command(flatten)]
         wall: Wall,
     },
     /// Fetch a policy's packages, and compile those that have native code
@@ -409,6 +482,8 @@ pub(super) enum Packages {
         /// The policy
         #[arg(long, short, value_name = "FILE")]
         policy: PathBuf,
+        #[command(flatten)]
+        parameters: Parameters,
         /// Also copy what was compiled here, for machines that have no compiler
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
@@ -433,6 +508,11 @@ pub(super) enum Packages {
         #[arg(long, conflicts_with = "older_than")]
         all: bool,
     },
+}
+
+fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
 }
 
 fn parse_language(text: &str) -> Result<Language, &'static str> {

@@ -12,17 +12,13 @@ use std::io::Write;
 use wasmhost_outside::machine::ulimits;
 use wasmhost_policy::{Result, text};
 
-pub(super) fn run(args: args::Check) -> Result<u8> {
-    let policy = args
-        .policy
-        .map(Policy::load)
-        .transpose()?
-        .unwrap_or_default();
+pub(super) async fn run(args: args::Check) -> Result<u8> {
+    let policy = args.parameters.load(args.policy.as_ref())?;
     let source = args
         .program
         .map(|program| read_source(&program, args.language))
         .transpose()?;
-    let host = args::Wall::default().host()?;
+    let host = args::Wall::under(args.ceiling).host()?;
     // `check` builds no interpreter, but it warns if `exec` would have nowhere to build one.
     let is_built_first =
         |language: Language| host.services.runtimes.locate(language.into()).is_none();
@@ -33,7 +29,10 @@ pub(super) fn run(args: args::Check) -> Result<u8> {
     let outline = source
         .map(|source| outline(&host, &policy, source))
         .transpose()?;
-    let mut check = Check::new(outline, &policy, &host.services.state.home);
+    let mut check = Check::new(outline, &policy, &host.services);
+    if !args.offline {
+        check.ask_for_tools(&host.services).await;
+    }
     if needs_build && let Err(error) = host.services.state.home.require_place_to_build() {
         check.warnings.insert(0, from_error(&error));
     }

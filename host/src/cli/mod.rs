@@ -110,7 +110,7 @@ fn run(command: Command, spare: Option<Arc<Spare>>) -> Result<u8> {
             Command::Exec(args) => exec::run(args, spare).await,
             Command::Shell(args) => shell::run(args, spare).await,
             Command::Mcp(args) => mcp::run(args).await,
-            Command::Check(args) => check::run(args),
+            Command::Check(args) => check::run(args).await,
             Command::Policy(command) => policy::run(command).map(|()| 0),
             Command::Token(command) => token::run(command).await,
             Command::Completions { shell } => {

@@ -2,11 +2,7 @@
 
 use super::{args, console, runtime};
 use crate::{Host, Language, policy::Policy, session};
-use std::{
-    io::Write,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{io::Write, path::PathBuf, sync::Arc};
 use wasmhost_outside::{
     home::Home,
     packages::{Fetcher, Lock, Store},
@@ -15,20 +11,28 @@ use wasmhost_policy::{Error, ErrorKind, PackageSettings, Registry, Result, text}
 
 pub(super) async fn run(command: args::Packages) -> Result<()> {
     match command {
-        args::Packages::Lock { policy, wall } => {
-            let settings = settings_in(&policy)?;
+        args::Packages::Lock {
+            policy,
+            parameters,
+            wall,
+        } => {
+            let (host, settings) = prepare(&policy, &parameters, &wall)?;
             let file = settings.lock.as_ref().ok_or_else(|| {
                 Error::new(ErrorKind::Policy, "the policy names no lock file")
                     .with_help("add lock = \"task.lock\" under [packages]")
             })?;
-            let fetcher = fetcher(&wall.host()?, &settings)?;
+            let fetcher = fetcher(&host, &settings)?;
             let (lock, notes) = fetcher.lock_afresh(&settings).await?;
             lock.save(file)?;
             tell(&lock, &notes, &format!("locked in {}", file.display()));
         }
-        args::Packages::Fetch { policy, wall } => {
-            let settings = settings_in(&policy)?;
-            let fetcher = fetcher(&wall.host()?, &settings)?;
+        args::Packages::Fetch {
+            policy,
+            parameters,
+            wall,
+        } => {
+            let (host, settings) = prepare(&policy, &parameters, &wall)?;
+            let fetcher = fetcher(&host, &settings)?;
             let set = match settings.lock {
                 Some(_) => fetcher.declared(&settings).await,
                 None => fetcher.choose_afresh(&settings).await,
@@ -39,8 +43,12 @@ pub(super) async fn run(command: args::Packages) -> Result<()> {
             policy,
             out,
             from,
+            parameters,
             wall,
-        } => build(&wall.host()?, &settings_in(&policy)?, out, from).await?,
+        } => {
+            let (host, settings) = prepare(&policy, &parameters, &wall)?;
+            build(&host, &settings, out, from).await?
+        }
         args::Packages::List { json } => list(json)?,
         args::Packages::Prune { older_than, all } => {
             let age = if all { Default::default() } else { older_than };
@@ -99,16 +107,20 @@ fn fetcher(host: &Host, settings: &PackageSettings) -> Result<Fetcher> {
     session::building_fetcher(&host.services, |step| say(step))
 }
 
-fn settings_in(policy: &Path) -> Result<PackageSettings> {
-    Policy::load(policy)?
-        .grants()
-        .packages
-        .clone()
-        .ok_or_else(|| {
-            let message = format!("{} has no [packages] table", policy.display());
-            Error::new(ErrorKind::Policy, message)
-                .with_help("add one, with python = [\"NAME\"] or npm = [\"NAME\"]")
-        })
+fn prepare(
+    file: &PathBuf,
+    parameters: &args::Parameters,
+    wall: &args::Wall,
+) -> Result<(Host, PackageSettings)> {
+    let policy = parameters.load(Some(file))?;
+    let settings = policy.grants().packages.clone().ok_or_else(|| {
+        let message = format!("{} has no [packages] table", file.display());
+        Error::new(ErrorKind::Policy, message)
+            .with_help("add one, with python = [\"NAME\"] or npm = [\"NAME\"]")
+    })?;
+    let host = wall.host()?;
+    host.services.require_under_ceilings(&policy.parsed, &[])?;
+    Ok((host, settings))
 }
 
 fn say(line: impl std::fmt::Display) {

@@ -151,12 +151,7 @@ pub(super) async fn under_policy(
 ) -> Result<u8> {
     // This comes before an interpreter is installed, which would fail with a less helpful error.
     ulimits::require_room()?;
-    let policy = flags
-        .policy
-        .as_ref()
-        .map(Policy::load)
-        .transpose()?
-        .unwrap_or_default();
+    let policy = flags.parameters.load(flags.policy.as_ref())?;
     let ran = run(Running {
         policy: &policy,
         flags,
@@ -174,9 +169,13 @@ pub(super) async fn under_policy(
 
 impl<'a> Running<'a> {
     pub(super) fn host(&self) -> Result<Host> {
-        let mut builder = self.flags.wall.builder();
+        let mut builder = self.flags.wall.builder()?;
         (builder.isolation.is_for_one_session, builder.spare) = (true, self.spare.clone());
-        builder.build()
+        let host = builder.build()?;
+        // Before anything is built or fetched for it.
+        host.services
+            .require_under_ceilings(&self.policy.parsed, &[])?;
+        Ok(host)
     }
 
     pub(super) fn load(&self, source: Source) -> Result<(Host, Program)> {

@@ -22,7 +22,7 @@ use wasmhost_protocol::digest;
 const MAX_CONNECTIONS: usize = 512;
 /// A client that never finishes its headers must not keep one of the connections.
 const HEAD_PATIENCE: Duration = Duration::from_secs(10);
-const MIN_SECRET_BYTES: usize = 16;
+pub(super) const MIN_SECRET_BYTES: usize = 16;
 
 pub(super) type Reply = Response<BoxBody<Bytes, Infallible>>;
 
@@ -73,26 +73,23 @@ impl Admission {
             return (!text(header::HOST).is_some_and(is_local))
                 .then(|| failure(StatusCode::FORBIDDEN, "access_denied", why));
         };
-        if text(header::AUTHORIZATION)
-            .and_then(presented_secret)
-            .is_some_and(|secret| digest::sha256(&secret) == *expected)
-        {
-            return None;
-        }
-        let mut reply = failure(
-            StatusCode::UNAUTHORIZED,
-            "invalid_client",
-            "send the secret as a bearer token, or as the password of HTTP Basic",
-        );
-        reply.headers_mut().insert(
-            header::WWW_AUTHENTICATE,
-            HeaderValue::from_static("Bearer realm=\"wasmhost\""),
-        );
-        Some(reply)
+        let has_it = presented_secret(headers).is_some_and(|it| digest::sha256(&it) == *expected);
+        let why = "send the secret as a bearer token, or as the password of HTTP Basic";
+        (!has_it).then(|| unauthorized("invalid_client", why))
     }
 }
 
-fn presented_secret(authorization: &str) -> Option<Vec<u8>> {
+pub(super) fn unauthorized(error: &str, description: &str) -> Reply {
+    let mut reply = failure(StatusCode::UNAUTHORIZED, error, description);
+    reply.headers_mut().insert(
+        header::WWW_AUTHENTICATE,
+        HeaderValue::from_static("Bearer realm=\"wasmhost\""),
+    );
+    reply
+}
+
+pub(super) fn presented_secret(headers: &HeaderMap) -> Option<Vec<u8>> {
+    let authorization = headers.get(header::AUTHORIZATION)?.to_str().ok()?;
     let (scheme, credentials) = authorization.split_once(' ')?;
     match &*scheme.to_ascii_lowercase() {
         "bearer" => Some(credentials.trim().into()),

@@ -4,6 +4,7 @@ use super::Host;
 use crate::{
     isolation,
     isolation::Isolation,
+    policy::Policy,
     program::Compiler,
     runtime::Runtimes,
     session::Services,
@@ -35,6 +36,7 @@ pub struct HostBuilder {
     runtimes: Option<PathBuf>,
     /// `None` leaves it to the environment, and `Some(None)` connects directly.
     proxy: Option<Option<String>>,
+    ceilings: Vec<Policy>,
     tools: Vec<Tool>,
     approver: Option<Approver>,
     token_providers: Vec<TokenProvider>,
@@ -74,6 +76,13 @@ impl HostBuilder {
     /// Also trusts the certificate authorities in this PEM file.
     pub fn root_certificates(mut self, pem_file: impl Into<PathBuf>) -> Self {
         self.root_files.push(pem_file.into());
+        self
+    }
+
+    /// Refuses every policy that grants more than `ceiling`. The file that `$WASMHOST_CEILING` names is
+    /// a ceiling too, whatever is given here.
+    pub fn ceiling(mut self, ceiling: Policy) -> Self {
+        self.ceilings.push(ceiling);
         self
     }
 
@@ -130,9 +139,12 @@ impl HostBuilder {
     }
 
     /// Creates the state directory and the signing key if they are missing.
-    pub fn build(self) -> Result<Host> {
+    pub fn build(mut self) -> Result<Host> {
         worker::survive_file_size_limit();
         tools::check_names(&self.tools)?;
+        let ceiling = std::env::var_os("WASMHOST_CEILING").filter(|path| !path.is_empty());
+        self.ceilings
+            .extend(ceiling.map(Policy::load_ceiling).transpose()?);
         let isolation = self.isolation.resolve()?;
         let workers = Workers::start(&isolation, self.spare)?.map(Arc::new);
         let proxies = self.proxy.map_or_else(
@@ -164,6 +176,7 @@ impl HostBuilder {
                 isolation,
                 workers,
                 protected,
+                ceilings: self.ceilings,
                 tools: self.tools.into(),
                 approver: self.approver,
                 token_providers: self.token_providers.into(),

@@ -18,7 +18,8 @@ use wasmhost_outside::{
     commit,
     commit::{Changes, Recovery},
     machine::blocking,
-    tokens::TokenVerifier,
+    tokens::{TokenProvider, TokenVerifier},
+    tools::Tool,
 };
 use wasmhost_policy::{Error, ErrorKind, Registry, Result};
 use wasmhost_protocol::{call::Function, seam::Call};
@@ -96,6 +97,7 @@ impl Host {
     /// A session fetches what is missing, but never builds. The first build of numpy or its like takes
     /// many minutes. It goes on from where it was stopped, and its steps go to [`tracing`].
     pub async fn build_packages(&self, policy: &Policy) -> Result<()> {
+        self.services.require_under_ceilings(&policy.parsed, &[])?;
         let Some(settings) = &policy.grants().packages else {
             return Ok(());
         };
@@ -143,10 +145,41 @@ impl Host {
 
     /// Says what `policy` grants, what `program` imports and exports, and what is risky.
     ///
-    /// It runs nothing and fetches no token, but it searches the granted directories
-    /// for credentials.
+    /// It runs no guest, but it searches the granted directories for credentials. If the policy has
+    /// MCP servers, it asks them for their tools as [`Self::tools`] does.
     pub async fn check(&self, program: Option<&Program>, policy: &Policy) -> Check {
-        self.services.check(program, policy).await
+        let mut check = self.services.check(program, policy).await;
+        check.ask_for_tools(&self.services).await;
+        check
+    }
+
+    /// The tools that a guest could call under `policy`, for [`Policy::describe_with`]: the host's, those
+    /// of its MCP servers, and those among `more`, which a task is to be given.
+    ///
+    /// The servers are started or reached, in a session that has tokens and a log but no guest. One that
+    /// fails is an error. A tool that is not as it was pinned is left out.
+    pub async fn tools(&self, policy: &Policy, more: &[Tool]) -> Result<Vec<Function>> {
+        self.tools_with(policy, more, &[]).await
+    }
+
+    /// As [`Self::tools`], with the providers that a task is to be given.
+    pub async fn tools_with(
+        &self,
+        policy: &Policy,
+        more: &[Tool],
+        providers: &[TokenProvider],
+    ) -> Result<Vec<Function>> {
+        let survey = self
+            .services
+            .survey(&policy.parsed, more, providers)
+            .await?;
+        match survey.failures.first() {
+            Some(why) => {
+                Err(Error::new(ErrorKind::Policy, why)
+                    .with_help("mend its [mcp] table, or the server"))
+            }
+            None => Ok(survey.granted_by(&policy.parsed)),
+        }
     }
 
     /// Runs `task` in a fresh store.

@@ -11,15 +11,16 @@ use futures::{
 };
 use parking_lot::Mutex;
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::File,
     io,
     sync::{Arc, OnceLock},
 };
 use wasmhost_inside::{Library, Runnable};
-use wasmhost_outside::{audit::Recorder, machine};
+use wasmhost_outside::{audit::Recorder, machine, tools::Served};
 use wasmhost_policy::{Command, Error, ErrorKind, Grants, Policy, Result, text};
 use wasmhost_protocol::{
+    call::Function,
     control::Control,
     seam::{self, Launch},
 };
@@ -35,6 +36,27 @@ pub(super) struct Commands {
 }
 
 type Loading = Shared<BoxFuture<'static, Result<Program, String>>>;
+
+/// A program that a server offers to its clients.
+#[derive(Clone)]
+pub(crate) struct Offered {
+    pub(crate) name: String,
+    pub(crate) program: Program,
+    /// `None` runs the program as a command.
+    pub(crate) function: Option<Function>,
+}
+
+impl Offered {
+    /// Its function, under the name that it is offered by.
+    pub(crate) fn as_tool(&self) -> Option<Function> {
+        let mut tool = self.function.clone()?;
+        tool.name.clone_from(&self.name);
+        Some(tool)
+    }
+}
+
+/// Starts the name of a command that only a tool's call runs.
+const FOR_A_TOOL: &str = "tool:";
 
 /// A `[[command]]`, as its file was when the session started.
 struct Declared {
@@ -84,6 +106,42 @@ impl Commands {
         })
     }
 
+    /// Adds each of `offered`, as a tool or as a command. It takes no other command's name.
+    pub(super) fn serve(&mut self, offered: &[Offered]) -> Arc<[Served]> {
+        let mut served = Vec::new();
+        for offered @ Offered {
+            name,
+            program,
+            function,
+        } in offered
+        {
+            let command = match function {
+                Some(_) => format!("{FOR_A_TOOL}{name}"),
+                None if self.names().contains(name) => continue,
+                None => name.clone(),
+            };
+            served.extend(
+                offered
+                    .as_tool()
+                    .zip(function.as_ref())
+                    .map(|(tool, function)| Served {
+                        function: function.name.clone(),
+                        command: command.clone(),
+                        tool,
+                    }),
+            );
+            self.declared.push(Declared {
+                name: command,
+                sha256: program.sha256().to_owned(),
+                body: match program.script() {
+                    Some((script, _)) => Body::Script(script.clone()),
+                    None => Body::Compiled(program.clone()),
+                },
+            });
+        }
+        served.into()
+    }
+
     /// Before any process has started.
     pub(super) fn use_python(&self, python: Program) {
         let ready = std::future::ready(Ok(python)).boxed().shared();
@@ -95,14 +153,17 @@ impl Commands {
             .into_iter()
             .flat_map(Runtime::commands)
             .map(str::to_owned);
-        own.chain(self.declared.iter().map(|declared| declared.name.clone()))
+        let declared = self.declared.iter().map(|declared| declared.name.clone());
+        own.chain(declared.filter(|name| !name.starts_with(FOR_A_TOOL)))
             .collect()
     }
 
     /// The files of compiled code that a worker may come to need, beside the interpreters'.
     pub(super) fn code_files(&self) -> impl Iterator<Item = &File> {
+        let mut seen = HashSet::new();
         self.declared
             .iter()
+            .filter(move |declared| seen.insert(&declared.sha256))
             .filter_map(|declared| match &declared.body {
                 Body::Compiled(program) => Some(program.for_workers()?.file),
                 Body::Script(_) | Body::Unpinned => None,

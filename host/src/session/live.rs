@@ -10,7 +10,7 @@ use wasmhost_outside::{
     oversight::{Approvals, Labels},
     packages::{Installs, Set},
     tokens::Tokens,
-    tools::Tool,
+    tools::Offer,
 };
 use wasmhost_policy::{Denial, Policy};
 use wasmhost_protocol::{
@@ -34,8 +34,8 @@ pub(super) struct LiveSession {
     pub(super) policy: Policy,
     pub(super) files: FileSetup,
     pub(super) tokens: Arc<Tokens>,
-    /// All that the host and the task offer, whether or not the policy grants them.
-    pub(super) tools: Arc<[Tool]>,
+    pub(super) offer: Offer,
+    pub(super) caller: Option<String>,
     /// What the policy declares.
     pub(super) packages: Option<Set>,
     /// The packages whose native code its Python has.

@@ -8,13 +8,15 @@
 //! to one session and its sub-tasks. A sub-task is a session like any other, except that
 //! `hand_over` gives its edits to its parent in place of a commit.
 //!
-//! `commands` loads what a session's processes run.
+//! `commands` loads what a session's processes run, and `files` reads and writes for its caller. A
+//! `survey` is a session with no guest, which only asks MCP servers for their tools.
 //!
 //! `stdin` and `stdout` carry the guest's streams, and `terminal` makes its output safe to show.
 
 mod admit;
 mod commands;
 mod detach;
+mod files;
 mod hand_over;
 mod live;
 mod open;
@@ -25,10 +27,14 @@ mod services;
 mod stdin;
 mod stdout;
 mod steps;
+mod survey;
 mod task;
 mod terminal;
 
+#[cfg(feature = "cli")]
+pub(crate) use commands::Offered;
 pub(crate) use detach::run;
+pub use files::DirEntry;
 pub use open::{Interrupter, Session, Step};
 #[cfg(all(any(test, fuzzing), target_os = "linux"))]
 pub(crate) use replay::replay;
@@ -38,4 +44,5 @@ pub(crate) use run::parse_labels;
 pub(crate) use services::Services;
 #[cfg(feature = "cli")]
 pub(crate) use stdout::write_fd;
+pub(crate) use survey::Survey;
 pub use task::Task;

@@ -16,7 +16,7 @@ use std::{
     fmt,
     sync::{Arc, Weak},
 };
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tracing::Instrument;
 use wasmhost_policy::{Denial, Error, ErrorKind, Result};
 use wasmhost_protocol::{
@@ -92,7 +92,7 @@ pub struct Step {
 pub struct Interrupter(Weak<SessionOutside>);
 
 /// Cancels the session when it is dropped, if that is still running.
-struct CancelOnDrop(Weak<SessionOutside>);
+pub(super) struct CancelOnDrop(Weak<SessionOutside>);
 
 impl Session {
     /// Starts the session on a task of its own, so that it can expire while nobody polls it.
@@ -163,23 +163,10 @@ impl Session {
         source: String,
     ) -> Result<Step> {
         check_script_size("the step", source.len())?;
-        if let Some(Report {
-            outcome,
-            message,
-            commit,
-            ..
-        }) = &*self.report.borrow()
-        {
-            let how = message.clone().unwrap_or_else(|| format!("it {outcome}"));
-            let fate = commit
-                .map(|commit| format!("; its file changes: {commit}"))
-                .unwrap_or_default();
-            return Err(Error::new(
-                ErrorKind::Ended,
-                format!("session {} has ended: {how}{fate}", self.id),
-            )
-            .with_help("open a new one; its variables are gone"));
-        }
+        self.report
+            .borrow()
+            .as_ref()
+            .map_or(Ok(()), |it| Err(has_ended(it)))?;
         let runtime = Runtime::from(language);
         if let Some(services) = self
             .outside
@@ -194,13 +181,12 @@ impl Session {
             command: runtime.command().to_owned(),
             dialect: dialect.to_owned(),
         };
-        let mut guard = CancelOnDrop(self.outside.clone());
+        let mut guard = self.cancel_on_drop();
         let step = match self.outside.upgrade() {
             Some(outside) => self.run_on(&outside, step, language).await,
             None => None,
         };
-        // The step was not abandoned, so the guard is disarmed.
-        guard.0 = Weak::new();
+        guard.disarm();
         if let Some(step) = step {
             return Ok(step);
         }
@@ -220,6 +206,17 @@ impl Session {
             report: Some(report),
             ..Step::default()
         })
+    }
+
+    /// The flow labels that it holds now.
+    pub fn labels(&self) -> Vec<String> {
+        let running = self
+            .outside
+            .upgrade()
+            .map(|outside| outside.live.labels.names());
+        running
+            .or_else(|| Some(self.report()?.labels))
+            .unwrap_or_default()
     }
 
     /// Adds flow labels, as [`Task::labels`] does.
@@ -281,12 +278,7 @@ impl Session {
                         .steps
                         .as_ref()?
                         .give(step, language, recorder, grants.audit.payloads);
-                tokio::select! {
-                    // A step that finished just before the session ended still gets its own result.
-                    biased;
-                    result = result => result.ok()?,
-                    _ = self.report.wait_for(Option::is_some) => return None,
-                }
+                self.unless_ended(result).await?
             }
         };
         let (
@@ -317,8 +309,36 @@ impl Session {
         })
     }
 
+    pub(super) async fn unless_ended<T>(&mut self, answer: oneshot::Receiver<T>) -> Option<T> {
+        tokio::select! {
+            // What finished just before the session ended still gets its own answer.
+            biased;
+            answer = answer => answer.ok(),
+            _ = self.report.wait_for(Option::is_some) => None,
+        }
+    }
+
+    pub(super) fn cancel_on_drop(&self) -> CancelOnDrop {
+        CancelOnDrop(self.outside.clone())
+    }
+
+    pub(super) async fn running(&mut self) -> Result<Arc<SessionOutside>> {
+        match self
+            .outside
+            .upgrade()
+            .filter(|_| self.report.borrow().is_none())
+        {
+            Some(outside) => Ok(outside),
+            None => Err(self.end_as_error().await),
+        }
+    }
+
+    pub(super) async fn end_as_error(&mut self) -> Error {
+        has_ended(&self.ended().await)
+    }
+
     /// The denials since the last step, each with the number of times that it has come up since.
-    fn untold(&mut self, all: Vec<Denial>) -> Vec<Denial> {
+    pub(super) fn untold(&mut self, all: Vec<Denial>) -> Vec<Denial> {
         // The recorder only appends denials and raises their counts, so the two lists line up.
         let earlier = std::mem::replace(&mut self.told, all.clone());
         let counts = earlier
@@ -347,6 +367,25 @@ impl Session {
     }
 }
 
+fn has_ended(report: &Report) -> Error {
+    let Report {
+        session,
+        outcome,
+        message,
+        commit,
+        ..
+    } = report;
+    let how = message.clone().unwrap_or_else(|| format!("it {outcome}"));
+    let fate = commit
+        .map(|commit| format!("; its file changes: {commit}"))
+        .unwrap_or_default();
+    Error::new(
+        ErrorKind::Ended,
+        format!("session {session} has ended: {how}{fate}"),
+    )
+    .with_help("open a new one; its variables are gone")
+}
+
 impl Step {
     /// Whether it ran to its end without an exception or a failing status, or exited with 0.
     pub fn succeeded(&self) -> bool {
@@ -368,6 +407,13 @@ impl Interrupter {
 impl Drop for Session {
     fn drop(&mut self) {
         drop(CancelOnDrop(self.outside.clone()));
+    }
+}
+
+impl CancelOnDrop {
+    /// For work that was not abandoned.
+    pub(super) fn disarm(&mut self) {
+        self.0 = Weak::new();
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     worker::Workers,
 };
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -18,13 +18,13 @@ use std::{
 use tokio_util::task::TaskTracker;
 use wasmhost_outside::{
     audit::{Retention, StateDir},
-    machine::blocking,
+    machine::{blocking, real_path},
     net::Network,
     oversight::Approver,
     tokens::{Keys, Retries, TokenProvider},
     tools::Tool,
 };
-use wasmhost_policy::Result;
+use wasmhost_policy::{DirGrant, Result};
 
 /// All that the sessions of one host share.
 pub(crate) struct Services {
@@ -40,6 +40,8 @@ pub(crate) struct Services {
     pub(crate) network: Arc<Network>,
     /// Files that this host trusts, so that no guest may change them.
     pub(crate) protected: Vec<PathBuf>,
+    /// No policy may grant more than any of these.
+    pub(crate) ceilings: Vec<Policy>,
     pub(crate) tools: Arc<[Tool]>,
     pub(crate) approver: Option<Approver>,
     pub(crate) token_providers: Arc<[TokenProvider]>,
@@ -115,13 +117,27 @@ impl Services {
             .install(language.into(), &self.compiler, progress)
     }
 
+    /// `opened` has the real paths of the grants that are open already, which no link can change now.
+    pub(crate) fn require_under_ceilings(
+        &self,
+        policy: &wasmhost_policy::Policy,
+        opened: &[(String, DirGrant)],
+    ) -> Result<()> {
+        let real = |path: &Path| match opened.iter().find(|(_, grant)| grant.path == path) {
+            Some((root, _)) => root.clone(),
+            None => real_path::trace(path, &mut Vec::new()),
+        };
+        let mut ceilings = self.ceilings.iter();
+        ceilings.try_for_each(|ceiling| policy.grants().require_under(ceiling.grants(), &real))
+    }
+
     pub(crate) fn prune_if_due(&self) {
         self.retention
             .iter()
             .for_each(|retention| retention.prune_if_due(&self.state, &self.tracker));
     }
 
-    /// As `Host::check`. It runs on a blocking thread, since it searches the granted directories.
+    /// As `Host::check`, without asking any server. It runs on a blocking thread, since it searches the granted directories.
     pub(crate) async fn check(
         self: &Arc<Self>,
         program: Option<&Program>,
@@ -129,6 +145,6 @@ impl Services {
     ) -> Check {
         let (services, program, policy) =
             (self.clone(), program.map(Program::outline), policy.clone());
-        blocking(move || Check::new(program, &policy, &services.state.home)).await
+        blocking(move || Check::new(program, &policy, &services)).await
     }
 }

@@ -19,8 +19,10 @@ use wasmhost_policy::{Limit, Payloads, text::shorten};
 use wasmhost_protocol::{
     control::{Control, Paused, Stopped},
     record::Record,
-    seam::{NextStep, StepResult},
+    seam::{FileAnswer, FileFailure, FileRequest, NextStep, StepResult, Work},
 };
+
+type FileResult = Result<FileAnswer, FileFailure>;
 
 /// The caller uses `give` and `close`, and the guest `next` and `finish`. One step runs at a time.
 #[derive(Default)]
@@ -38,7 +40,9 @@ struct Progress {
     started: u64,
     has_finished_one: bool,
     /// The step that has been given, until the guest takes it.
-    step: Option<NextStep>,
+    step: Option<Work>,
+    /// Where the answer to a request about the files goes.
+    file_caller: Option<oneshot::Sender<FileResult>>,
     /// Where the result of the present step goes, until the guest has answered.
     caller: Option<oneshot::Sender<StepResult>>,
     is_closed: bool,
@@ -65,10 +69,24 @@ impl Steps {
         };
         // If this fails, the session is stopped before the step runs.
         _ = recorder.record(record);
-        (state.step, state.caller) = (Some(step), Some(caller));
+        (state.step, state.caller) = (Some(Work::Step(step)), Some(caller));
         self.is_unwanted.send_replace(false);
         self.wake(&mut state);
         result
+    }
+
+    pub(super) fn ask_files(&self, request: FileRequest) -> oneshot::Receiver<FileResult> {
+        let ((caller, answer), mut state) = (oneshot::channel(), self.state.lock());
+        (state.step, state.file_caller) = (Some(Work::Files(request)), Some(caller));
+        self.wake(&mut state);
+        answer
+    }
+
+    pub(super) fn finish_files(&self, answer: FileResult) {
+        let state = &mut *self.state.lock();
+        if let Some(caller) = state.file_caller.take_if(|_| state.step.is_none()) {
+            _ = caller.send(answer);
+        }
     }
 
     /// It does nothing between steps, since the next one starts afresh.
@@ -96,7 +114,7 @@ impl Steps {
     }
 
     /// Waits for the next step. `None` once the session is closed.
-    pub(super) async fn next(&self, control: &Control) -> Option<NextStep> {
+    pub(super) async fn next(&self, control: &Control) -> Option<Work> {
         poll_fn(|cx| {
             let mut state = self.state.lock();
             if state.step.is_some() || state.is_closed {
@@ -104,7 +122,7 @@ impl Steps {
             }
             // A guest that asks for another step without having answered is not idle. Its clock
             // keeps running, so its time runs out.
-            if state.caller.is_none() {
+            if state.caller.is_none() && state.file_caller.is_none() {
                 state.idle = Some((control.pause(), cx.waker().clone()));
                 // Only the first poll sets it, or each later one would put off the idle limit.
                 self.idle_since.send_if_modified(|since| {

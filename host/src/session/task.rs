@@ -1,6 +1,6 @@
 //! What to run, and how to talk to it.
 
-use super::{stdin::Source, stdout::Sink};
+use super::{commands::Offered, stdin::Source, stdout::Sink};
 use crate::{policy::Policy, program::Program};
 use futures::future::BoxFuture;
 use std::{fmt, io::IsTerminal, sync::Arc};
@@ -26,6 +26,10 @@ pub struct Task {
     pub(super) labels: Vec<String>,
     pub(super) args: Vec<String>,
     pub(super) trigger: Option<String>,
+    /// Who has started it, by the word of a shared server.
+    pub(crate) caller: Option<String>,
+    /// The programs that its server offers, and that its guest can use too.
+    pub(crate) offered: Arc<[Offered]>,
     pub(super) stdin: Source,
     pub(super) stdout: Sink,
     pub(super) stderr: Sink,
@@ -61,6 +65,8 @@ impl Task {
             labels: Vec::new(),
             args: Vec::new(),
             trigger: None,
+            caller: None,
+            offered: Arc::default(),
             stdin: Source::Bytes(Default::default()),
             stdout: Sink::Capture,
             stderr: Sink::Capture,

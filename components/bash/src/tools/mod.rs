@@ -15,6 +15,7 @@ mod find;
 mod format;
 mod glob;
 mod grep;
+mod host_tools;
 mod launchers;
 mod ls;
 mod machine;
@@ -97,6 +98,7 @@ tools! {
     "tar" 2 archive::tar,
     "tee" 1 cat::tee,
     "timeout" 125 launchers::timeout,
+    "tools" 1 host_tools::tools,
     "touch" 1 names::touch,
     "tr" 1 tr::tr,
     "uname" 1 machine::uname,

@@ -19,6 +19,7 @@ mod descriptor;
 mod edits;
 mod error;
 mod flow;
+mod for_caller;
 mod handles;
 mod listing;
 mod loan;

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use wasmhost_policy::Limit;
 use wasmhost_protocol::{
     control::Stopped,
-    seam::{Ending, NextStep, SHELL, Script, StepResult},
+    seam::{Ending, NextStep, SHELL, Script, StepResult, Work},
 };
 
 /// How long an interrupted interpreter has to finish its step.
@@ -73,8 +73,17 @@ impl Dispatcher {
         // Asking for a step stops the clock, so the first has to have finished starting.
         let mut ended = self.interpreters[0].idle().await.err();
         while ended.is_none()
-            && let Some(step) = outside.next_step().await
+            && let Some(work) = outside.next_step().await
         {
+            let step = match work {
+                Work::Step(step) => step,
+                Work::Files(request) => {
+                    let answer = self.fs.carry_out(request);
+                    self.fs.show_edits().await;
+                    outside.finish_files(answer).await;
+                    continue;
+                }
+            };
             let result;
             (result, ended) = self.run(step).await;
             if let Some(result) = result {
@@ -209,6 +218,7 @@ impl Dispatcher {
             streams: self.streams.clone(),
             steps: Some(steps.clone()),
             held: None,
+            call: None,
         };
         let process = self.group.start(None, &step.command, setup)?;
         let interpreter = Interpreter {

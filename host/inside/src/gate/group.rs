@@ -21,7 +21,7 @@ use tokio::sync::{OnceCell, SetOnce, mpsc};
 use wasmhost_policy::{Limit, Payloads};
 use wasmhost_protocol::{
     control::{Control, Stopped},
-    seam::{FIRST_PROCESS, Launch, List, Notice, Outside, ProcessEvent, Script},
+    seam::{Call, FIRST_PROCESS, Launch, List, Notice, Outside, ProcessEvent, Script},
 };
 
 /// Where the code of a session's commands comes from.
@@ -68,6 +68,8 @@ pub(super) struct ProcessSetup {
     pub(super) steps: Option<Arc<StepChannel>>,
     /// Counts its arguments and variables, if a guest chose them.
     pub(super) held: Option<Held>,
+    /// `None` runs the command.
+    pub(super) call: Option<Call>,
 }
 
 impl ProcessGroup {
@@ -243,6 +245,7 @@ impl ProcessTable {
             parent: parent.map_or(0, |parent| parent.id),
             step: parent.map(|parent| parent.step.unwrap_or(self.step)),
             interrupt: Default::default(),
+            result: Mutex::default(),
             killed: SetOnce::new(),
             ending: SetOnce::new(),
         });

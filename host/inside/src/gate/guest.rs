@@ -15,7 +15,7 @@ use std::{io, pin::pin, sync::Arc};
 use tokio::sync::mpsc;
 use wasmhost_protocol::{
     control::Control,
-    seam::{Call, Ending, FIRST_PROCESS, Finished, Notice, Outside, ProcessEvent, Setup},
+    seam::{Ending, FIRST_PROCESS, Finished, Notice, Outside, ProcessEvent, Setup},
 };
 
 /// The inside of one session.
@@ -23,7 +23,6 @@ pub struct Guest {
     group: Arc<ProcessGroup>,
     to_run: mpsc::UnboundedReceiver<(Arc<ProcessHandle>, ProcessSetup)>,
     first: ProcessSetup,
-    call: Option<Call>,
 }
 
 impl Guest {
@@ -65,12 +64,12 @@ impl Guest {
             streams,
             steps,
             held: None,
+            call,
         };
         Ok(Self {
             group,
             to_run,
             first,
-            call,
         })
     }
 
@@ -81,7 +80,6 @@ impl Guest {
             group,
             mut to_run,
             first,
-            call,
         } = self;
         let (process, fs) = (group.first(), first.fs.clone());
         let takes_steps = first.steps.is_some();
@@ -92,9 +90,8 @@ impl Guest {
                 None => process.ending.wait().await.clone(),
             }
         });
-        let start =
-            |(process, setup), call| process::run(group.clone(), process, setup, call).boxed();
-        let mut running = FuturesUnordered::from_iter([start((process.clone(), first), call)]);
+        let start = |(process, setup)| process::run(group.clone(), process, setup).boxed();
+        let mut running = FuturesUnordered::from_iter([start((process.clone(), first))]);
         let mut kept = None;
         let mut keep_or_free = |ended: EndedStore| {
             // Its memory is no longer counted, so it cannot stay while other interpreters go on.
@@ -108,7 +105,7 @@ impl Guest {
             loop {
                 tokio::select! {
                     biased;
-                    Some(setup) = to_run.recv() => running.push(start(setup, None)),
+                    Some(setup) = to_run.recv() => running.push(start(setup)),
                     Some(ended) = running.next() => keep_or_free(ended),
                     ending = &mut own_program => break ending,
                     never = &mut showing => match never {},
@@ -122,8 +119,7 @@ impl Guest {
 
         // A killed process runs no more of its code, so this does not wait for any.
         group.kill_all();
-        running
-            .extend(std::iter::from_fn(|| to_run.try_recv().ok()).map(|setup| start(setup, None)));
+        running.extend(std::iter::from_fn(|| to_run.try_recv().ok()).map(start));
         while let Some(ended) = running.next().await {
             keep_or_free(ended);
         }
@@ -140,7 +136,7 @@ impl Guest {
                 Ok(Some(ProcessEnding::Ended(ending))) => Some(ending),
                 _ => None,
             },
-            result: kept.as_mut().and_then(|ended| ended.result.take()),
+            result: process.result.lock().take(),
             memory_bytes: group.memory.peak(),
             edits: fs.edits(),
             warning: None,

@@ -11,7 +11,6 @@ use super::{
     record::CallRecord,
 };
 use futures::FutureExt;
-use serde_json::Value;
 use std::{
     panic::AssertUnwindSafe,
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -19,7 +18,7 @@ use std::{
 use wasmhost_policy::{Limit, text::shorten};
 use wasmhost_protocol::{
     control::{Control, Stop},
-    seam::{Call, Ending, FIRST_PROCESS, Notice, ProcessEvent},
+    seam::{Ending, FIRST_PROCESS, Notice, ProcessEvent},
 };
 use wasmtime::{Store, component::ResourceTable};
 
@@ -29,8 +28,6 @@ const MAX_CALL_BYTES: usize = 64 << 20;
 /// What is left of a process that has ended, with all that it had open closed.
 pub struct EndedStore {
     pub(super) id: u32,
-    /// What a called function returned.
-    pub(super) result: Option<Value>,
     /// Its memory takes a while to wipe. Fields drop in order, so its place in the pool is given
     /// back only once that is done.
     _store: Store<StoreData>,
@@ -43,13 +40,13 @@ impl EndedStore {
     }
 }
 
-/// Makes `call`, or runs the command, until that ends or the process is killed.
+/// Makes its call, or runs the command, until that ends or the process is killed.
 pub(super) async fn run(
     group: Arc<ProcessGroup>,
     process: Arc<ProcessHandle>,
-    setup: ProcessSetup,
-    call: Option<Call>,
+    mut setup: ProcessSetup,
 ) -> EndedStore {
+    let call = setup.call.take();
     let (mut store, code) = new_store(&group, &process, setup);
     let (control, fuel) = (&group.control, store.data().fuel.clone());
     let running = async {
@@ -90,10 +87,10 @@ pub(super) async fn run(
         ProcessEnding::Ended(_) => drop(gate),
     }
     group.remove(process.id);
+    *process.result.lock() = result;
     _ = process.ending.set(ending);
     EndedStore {
         id: process.id,
-        result,
         _store: store,
         code,
     }
@@ -128,6 +125,7 @@ fn new_store(
         streams,
         steps,
         held,
+        call: _,
     } = setup;
     let ProcessGroup {
         control, outside, ..

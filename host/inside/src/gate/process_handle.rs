@@ -15,6 +15,8 @@ pub(super) struct ProcessHandle {
     /// The step that started it or its ancestor. `None` if no process started it.
     pub(super) step: Option<u64>,
     pub(super) interrupt: Interrupt,
+    /// What a called function has returned.
+    pub(super) result: parking_lot::Mutex<Option<serde_json::Value>>,
     /// The signal that is to end it. It runs no more of its code once this is set.
     pub(super) killed: SetOnce<u8>,
     /// Set once all that it had open is closed.

@@ -55,6 +55,7 @@ pub struct Opening<'a> {
     /// The session that started this sub-task, or whose changes this one acts on.
     pub parent: Option<&'a str>,
     pub trigger: Option<&'a str>,
+    pub caller: Option<&'a str>,
     pub action: Action,
     /// `None`, as is `policy`, where no guest runs, such as for applying held changes.
     pub program: Option<record::Program>,
@@ -76,6 +77,7 @@ impl Recorder {
             session: opening.session.to_owned(),
             parent: opening.parent.map(str::to_owned),
             trigger: opening.trigger.map(str::to_owned),
+            caller: opening.caller.map(str::to_owned),
             action: opening.action,
             program: opening.program,
             policy: opening.policy.map(|json| PolicyJson(json.to_owned())),
@@ -177,11 +179,22 @@ impl Recorder {
     /// and cannot.
     pub fn payload(&self, json: &str, payloads: Payloads, what: &str) -> Payload<'static> {
         let is_short = json.len() <= MAX_WHOLE_JSON_BYTES;
-        let mut payload = PayloadBuilder::new(
+        self.payload_of_bytes(
+            json.as_bytes(),
             if is_short { Payloads::Full } else { payloads },
-            self.room(),
-        );
-        if !payload.push(json.as_bytes()) {
+            what,
+        )
+    }
+
+    /// The same for bytes, of which the log keeps only what `payloads` says.
+    pub fn payload_of_bytes(
+        &self,
+        bytes: &[u8],
+        payloads: Payloads,
+        what: &str,
+    ) -> Payload<'static> {
+        let mut payload = PayloadBuilder::new(payloads, self.room());
+        if !payload.push(bytes) {
             self.control
                 .exceed(Limit::Audit, &format!("{what} is too large to log in full"));
         }
@@ -369,6 +382,7 @@ impl Recorder {
             session: "test",
             parent: None,
             trigger: None,
+            caller: None,
             action: Action::Run,
             program: None,
             policy: None,

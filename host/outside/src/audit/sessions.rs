@@ -84,11 +84,11 @@ pub fn find_session(home: &Home, query: &str) -> Result<String> {
     }
     let mut ids = all_ids(home)?;
     if wanted == "last" {
-        // A sub-task starts later than the session that the user ran, which is the one they mean.
+        // A sub-task or a survey can start later than the session that the user ran, which is the one they mean.
         let is_subtask = |id: &String| {
             AuditLog::of_session(home, id)
                 .start_record()
-                .is_some_and(|start| start.action == Action::Subtask)
+                .is_some_and(|start| matches!(start.action, Action::Subtask | Action::Survey))
         };
         return ids.into_iter().rfind(|id| !is_subtask(id)).ok_or_else(|| {
             Error::new(ErrorKind::Input, "there are no sessions yet")

@@ -14,7 +14,7 @@ const MAX_SEARCHES: usize = 32;
 
 /// Kills a program and its descendants when dropped, unless they are spared. `root` must not have
 /// been waited for by then, or its number could be another process's.
-pub(super) struct Descendants {
+pub(crate) struct Descendants {
     root: Option<Pid>,
     mark: String,
 }

@@ -1,4 +1,4 @@
-//! Running a program of the operator's: one that issues or revokes a token, or an approver.
+//! Running a program of the operator's: one that issues or revokes a token, an approver, or an MCP server.
 
 mod descendants;
 
@@ -10,7 +10,10 @@ use std::{
     process::{ExitStatus, Stdio},
     time::Duration,
 };
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    process::Child,
+};
 use wasmhost_policy::describe_io;
 
 /// How much of each of stdout and stderr is kept. The rest is read and dropped.
@@ -62,33 +65,8 @@ impl Command<'_> {
         input: &[u8],
         stderr: Stdio,
     ) -> Result<Output, CommandError> {
-        let (name, arguments) = self.words.split_first().ok_or(CommandError::Empty)?;
-        let failed = |source| CommandError::NotRun {
-            program: name.clone(),
-            source,
-        };
-        let mut id = [0; 16];
-        getrandom::fill(&mut id)
-            .map_err(|cause| failed(std::io::Error::other(cause.to_string())))?;
-        let id = hex::encode(id);
-        let mut child = tokio::process::Command::new(if name.contains('/') {
-            self.directory.join(name)
-        } else {
-            name.into()
-        })
-        .args(arguments)
-        .current_dir(self.directory)
-        .env_clear()
-        .envs(environment)
-        .env(descendants::MARK, &id)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(stderr)
-        .kill_on_drop(true)
-        .spawn()
-        .map_err(failed)?;
-        // Declared after `child`, so that it is dropped while the program has not been reaped.
-        let descendants = Descendants::of(child.id(), &id);
+        // In this order, so that `descendants` is dropped while the program has not been reaped.
+        let (mut child, descendants) = self.spawn(environment, stderr)?;
         let (stdin, pipes) = (
             child.stdin.take(),
             (child.stdout.take(), child.stderr.take()),
@@ -118,10 +96,47 @@ impl Command<'_> {
             }
         };
         Ok(Output {
-            status: status.map_err(failed)?,
+            status: status.map_err(|source| self.not_run(source))?,
             stdout,
             stderr,
         })
+    }
+
+    /// Starts it with pipes for stdin and stdout.
+    pub(crate) fn spawn(
+        &self,
+        environment: &Environment,
+        stderr: Stdio,
+    ) -> Result<(Child, Descendants), CommandError> {
+        let (name, arguments) = self.words.split_first().ok_or(CommandError::Empty)?;
+        let failed = |source| self.not_run(source);
+        let mut id = [0; 16];
+        getrandom::fill(&mut id)
+            .map_err(|cause| failed(std::io::Error::other(cause.to_string())))?;
+        let id = hex::encode(id);
+        let child = tokio::process::Command::new(if name.contains('/') {
+            self.directory.join(name)
+        } else {
+            name.into()
+        })
+        .args(arguments)
+        .current_dir(self.directory)
+        .env_clear()
+        .envs(environment)
+        .env(descendants::MARK, &id)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(stderr)
+        .kill_on_drop(true)
+        .spawn()
+        .map_err(failed)?;
+        let descendants = Descendants::of(child.id(), &id);
+        Ok((child, descendants))
+    }
+
+    fn not_run(&self, source: std::io::Error) -> CommandError {
+        let program = self.words.first().cloned().unwrap_or_default();
+        CommandError::NotRun { program, source }
     }
 
     /// Each place where its program could be found, and each file that its arguments name, also

@@ -31,6 +31,7 @@ pub(super) fn follow_up(
         session: &session,
         parent: Some(parent),
         trigger,
+        caller: None,
         action,
         program: None,
         policy: None,

@@ -52,6 +52,8 @@ struct Differ<'a> {
     secrets: Secrets,
     /// The directory that the patch's paths start at.
     base: String,
+    /// Takes the place of `base`, where the patch is to name no path of the host.
+    guest_base: Option<String>,
     deadline: Instant,
     /// Found out at the first binary patch, since it takes reading git's settings.
     uses_sha256: Option<bool>,
@@ -111,16 +113,19 @@ pub(super) fn record(
     Ok(digest.hex())
 }
 
-/// The same patch, for a session that is still running.
+/// The same patch, for a session that is still running. With `guest_base`, it has the guest's paths,
+/// from that directory.
 pub(super) fn write(
     out: &mut impl Write,
     plan: &Plan,
     staged: &Dir,
     withheld: &[Change],
+    guest_base: Option<String>,
 ) -> io::Result<()> {
     let disk = Disk::new()?;
     // There is nothing to blank: the session has withheld each change with a token's text in it.
     let mut differ = Differ::new(plan, &disk, staged, Secrets::default(), u64::MAX);
+    differ.guest_base = guest_base;
     out.write_all(&differ.header())?;
     differ.each_diff(|_, _, diff| out.write_all(&diff))?;
     withheld.iter().try_for_each(|Change { path, .. }| {
@@ -140,6 +145,7 @@ impl<'a> Differ<'a> {
             staged,
             secrets,
             base: plan.base(),
+            guest_base: None,
             deadline: Instant::now() + DIFF_TIME,
             uses_sha256: None,
             linked_names: (plan.items.iter())
@@ -158,7 +164,10 @@ impl<'a> Differ<'a> {
     }
 
     fn header(&self) -> Vec<u8> {
-        let base = quote("", &self.blanked(&self.base));
+        let base = quote(
+            "",
+            &self.blanked(self.guest_base.as_ref().unwrap_or(&self.base)),
+        );
         format!(
             "# Changes of wasmhost session {}, relative to {base}\n",
             self.plan.session
@@ -401,6 +410,9 @@ impl<'a> Differ<'a> {
     }
 
     fn name<'i>(&self, item: &'i Item) -> &'i str {
+        if let Some(base) = &self.guest_base {
+            return relative(&item.guest_path, base).unwrap_or(&item.guest_path);
+        }
         relative(&item.edit.path, &self.base)
             .filter(|name| !name.is_empty())
             .unwrap_or(".")

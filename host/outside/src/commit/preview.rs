@@ -6,14 +6,14 @@ use super::{
     held::has_a_secret,
     item::{Bytes, Item},
     judge::judge,
-    patch::MAX_DIFFED_BYTES,
+    patch::{self, MAX_DIFFED_BYTES},
     plan::{FORMAT, Plan, list_changes},
 };
-use crate::{audit::Recorder, home, home::Home, secrets::Secrets};
+use crate::{audit::Recorder, home, home::Home, oversight::Labels, secrets::Secrets};
 use cap_std::{ambient_authority, fs::Dir};
 use serde::{Deserialize, Serialize};
 use std::{fs, io, io::Read};
-use wasmhost_policy::{Error, ErrorKind, Result};
+use wasmhost_policy::{Error, ErrorKind, FileRules, Result, is_within};
 use wasmhost_protocol::{
     control::Control,
     entry::{Content, Edit},
@@ -89,6 +89,49 @@ pub fn publish(
     Ok(unsynced
         .persist(recorder.dir().join(PREVIEW_FILE))
         .map(drop)?)
+}
+
+/// The patch of the running `session`, in its guest's terms. The session takes the labels of each file
+/// that the patch could show. It blocks.
+pub fn diff_for_guest(
+    home: &Home,
+    session: &str,
+    rules: &FileRules,
+    labels: &Labels,
+) -> Result<Vec<u8>> {
+    let mut patch = Vec::new();
+    let Some(preview) = read(home, session)?.filter(|it| !it.changes().is_empty()) else {
+        return Ok(patch);
+    };
+    let mut base = rules
+        .grants()
+        .first()
+        .map_or("/", |(_, grant)| &grant.mount);
+    for Item {
+        edit, guest_path, ..
+    } in &preview.plan.items
+    {
+        let source = edit.after.iter().flat_map(|entry| &entry.source);
+        for path in source.map(|source| &source.path).chain([&edit.path]) {
+            let shown = rules.labels_at(path).into_iter();
+            shown.for_each(|label| labels.add(label, &format!("the diff of {guest_path}")));
+        }
+        base = if is_within(guest_path, base) {
+            base
+        } else {
+            "/"
+        };
+    }
+    let (
+        Preview {
+            plan,
+            staged,
+            withheld,
+        },
+        base,
+    ) = (&preview, Some(base.to_owned()));
+    let written = patch::write(&mut patch, plan, staged, withheld, base).map(|()| patch);
+    written.map_err(|cause| Error::io(ErrorKind::Host, "make the diff of", session.as_ref(), cause))
 }
 
 /// Removes the list. One that stays does no harm, since only a running session's is read.

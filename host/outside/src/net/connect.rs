@@ -16,6 +16,8 @@ use std::{net::SocketAddr, sync::Arc};
 use wasmhost_policy::{Origin, Reach, Scheme};
 use wasmhost_protocol::seam::HttpFailure;
 
+type Meter<'a> = &'a (dyn Fn(Box<dyn Io>) -> Box<dyn Io> + Sync);
+
 pub(super) struct Connection {
     pub(super) sender: SendRequest<Upload>,
     /// What the connection was opened for. It is reused only for the same origin and reach.
@@ -33,27 +35,40 @@ impl Network {
         proxy: Option<&Proxy>,
         exchanges: &Arc<Exchanges>,
     ) -> Result<(Connection, Driver<TokioIo<Box<dyn Io>>, Upload>), DialError> {
+        let meter = |io| metered(io, exchanges);
+        let (io, address) = self.open(origin, reach, proxy, &meter).await?;
+        let (sender, driver) = http1().handshake(TokioIo::new(io)).await?;
+        let key = (origin.clone(), reach);
+        Ok((
+            Connection {
+                sender,
+                key,
+                address,
+            },
+            driver,
+        ))
+    }
+
+    /// A stream to `origin`, with its address unless a proxy has resolved that.
+    pub(super) async fn open(
+        &self,
+        origin: &Origin,
+        reach: Reach,
+        proxy: Option<&Proxy>,
+        meter: Meter<'_>,
+    ) -> Result<(Box<dyn Io>, Option<SocketAddr>), DialError> {
         let (io, address) = match proxy {
             Some(proxy) => (
-                self.through(proxy, origin, exchanges)
+                self.through(proxy, origin, meter)
                     .await
                     .map_err(Failure::for_operator)?,
                 None,
             ),
             None => dial(&*self.dialer, origin, reach)
                 .await
-                .map(|(io, address)| (metered(io, exchanges), Some(address)))?,
+                .map(|(io, address)| (meter(io), Some(address)))?,
         };
-        let io = self.secure(io, origin).await?;
-        let (sender, driver) = http1().handshake(TokioIo::new(io)).await?;
-        Ok((
-            Connection {
-                sender,
-                key: (origin.clone(), reach),
-                address,
-            },
-            driver,
-        ))
+        Ok((self.secure(io, origin).await?, address))
     }
 
     /// A stream to `origin` through `proxy`. The proxy resolves the name, so no address is checked.
@@ -61,7 +76,7 @@ impl Network {
         &self,
         proxy: &Proxy,
         origin: &Origin,
-        exchanges: &Arc<Exchanges>,
+        meter: Meter<'_>,
     ) -> Result<Box<dyn Io>, Failure> {
         // The operator named the proxy, so it may well be on the private network.
         let reach = proxy.origin.address().map_or(Reach::Private, Reach::Named);
@@ -78,7 +93,7 @@ impl Network {
                         format!("the proxy resolves to {address}; name that address to use it"),
                     ),
                 })?;
-        let io = self.secure(metered(io, exchanges), &proxy.origin).await?;
+        let io = self.secure(meter(io), &proxy.origin).await?;
         if origin.scheme == Scheme::Https {
             proxy.tunnel(io, origin).await
         } else {

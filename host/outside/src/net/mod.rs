@@ -11,6 +11,7 @@ mod decode;
 mod dial;
 mod exchange;
 mod failure;
+mod fetch;
 mod headers;
 mod http1;
 mod meter;

@@ -11,6 +11,11 @@ pub trait Credential: Send + Sync {
 
     /// Mark each header that holds a secret as sensitive, which keeps its value out of the log.
     fn attach(&self, request: Outgoing<'_>);
+
+    /// For a program of the operator's. A key that signs is given to none.
+    fn secret(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// A request that has been judged, and approved if it had to be. Nothing but its framing changes
@@ -28,11 +33,16 @@ pub struct Outgoing<'a> {
 pub(super) struct FixedHeader {
     pub(super) name: HeaderName,
     pub(super) value: HeaderValue,
+    pub(super) secret: String,
 }
 
 impl Credential for FixedHeader {
     fn signs_body(&self) -> bool {
         false
+    }
+
+    fn secret(&self) -> Option<&str> {
+        Some(&self.secret)
     }
 
     fn attach(&self, request: Outgoing<'_>) {
@@ -62,6 +72,7 @@ fn no_header_that_a_server_could_take_for_the_tokens_is_left() {
     let token = FixedHeader {
         name: HeaderName::from_static("x-api-key"),
         value: HeaderValue::from_static("ours"),
+        secret: "ours".to_owned(),
     };
     token.attach(Outgoing {
         line: &line,

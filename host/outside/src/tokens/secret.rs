@@ -75,6 +75,7 @@ pub(super) fn credential(
         | TokenSource::Inherited(_) => Ok(Arc::new(FixedHeader {
             name: grant.header.clone(),
             value,
+            secret: secret.to_owned(),
         })),
     }
 }

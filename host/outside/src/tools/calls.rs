@@ -1,6 +1,9 @@
 //! One session's tool calls: judged, logged, and each run as a task of its own.
 
-use super::{Tool, ToolError};
+use super::{
+    ToolError,
+    finding::{Callee, Offer},
+};
 use crate::{
     audit::Author,
     oversight::{NewQuestion, Oversight},
@@ -8,14 +11,13 @@ use crate::{
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use serde_json::json;
-use std::{collections::BTreeSet, panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::BTreeSet, panic::AssertUnwindSafe, sync::Arc, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
-use wasmhost_policy::{Conditions, Denial, text::shorten};
+use wasmhost_policy::{Asking, Conditions, Denial, text::shorten};
 use wasmhost_protocol::{
-    call::Definition,
     record::{QuestionKind, Record},
-    seam::ToolFailure,
+    seam::{ServedCall, ToolAnswer, ToolFailure},
 };
 
 /// Each open call is a task of the embedder's, and holds its result until the guest asks for it.
@@ -24,13 +26,12 @@ const MAX_OPEN: usize = 256;
 const MAX_NAME_BYTES: usize = 64 << 10;
 const MAX_ERROR_BYTES: usize = 16 << 10;
 
-type Answering = BoxFuture<'static, Result<String, ToolFailure>>;
+type Answering = BoxFuture<'static, Result<ToolAnswer, ToolFailure>>;
 
-/// The embedder's tools, as one session may call them.
+/// The tools, as one session may call them.
 pub struct Toolbox {
-    /// Of two with one name, the first counts.
-    tools: Arc<[Tool]>,
-    oversight: Oversight,
+    pub(super) offer: Offer,
+    pub(super) oversight: Oversight,
     calls: Mutex<Calls>,
 }
 
@@ -48,76 +49,33 @@ struct Calls {
 struct OpenCall(Arc<Toolbox>, u64);
 
 impl Toolbox {
-    pub fn new(tools: Arc<[Tool]>, oversight: Oversight) -> Arc<Self> {
+    pub fn new(offer: Offer, oversight: Oversight) -> Arc<Self> {
         Arc::new(Self {
-            tools,
+            offer,
             oversight,
             calls: Mutex::default(),
         })
     }
 
-    /// Adds a warning to the report for each tool that the policy grants and the host lacks.
-    pub fn warn_of_missing(&self) {
-        for grant in self
-            .oversight
-            .policy
-            .grants()
-            .tools
-            .iter()
-            .filter(|grant| self.find(&grant.name).is_none())
-        {
-            self.oversight.recorder.warn(format!(
-                "the policy grants the tool `{}`, and the program that embeds wasmhost has none \
-                 of that name",
-                grant.name
-            ));
-        }
-    }
-
-    /// The tools that the policy grants and the host has, sorted by name.
-    pub fn list(&self) -> Vec<Definition> {
-        let names: BTreeSet<&str> = self
-            .oversight
-            .policy
-            .grants()
-            .tools
-            .iter()
-            .map(|grant| grant.name.as_str())
-            .collect();
-        names
-            .into_iter()
-            .filter_map(|name| self.find(name))
-            .map(Tool::definition)
-            .collect()
-    }
-
     /// Judges the call at once, and starts it without waiting to be polled. Dropping the future
     /// cancels it.
     pub fn call(self: &Arc<Self>, name: &str, input: String) -> Answering {
-        let name = &*shorten(name, MAX_NAME_BYTES);
+        let name = shorten(name, MAX_NAME_BYTES).into_owned();
         let started = self
-            .judge(name)
-            .and_then(|(tool, Conditions { asking, labels })| {
-                let Some(asking) = asking else {
-                    return self.start(tool, input, labels);
-                };
-                let (toolbox, shown) = (self.clone(), json!({ "tool": name, "input": input }));
-                let asked = NewQuestion {
-                    kind: QuestionKind::Tool,
-                    summary: format!("call the tool {name}"),
-                    reason: asking.reason(),
-                    scope: Some(format!("each call of the tool {name}")),
-                    content_bytes: input.len(),
-                    details: Box::new(|| shown),
-                };
+            .judge(&name)
+            .and_then(|(callee, Conditions { asking, labels })| {
+                if asking.is_none() && !matches!(callee, Callee::OfServer(_)) {
+                    return self.start(callee, input, labels);
+                }
+                let (toolbox, asked_at) = (self.clone(), Instant::now());
                 Ok(on_a_task(async move {
-                    toolbox
-                        .oversight
-                        .approvals
-                        .ask(asked)
-                        .await
-                        .map_err(|denial| toolbox.deny(denial))?;
-                    toolbox.start(tool, input, labels)?.await
+                    if matches!(callee, Callee::OfServer(_)) {
+                        toolbox.require_as_pinned(&name, asked_at).await?;
+                    }
+                    if let Some(asking) = asking {
+                        toolbox.ask(&name, &input, &asking).await?;
+                    }
+                    toolbox.start(callee, input, labels)?.await
                 }))
             });
         started.unwrap_or_else(|failure| Box::pin(std::future::ready(Err(failure))))
@@ -129,22 +87,24 @@ impl Toolbox {
         unanswered.into_iter().for_each(|id| self.cancel(id));
     }
 
-    fn find(&self, name: &str) -> Option<&Tool> {
-        self.tools.iter().find(|tool| tool.name == name)
+    async fn ask(&self, name: &str, input: &str, asking: &Asking) -> Result<(), ToolFailure> {
+        let shown = json!({ "tool": name, "input": input });
+        let asked = NewQuestion {
+            kind: QuestionKind::Tool,
+            summary: format!("call the tool {name}"),
+            reason: asking.reason(),
+            scope: Some(format!("each call of the tool {name}")),
+            content_bytes: input.len(),
+            details: Box::new(|| shown),
+        };
+        self.oversight
+            .approvals
+            .ask(asked)
+            .await
+            .map_err(|denial| self.deny(denial))
     }
 
-    fn judge(&self, name: &str) -> Result<(Tool, Conditions), ToolFailure> {
-        let (tool, Oversight { policy, labels, .. }) = (self.find(name), &self.oversight);
-        let conditions = policy
-            .grants()
-            .decide_tool(name, tool.is_some(), &labels.held())
-            .map_err(|denial| self.deny(denial))?;
-        let tool =
-            tool.ok_or_else(|| ToolFailure::Failed(format!("the host has no tool `{name}`")))?;
-        Ok((tool.clone(), conditions))
-    }
-
-    fn deny(&self, denial: Denial) -> ToolFailure {
+    pub(super) fn deny(&self, denial: Denial) -> ToolFailure {
         let told = format!("{}: {}", denial.target, denial.reason);
         self.oversight.recorder.deny(denial);
         ToolFailure::Denied(told)
@@ -153,10 +113,23 @@ impl Toolbox {
     /// Logs the call and runs it. Its answer, or its error, marks the session with `labels`.
     fn start(
         self: &Arc<Self>,
-        tool: Tool,
+        callee: Callee,
         input: String,
         labels: Vec<String>,
     ) -> Result<Answering, ToolFailure> {
+        let tool = match callee {
+            Callee::Own(tool) | Callee::OfServer(tool) => tool,
+            // It runs as one of the session's processes, which the log has.
+            Callee::Served(served) => {
+                self.mark(&served.tool.name, &labels);
+                let call = ServedCall {
+                    command: served.command,
+                    function: served.function,
+                    input,
+                };
+                return Ok(Box::pin(std::future::ready(Ok(ToolAnswer::Served(call)))));
+            }
+        };
         let open = self.open(&tool.name, &input)?;
         let (toolbox, id, span) = (
             self.clone(),
@@ -165,7 +138,7 @@ impl Toolbox {
         );
         let running = async move {
             // The call is inside the future, so that a panic before its first await is caught too.
-            let result = AssertUnwindSafe(async { (tool.function)(&input).await })
+            let result = AssertUnwindSafe(async { (tool.run)(&input).await })
                 .catch_unwind()
                 .await;
             let result = result.unwrap_or_else(|_| {
@@ -175,13 +148,8 @@ impl Toolbox {
                     .warn(format!("the tool `{}` panicked", tool.name));
                 Err(ToolError::Panicked)
             });
-            for label in &labels {
-                toolbox
-                    .oversight
-                    .labels
-                    .add(label, &format!("call the tool {}", tool.name));
-            }
-            toolbox.answer(id, result)
+            toolbox.mark(&tool.name, &labels);
+            toolbox.answer(id, result).map(ToolAnswer::Json)
         };
         let answering = on_a_task(running.instrument(span));
         Ok(Box::pin(async move {
@@ -189,6 +157,13 @@ impl Toolbox {
             let _open = open;
             answering.await
         }))
+    }
+
+    fn mark(&self, name: &str, labels: &[String]) {
+        let source = format!("call the tool {name}");
+        labels
+            .iter()
+            .for_each(|label| self.oversight.labels.add(label, &source));
     }
 
     fn open(self: &Arc<Self>, name: &str, input: &str) -> Result<OpenCall, ToolFailure> {
@@ -270,7 +245,7 @@ impl Drop for OpenCall {
 /// Spawns `work`, so that it goes on while the guest does something else. Dropping the future
 /// cancels it.
 fn on_a_task(
-    work: impl Future<Output = Result<String, ToolFailure>> + Send + 'static,
+    work: impl Future<Output = Result<ToolAnswer, ToolFailure>> + Send + 'static,
 ) -> Answering {
     let task = AbortOnDropHandle::new(tokio::spawn(Author::current().awaits(work)));
     Box::pin(async { task.await.unwrap_or_else(|_| Err(stopped())) })

@@ -1,14 +1,19 @@
-//! The embedder's functions, which a guest may call where the policy grants them.
+//! The embedder's functions and those of other MCP `servers`, which a guest may call where the policy
+//! grants them.
 
 mod calls;
+mod finding;
+mod servers;
 
 pub use calls::Toolbox;
+pub use finding::{Offer, Served};
 use futures::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+pub use servers::Servers;
 use std::{fmt, sync::Arc};
 use wasmhost_policy::{Error, ErrorKind, Result, parse_tool_name, text};
-use wasmhost_protocol::call::Definition;
+use wasmhost_protocol::call::Function;
 
 /// A function of yours that guests can call, once it is given to `HostBuilder::tool` or
 /// `Task::tool` and a policy's `[[tool]]` entry names it. Cheap to clone.
@@ -33,7 +38,7 @@ pub struct Tool {
     description: String,
     input_schema: Value,
     output_schema: Option<Value>,
-    function: Arc<Function>,
+    run: Arc<Run>,
 }
 
 /// The guest is told the text of each.
@@ -51,7 +56,7 @@ enum ToolError {
 }
 
 /// From JSON to JSON.
-type Function = dyn Fn(&str) -> BoxFuture<'static, Result<String, ToolError>> + Send + Sync;
+type Run = dyn Fn(&str) -> BoxFuture<'static, Result<String, ToolError>> + Send + Sync;
 
 #[warn(missing_docs)]
 impl Tool {
@@ -80,7 +85,7 @@ impl Tool {
             description: String::new(),
             input_schema: json!({ "type": "object" }),
             output_schema: None,
-            function: Arc::new(function),
+            run: Arc::new(function),
         }
     }
 
@@ -102,13 +107,16 @@ impl Tool {
         self
     }
 
-    fn definition(&self) -> Definition {
-        Definition {
-            name: self.name.clone(),
-            description: self.description.clone(),
-            input_schema: self.input_schema.to_string(),
-            output_schema: self.output_schema.as_ref().map(Value::to_string),
-        }
+    #[doc(hidden)]
+    pub fn function(&self) -> Function {
+        let Self {
+            name,
+            description,
+            input_schema,
+            output_schema,
+            ..
+        } = self.clone();
+        Function::new(name, description, input_schema, output_schema)
     }
 }
 

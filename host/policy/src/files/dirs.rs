@@ -102,22 +102,13 @@ impl DirGrant {
 /// Chooses a mount from a path as it is written, and as it is resolved.
 type DefaultMount = fn(&str, &Path) -> String;
 
-pub(crate) fn read(
-    field: &Field,
-    base: &Path,
-    default_mount: DefaultMount,
-) -> Parsed<Vec<DirGrant>> {
+pub(crate) fn read(field: &Field, default_mount: DefaultMount) -> Parsed<Vec<DirGrant>> {
     let mut grants: Vec<DirGrant> = Vec::new();
-    field.list(|entry| read_into(&mut grants, &entry, base, default_mount))?;
+    field.list(|entry| read_into(&mut grants, &entry, default_mount))?;
     Ok(grants)
 }
 
-fn read_into(
-    grants: &mut Vec<DirGrant>,
-    entry: &Field,
-    base: &Path,
-    default_mount: DefaultMount,
-) -> Parsed<()> {
+fn read_into(grants: &mut Vec<DirGrant>, entry: &Field, default_mount: DefaultMount) -> Parsed<()> {
     if !entry.value().is_table() {
         return Err(entry.wrong_type("a table", "write [[dir]], then path = \"./data\""));
     }
@@ -125,7 +116,7 @@ fn read_into(
         "path", "mount", "access", "hide", "protect", "git", "label", "accepts",
     ])?;
     let written = table.required("path", "\"./data\"")?;
-    let path = written.path(base)?;
+    let path = written.path()?;
     let mount = match table.get("mount") {
         Some(mount) => mount.parse(parse_mount)?,
         None => default_mount(written.string()?, &path),

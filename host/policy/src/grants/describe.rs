@@ -7,20 +7,28 @@ use crate::{
     flow::Flow,
     limits::{Limit, Limits},
     packages::{OnInstall, PackageSettings, Registry},
+    servers::Transport,
     settings::CommitMode,
     text,
     tokens::{TokenGrant, TokenSource},
     units::exact_duration,
 };
 
+const HOW_TO_CALL: &str = r#"
+To call a tool, or to search for one and see what it takes:
+- Python: `from wasmhost import tools, search_tools`, then `tools.NAME(key=value)` or `search_tools("words")`
+- JavaScript: `import { tools, searchTools } from "wasmhost"`, then `await tools.NAME({ key: value })` or `searchTools("words")`
+- The shell: `tools NAME '{"key": "value"}'` or `tools --search words`"#;
+
 impl Policy {
     /// What the policy grants, for the model that writes the guest. It names no path of the host,
-    /// and nothing that is hidden.
-    pub fn describe(&self) -> String {
+    /// and nothing that is hidden. `served` are the tools that need no grant.
+    pub fn describe(&self, served: &[&str]) -> String {
         let grants = self.grants();
         let lines: String = grants
             .describe_to_author()
-            .iter()
+            .into_iter()
+            .chain(served.iter().map(|name| format!("call the tool {name}")))
             .map(|line| format!("\n- {line}"))
             .collect();
         let may = if lines.is_empty() {
@@ -62,9 +70,11 @@ impl Policy {
                 )
             }),
         ];
+        let has_tools = !(grants.tools.is_empty() && served.is_empty());
         format!(
-            "{may}\n{}",
-            notes.into_iter().flatten().collect::<Vec<_>>().join(" ")
+            "{may}\n{}{}",
+            notes.into_iter().flatten().collect::<Vec<_>>().join(" "),
+            if has_tools { HOW_TO_CALL } else { "" }
         )
     }
 }
@@ -101,12 +111,15 @@ impl Grants {
             http,
             tokens: _,
             tools,
+            servers: _,
             commands,
             packages,
             approval: _,
             subtasks,
             audit: _,
-            file: _,
+            files: _,
+            origins: _,
+            parameters: _,
             parent: _,
         } = self;
         let dirs = dirs.iter().map(describe_dir);
@@ -180,6 +193,20 @@ impl Grants {
             .iter()
             .map(|(name, token)| describe_token(name, token))
             .collect();
+        lines.extend(
+            self.servers
+                .iter()
+                .map(|(name, server)| match &server.transport {
+                    Transport::Stdio { command, .. } => format!(
+                        "the server `{name}` is `{}`, which runs with your own authority",
+                        command.join(" ")
+                    ),
+                    Transport::Http { url, .. } => format!("the server `{name}` is at {url}"),
+                }),
+        );
+        let parameters = self.parameters.iter();
+        lines
+            .extend(parameters.map(|(name, value)| format!("the parameter {name} is \"{value}\"")));
         lines.extend(self.describe_commit().map(str::to_owned));
         lines.extend(self.packages.iter().flat_map(|packages| {
             let lock = packages.lock.iter();

@@ -18,13 +18,17 @@ impl Grants {
             http,
             tokens,
             tools,
+            // How the host reaches a tool is no concern of the guest's.
+            servers: _,
             // A sub-task has them without asking.
             commands: _,
             packages,
             approval: _,
             subtasks,
             audit: _,
-            file: _,
+            files: _,
+            origins: _,
+            parameters: _,
             parent: _,
         } = self;
         // Leaves out the tokens' placeholders, which a sub-task's `[env]` would clash with.

@@ -5,7 +5,7 @@ use crate::{
     approval::Asking,
     denial::{Denial, Told},
     flow::Mark,
-    http::{Branches, HttpRule, Mismatch, Reach, RequestLine, Service},
+    http::{Branches, HttpRule, Mismatch, Origin, Reach, RequestLine, Service},
     tools::Conditions,
 };
 use std::net::IpAddr;
@@ -21,6 +21,29 @@ pub struct Permit {
     pub conditions: Conditions,
     /// If it is a git push, the caller still has to judge its body by these.
     pub branches: Branches,
+}
+
+impl Permit {
+    /// For a request of the host's own, to a place that the operator has named.
+    pub fn of_the_host(origin: &Origin, token: Option<String>, is_private: bool) -> Self {
+        Self {
+            rule: None,
+            token,
+            reach: reach_of(origin, is_private),
+            conditions: Conditions::default(),
+            branches: Branches::default(),
+        }
+    }
+}
+
+/// Whoever names an address or `localhost` needs no `private`.
+fn reach_of(origin: &Origin, is_private: bool) -> Reach {
+    match origin.address() {
+        Some(address) => Reach::Named(address),
+        None if origin.is_loopback() => Reach::Loopback,
+        None if is_private => Reach::Private,
+        None => Reach::Public,
+    }
 }
 
 impl Grants {
@@ -179,6 +202,10 @@ impl Grants {
     /// be named by some rule.
     fn leave_to_a_person(&self, request: &RequestLine) -> Option<Permit> {
         let origin = &request.origin;
+        let is_excluded = |rule: &HttpRule| rule.judge(request) == Err(Mismatch::Excluded);
+        if self.http.iter().any(is_excluded) {
+            return None;
+        }
         let is_named = self
             .http
             .iter()
@@ -236,14 +263,8 @@ impl Grants {
         let (index, _) = covering()
             .next()
             .ok_or_else(|| self.explain_refusal(request))?;
-        // A rule that covers an address or `localhost` has named it, and needs no `private`.
-        let reach = match request.origin.address() {
-            Some(address) => Reach::Named(address),
-            None if request.origin.is_loopback() => Reach::Loopback,
-            None if covering().any(|(_, rule)| rule.private) => Reach::Private,
-            None => Reach::Public,
-        };
-        Ok(self.permit(Some(index), reach))
+        let is_private = covering().any(|(_, rule)| rule.private);
+        Ok(self.permit(Some(index), reach_of(&request.origin, is_private)))
     }
 
     /// The denial of a request that no rule covers. It names the rule that came nearest, and most
@@ -281,6 +302,7 @@ impl Grants {
                         "a header that overrides the path".to_owned()
                     }
                     Mismatch::Path => "that path".to_owned(),
+                    Mismatch::Excluded => "that path, which it excludes".to_owned(),
                     Mismatch::NotGit => {
                         "a write that is not git's own, since it has `push`".to_owned()
                     }
@@ -288,8 +310,8 @@ impl Grants {
                 format!("the [[http]] rule for {} does not cover {part}", rule.host)
             }
         };
-        // A rule for it would undo what `push` is for.
-        if nearest.is_some_and(|(mismatch, _)| mismatch == Mismatch::NotGit) {
+        // A rule for it would undo what the exclusion, or `push`, is for.
+        if nearest.is_some_and(|(mismatch, _)| mismatch >= Mismatch::Excluded) {
             return Denial::guarded(request.to_string(), reason);
         }
         // Where the author has narrowed this host to some paths, the fix stays as narrow.

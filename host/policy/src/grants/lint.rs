@@ -6,6 +6,7 @@ use crate::{
     flow::Flow,
     http::HttpRule,
     packages::OnInstall,
+    servers::Server,
     settings::CommitMode,
     text::{closest, inert},
 };
@@ -65,6 +66,7 @@ impl Grants {
         self.lint_rules(&mut warnings);
         self.lint_labels(&mut warnings);
         self.lint_dirs(&mut warnings);
+        self.lint_servers(&mut warnings);
         warnings
     }
 
@@ -80,6 +82,8 @@ impl Grants {
             http,
             tokens: _,
             tools,
+            // Its tools are the ways out.
+            servers: _,
             // A command has no way out that the session lacks.
             commands: _,
             packages,
@@ -87,7 +91,9 @@ impl Grants {
             // A sub-task has no way out that its parent lacks.
             subtasks: _,
             audit: _,
-            file: _,
+            files: _,
+            origins: _,
+            parameters: _,
             parent: _,
         } = self;
         if approval.asks_always() {
@@ -214,7 +220,8 @@ impl Grants {
                     "name the branches, as in push = [\"agent/*\"], or write push = [] to allow only fetching",
                 ));
             }
-            if rules().next().is_none() {
+            let mut for_servers = self.servers.values().flat_map(Server::tokens);
+            if rules().next().is_none() && !for_servers.any(|it| it == name) {
                 warnings.push(Warning::never_applies(
                     format!("no [[http]] rule sends token `{name}`"),
                     format!("add token = \"{name}\" to a rule, or remove its table"),
@@ -261,6 +268,29 @@ impl Grants {
                          allows all of it"
                     ),
                     "remove one of the two",
+                ));
+            }
+        }
+    }
+
+    fn lint_servers(&self, warnings: &mut Vec<Warning>) {
+        for server in self.servers.keys() {
+            let is_its = |name: &&str| self.server_of(name).is_some_and(|it| it.1 == server);
+            let tools = self.tools.iter().map(|tool| &*tool.name).filter(is_its);
+            let unpinned = Vec::from_iter(tools.clone().filter(|name| !self.pins_tool(name)));
+            if tools.count() == 0 {
+                warnings.push(Warning::never_applies(
+                    format!("no [[tool]] entry grants a tool of the server `{server}`"),
+                    format!("add one with name = \"{server}.NAME\", or remove its table"),
+                ));
+            } else if !unpinned.is_empty() {
+                warnings.push(Warning::new(
+                    "unpinned-tool",
+                    format!(
+                        "the server `{server}` can change what it tells a model of {}",
+                        unpinned.join(", ")
+                    ),
+                    "read the description of each, and give its [[tool]] entry that `sha256`",
                 ));
             }
         }

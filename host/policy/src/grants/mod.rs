@@ -1,10 +1,13 @@
 //! A whole policy: how it is read, what it decides, and how it narrows.
 //!
-//! `parse` reads an operator's policy into `Grants`, and `narrow` reads a sub-task's against its
+//! `compose` joins an operator's files and fills in their `parameters`, `parse` reads that into
+//! `Grants`, and `ceiling` compares it with one. `narrow` reads a sub-task's policy against its
 //! parent's. The three `verdict` modules decide while a guest runs. `describe`, `guest_view`
 //! and `lint` explain a policy. After a run, `suggest` writes a narrower one, and `suggest_check`
 //! checks that it allows nothing more.
 
+mod ceiling;
+mod compose;
 mod describe;
 mod guest_view;
 mod http_verdict;
@@ -13,6 +16,7 @@ mod lint;
 mod narrow;
 #[cfg(test)]
 mod narrow_tests;
+mod parameters;
 mod parse;
 mod suggest;
 mod suggest_check;
@@ -25,16 +29,18 @@ use crate::{
     commands::Command,
     denial::Denial,
     env::EnvValue,
-    error::{Error, Result},
+    error::{Error, ErrorKind, Result},
     files::DirGrant,
     flow::Flow,
     http::HttpRule,
     limits::Limits,
     packages::PackageSettings,
+    servers::{Server, Transport},
     settings::{AuditSettings, ChangeSettings, ProgramPins, SubtaskSettings, Version},
     tokens::TokenGrant,
     tools::ToolGrant,
 };
+pub use compose::{PolicyText, RuleOrigin, Surroundings};
 pub use http_verdict::Permit;
 pub use install_verdict::describe_install;
 pub use lint::Warning;
@@ -59,18 +65,9 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// `name` stands for the text in errors, and relative paths start at `base`.
-    pub fn parse(text: &str, name: &str, base: &Path) -> Result<Self> {
-        parse::parse(text, name, base).map(Self::new)
-    }
-
-    /// As [`Self::parse`], for the text of `file`, which no guest may then change.
-    pub fn parse_file(text: &str, name: &str, file: PathBuf) -> Result<Self> {
-        let grants = parse::parse(text, name, file.parent().unwrap_or(&file))?;
-        Ok(Self::new(Grants {
-            file: Some(file),
-            ..grants
-        }))
+    /// Reads `top`, with all that it extends.
+    pub fn compose(top: PolicyText, around: &Surroundings) -> Result<Self> {
+        compose::compose(top, around).map(Self::new)
     }
 
     fn new(grants: Grants) -> Self {
@@ -98,7 +95,18 @@ impl FromStr for Policy {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Self::parse(text, "policy", Path::new("/"))
+        let top = PolicyText {
+            name: "policy".to_owned(),
+            text: text.to_owned(),
+            base: "/".into(),
+            file: None,
+        };
+        let around = Surroundings {
+            parameters: &BTreeMap::new(),
+            working_dir: Path::new("/"),
+            read: &|_| Err(Error::new(ErrorKind::Policy, "no file can be read here")),
+        };
+        Self::compose(top, &around)
     }
 }
 
@@ -136,6 +144,9 @@ pub struct Grants {
     pub tokens: BTreeMap<String, TokenGrant>,
     #[serde(rename = "tool")]
     pub tools: Vec<ToolGrant>,
+    /// Empty for a sub-task. See `Grants::server_of`.
+    #[serde(rename = "mcp", skip_serializing_if = "BTreeMap::is_empty")]
+    pub servers: BTreeMap<String, Server>,
     /// Empty for a sub-task, which has its parent's. See `Grants::commands`.
     #[serde(rename = "command", skip_serializing_if = "Vec::is_empty")]
     commands: Vec<Command>,
@@ -144,9 +155,14 @@ pub struct Grants {
     pub approval: ApprovalSettings,
     pub subtasks: SubtaskSettings,
     pub audit: AuditSettings,
-    /// The file that this was read from, which no guest may change.
+    /// The files that this was read from, which no guest may change.
     #[serde(skip)]
-    pub file: Option<PathBuf>,
+    pub files: Vec<PathBuf>,
+    /// Empty unless it extends another.
+    #[serde(skip)]
+    pub origins: Vec<RuleOrigin>,
+    #[serde(skip)]
+    parameters: BTreeMap<String, String>,
     /// For a sub-task, the policy that must agree with each decision.
     #[serde(skip)]
     parent: Option<Policy>,
@@ -164,6 +180,24 @@ impl Grants {
     /// The operator's `[[command]]`s, which every sub-task has too.
     pub fn commands(&self) -> &[Command] {
         self.parent().map_or(&self.commands, Self::commands)
+    }
+
+    /// Each program that the host runs for this policy, with its working directory and what it is for.
+    pub fn host_programs(&self) -> impl Iterator<Item = (String, &[String], &Path)> {
+        let of_tokens = self.tokens.iter().flat_map(|(name, token)| {
+            let commands = token.commands();
+            commands.map(move |(words, dir)| (format!("token `{name}`"), words, dir))
+        });
+        let of_servers = self
+            .servers
+            .iter()
+            .filter_map(|(name, server)| match &server.transport {
+                Transport::Stdio {
+                    command, directory, ..
+                } => Some((format!("the server `{name}`"), &command[..], &**directory)),
+                Transport::Http { .. } => None,
+            });
+        of_tokens.chain(of_servers)
     }
 
     pub fn pins_programs(&self) -> bool {
@@ -214,12 +248,15 @@ impl Grants {
             http,
             tokens: _,
             tools,
+            servers: _,
             commands: _,
             packages,
             approval: _,
             subtasks: _,
             audit: _,
-            file: _,
+            files: _,
+            origins: _,
+            parameters: _,
             parent: _,
         } = self;
         let dirs = dirs.iter().map(|grant| &grant.flow);
@@ -241,12 +278,15 @@ impl Grants {
             http,
             tokens: _,
             tools,
+            servers: _,
             commands: _,
             packages,
             approval: _,
             subtasks,
             audit: _,
-            file: _,
+            files: _,
+            origins: _,
+            parameters: _,
             parent: _,
         } = self;
         [

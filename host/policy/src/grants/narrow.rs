@@ -8,16 +8,19 @@ use crate::{
     env, files,
     flow::Flow,
     http::HttpRule,
-    limits::Limit,
+    limits::{Limit, Limits},
     narrowing::{NAME, Narrowed, NotStarted, Rejected, require},
     packages::PackageSettings,
     reader::{Field, Table},
     settings,
-    settings::CommitMode,
+    settings::{CommitMode, SubtaskSettings},
     tokens::TokenGrant,
     tools::ToolGrant,
 };
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 // A guest wrote the text, so what it costs to read and to match has to be small.
 const MAX_BYTES: usize = 64 << 10;
@@ -43,8 +46,10 @@ impl Policy {
         } else {
             text.to_owned()
         };
+        let working_dir = self.grants().dirs.first().map_or("/", |grant| &grant.mount);
+        let base_at = |_| PathBuf::from(working_dir);
         let root = parse::parse_toml(text).map_err(|mistake| mistake.show(text, NAME))?;
-        match read(self.grants(), &Field::root(&root)) {
+        match read(self.grants(), &Field::root(&root, &base_at)) {
             Ok(grants) => Ok(Self::new(Grants {
                 parent: Some(self.clone()),
                 ..grants
@@ -94,7 +99,6 @@ fn read(parent: &Grants, root: &Field) -> Narrowed<Grants> {
 
     let tokens = read_tokens(parent, &table)?;
     let token_names = Vec::from_iter(tokens.keys().map(String::as_str));
-    let working_dir = Path::new(parent.dirs.first().map_or("/", |grant| &grant.mount));
     let child = Grants {
         version,
         program: table.or_default("program", settings::read_program)?,
@@ -104,16 +108,17 @@ fn read(parent: &Grants, root: &Field) -> Narrowed<Grants> {
         env: table.or_default("env", |field| env::read(&field, &tokens))?,
         // Paths are the parent guest's own, and by default each is mounted where the parent has it.
         dirs: table.or_default("dir", |field| {
-            files::read(&field, working_dir, |_, path| path.display().to_string())
+            files::read(&field, |_, path| path.display().to_string())
         })?,
         changes: table.or_default("changes", settings::read_changes)?,
         http: table.or_default("http", |field| {
             field.list(|rule| HttpRule::read(&rule, &token_names))
         })?,
-        tools: table.or_default("tool", |field| field.list(|tool| ToolGrant::read(&tool)))?,
+        tools: table.or_default("tool", |field| ToolGrant::read_all(&field))?,
+        servers: BTreeMap::new(),
         commands: Vec::new(),
         packages: table.optional("packages", |field| {
-            PackageSettings::read(&field, working_dir, parent.packages.as_ref())
+            PackageSettings::read(&field, parent.packages.as_ref())
         })?,
         approval: parent.approval.for_subtask(),
         subtasks: table.or_default("subtasks", settings::read_subtasks)?,
@@ -121,8 +126,7 @@ fn read(parent: &Grants, root: &Field) -> Narrowed<Grants> {
             .optional("audit", settings::read_audit)?
             .unwrap_or(parent.audit),
         tokens,
-        file: None,
-        parent: None,
+        ..Grants::default()
     };
     if let Some(field) = table
         .get("changes")
@@ -158,20 +162,16 @@ pub(crate) fn compare(parent: &Grants, child: &Grants) -> Narrowed<()> {
         packages,
         // A sub-task always has its parent's commands and settings.
         commands: _,
+        servers: _,
         approval: _,
         subtasks,
         audit,
-        file: _,
+        files: _,
+        origins: _,
+        parameters: _,
         parent: _,
     } = child;
-    for limit in Limit::all() {
-        let (asked, held) = (limits.show(limit), parent.limits.show(limit));
-        require(
-            limits.get(limit) <= parent.limits.get(limit),
-            format!("limits.{limit} of {asked}"),
-            format!("its parent's is {held}"),
-        )?;
-    }
+    compare_limits(limits, subtasks, parent)?;
     for rule in http {
         rule.require_within(&parent.http, parent.parent.is_some())?;
     }
@@ -210,16 +210,31 @@ pub(crate) fn compare(parent: &Grants, child: &Grants) -> Narrowed<()> {
             "its parent's policy does not pin it",
         )?;
     }
+    require(
+        audit.payloads == parent.audit.payloads,
+        "an audit.payloads of its own",
+        "the operator decides what is logged",
+    )
+}
+
+pub(super) fn compare_limits(
+    limits: &Limits,
+    subtasks: &SubtaskSettings,
+    parent: &Grants,
+) -> Narrowed<()> {
+    for limit in Limit::all() {
+        let (asked, held) = (limits.show(limit), parent.limits.show(limit));
+        require(
+            limits.get(limit) <= parent.limits.get(limit),
+            format!("limits.{limit} of {asked}"),
+            format!("its parent's is {held}"),
+        )?;
+    }
     let (asked, held) = (subtasks.max(), parent.subtasks.max());
     require(
         asked <= held,
         format!("subtasks.max of {asked}"),
         format!("its parent's is {held}"),
-    )?;
-    require(
-        audit.payloads == parent.audit.payloads,
-        "an audit.payloads of its own",
-        "the operator decides what is logged",
     )
 }
 
@@ -263,6 +278,13 @@ fn refuse_host_terms(table: &Table) -> Narrowed<()> {
         "an [approval] table",
         "the operator decides how a person is asked",
     )?;
+    for key in ["mcp", "extends", "parameters"] {
+        require(
+            table.get(key).is_none(),
+            format!("`{key}`"),
+            "only an operator's policy has that",
+        )?;
+    }
     require(
         table.get("command").is_none(),
         "a [[command]]",

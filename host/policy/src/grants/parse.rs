@@ -10,35 +10,37 @@ use crate::{
     limits::Limits,
     packages::PackageSettings,
     reader::{Field, Mistake, Parsed},
+    servers,
     settings::{read_audit, read_changes, read_program, read_subtasks, read_version},
     tokens,
     tools::ToolGrant,
 };
 use serde::Serialize;
 use serde_json::Value;
-use std::{borrow::Cow, path::Path};
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
 };
 
-pub(crate) const TABLES: [&str; 14] = [
-    "version", "program", "limits", "env", "dir", "changes", "http", "token", "tool", "command",
-    "packages", "approval", "subtasks", "audit",
+pub(crate) const TABLES: [&str; 17] = [
+    "version",
+    "program",
+    "limits",
+    "env",
+    "dir",
+    "changes",
+    "http",
+    "token",
+    "tool",
+    "command",
+    "packages",
+    "approval",
+    "subtasks",
+    "audit",
+    "mcp",
+    "extends",
+    "parameters",
 ];
-
-/// `file` names the text in errors, and relative paths start at `base`.
-pub(crate) fn parse(text: &str, file: &str, base: &Path) -> Result<Grants> {
-    // TOML allows no lone carriage return. In a text without a line feed, each can only be meant as
-    // the end of a line.
-    let text = &if text.contains('\n') {
-        Cow::Borrowed(text)
-    } else {
-        text.replace('\r', "\n").into()
-    };
-    let grants = parse_toml(text).and_then(|root| read_grants(&Field::root(&root), base));
-    grants.map_err(|mistake| mistake.show(text, file))
-}
 
 pub(crate) fn parse_toml(text: &str) -> Parsed<Spanned<DeValue<'_>>> {
     let table = DeTable::parse(text).map_err(|error| syntax_mistake(&error, text))?;
@@ -78,12 +80,12 @@ fn drop_null_keys(value: &mut Value) {
     }
 }
 
-fn read_grants(root: &Field, base: &Path) -> Parsed<Grants> {
+pub(super) fn read_grants(root: &Field) -> Parsed<Grants> {
     // First, because a newer format explains any unknown key.
     let version = root.open_table()?.or_default("version", read_version)?;
     let table = root.table(&TABLES)?;
     // Before the other tables, because `[env]` and `[[http]]` are checked against the tokens.
-    let tokens = table.or_default("token", |field| tokens::read(&field, base))?;
+    let tokens = table.or_default("token", |field| tokens::read(&field))?;
     let token_names = Vec::from_iter(tokens.keys().map(String::as_str));
     Ok(Grants {
         version,
@@ -91,23 +93,21 @@ fn read_grants(root: &Field, base: &Path) -> Parsed<Grants> {
         limits: table.or_default("limits", |field| Limits::default().overridden_by(&field))?,
         env: table.or_default("env", |field| env::read(&field, &tokens))?,
         dirs: table.or_default("dir", |field| {
-            files::read(&field, base, |written, _| files::default_mount(written))
+            files::read(&field, |written, _| files::default_mount(written))
         })?,
         changes: table.or_default("changes", read_changes)?,
         http: table.or_default("http", |field| {
             field.list(|rule| HttpRule::read(&rule, &token_names))
         })?,
         audit: table.or_default("audit", read_audit)?,
-        tools: table.or_default("tool", |field| field.list(|tool| ToolGrant::read(&tool)))?,
-        commands: table.or_default("command", |field| commands::read(&field, base))?,
-        packages: table.optional("packages", |field| {
-            PackageSettings::read(&field, base, None)
-        })?,
+        tools: table.or_default("tool", |field| ToolGrant::read_all(&field))?,
+        servers: table.or_default("mcp", |field| servers::read(&field, &token_names))?,
+        commands: table.or_default("command", |field| commands::read(&field))?,
+        packages: table.optional("packages", |field| PackageSettings::read(&field, None))?,
         approval: table.or_default("approval", |field| ApprovalSettings::read(&field))?,
         subtasks: table.or_default("subtasks", read_subtasks)?,
         tokens,
-        file: None,
-        parent: None,
+        ..Grants::default()
     })
 }
 

@@ -63,12 +63,15 @@ impl Grants {
             http: _,
             tokens: _,
             tools: _,
+            servers,
             commands,
             packages,
             approval,
             subtasks: _,
             audit,
-            file: _,
+            files: _,
+            origins: _,
+            parameters: _,
             parent: _,
         } = self;
         let (all, defaults) = (json!(self), json!(Self::default()));
@@ -86,7 +89,22 @@ impl Grants {
             policy[table] = keys.into();
         }
         let rules = self.rules_for(used);
+        let is_called = |tool: &&ToolGrant| {
+            let is_delegated = used
+                .delegated
+                .iter()
+                .flat_map(|policy| &policy.grants().tools)
+                .any(|theirs| theirs.name == tool.name);
+            is_delegated || used.tools.contains(&tool.name)
+        };
+        let tools = Vec::from_iter(self.tools.iter().filter(is_called));
+        let is_needed = |server: &str| {
+            let mut of_tools = tools.iter().filter_map(|tool| self.server_of(&tool.name));
+            of_tools.any(|(_, name, _)| name == server)
+        };
+        let servers = BTreeMap::from_iter(servers.iter().filter(|(name, _)| is_needed(name)));
         let named = rules.iter().filter_map(|rule| rule.token.as_ref());
+        let named = named.chain(servers.values().flat_map(|server| server.tokens()));
         let named = named.chain(
             used.delegated
                 .iter()
@@ -96,14 +114,6 @@ impl Grants {
             .filter(|name| self.tokens.contains_key(*name))
             .map(|name| (name, &all["token"][name]))
             .collect();
-        let is_called = |tool: &&ToolGrant| {
-            let is_delegated = used
-                .delegated
-                .iter()
-                .flat_map(|policy| &policy.grants().tools)
-                .any(|theirs| theirs.name == tool.name);
-            is_delegated || used.tools.contains(&tool.name)
-        };
         let ran: Vec<_> = used
             .programs
             .iter()
@@ -130,7 +140,7 @@ impl Grants {
         }
         policy["dir"] = self.dirs_for(used, roots).into();
         (policy["http"], policy["token"]) = (json!(rules), json!(tokens));
-        policy["tool"] = json!(self.tools.iter().filter(is_called).collect::<Vec<_>>());
+        (policy["tool"], policy["mcp"]) = (json!(tools), json!(servers));
         // They grant nothing, and their files have to stay protected.
         policy["command"] = json!(commands);
         // The log does not show which of the declared packages were imported, so all stay.

@@ -37,7 +37,7 @@ impl Scheme {
             .find(|scheme| text.eq_ignore_ascii_case(scheme.name()))
     }
 
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Http => "http",
             Self::Https => "https",

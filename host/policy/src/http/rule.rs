@@ -10,7 +10,7 @@ use crate::{
     flow::Flow,
     narrowing::{Narrowed, require},
     reader::{Field, Invalid, Parsed},
-    text,
+    tokens,
 };
 use serde::Serialize;
 use std::{fmt, ops::Not};
@@ -22,7 +22,7 @@ pub struct HttpRule {
     /// In upper case. `None` is any method but `TRACE`. No rule allows `CONNECT`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) methods: Option<Vec<String>>,
-    /// `None` is any path.
+    /// `None` is any path. Exclusions are among them, and at least one is not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) paths: Option<Vec<PathPattern>>,
     /// The name of a `[token.NAME]` table, never a secret.
@@ -52,6 +52,7 @@ pub(crate) enum Mismatch {
     Port,
     Method,
     Path,
+    Excluded,
     NotGit,
 }
 
@@ -77,10 +78,11 @@ impl HttpRule {
             Mismatch::Method,
         )?;
         // With a header that overrides the path, the request could be for any path.
-        let covers = |paths: &Vec<PathPattern>| {
-            !request.overrides_path && paths.iter().any(|path| path.covers(&request.path))
-        };
-        require(self.paths.as_ref().is_none_or(covers), Mismatch::Path)?;
+        let is_covered =
+            !request.overrides_path && self.included().any(|path| path.covers(&request.path));
+        require(self.paths.is_none() || is_covered, Mismatch::Path)?;
+        let is_excluded = self.excluded().any(|path| path.resembles(&request.path));
+        require(!is_excluded, Mismatch::Excluded)?;
         // Any other write, as through WebDAV or a forge's pages, could move a branch unjudged.
         let is_for_git = request.only_reads() || request.git_service().is_some();
         require(self.push.is_none() || is_for_git, Mismatch::NotGit)
@@ -96,15 +98,62 @@ impl HttpRule {
                 .iter()
                 .any(|method| method == listed || (method == "HEAD" && listed == "GET"))
         };
-        let could_reach = |paths: &Vec<PathPattern>| {
-            request.overrides_path || paths.iter().any(|path| path.resembles(&request.path))
+        let could_reach = || {
+            request.overrides_path
+                || (self.included().any(|path| path.resembles(&request.path))
+                    && !self.excluded().any(|path| path.covers(&request.path)))
         };
         self.host.resembles(&request.origin)
             && self
                 .methods
                 .as_ref()
                 .is_none_or(|listed| listed.iter().any(same_effect))
-            && self.paths.as_ref().is_none_or(could_reach)
+            && (self.paths.is_none() || could_reach())
+    }
+
+    /// Whether this could concern a request that `other` covers. It errs towards yes.
+    pub(crate) fn could_concern(&self, other: &Self) -> bool {
+        let shares_a_method = |listed: &Vec<String>| {
+            let is_shared =
+                |name: &String| other.allows(name) || (name == "GET" && other.allows("HEAD"));
+            listed.iter().any(is_shared)
+        };
+        let meets = |theirs: &PathPattern| {
+            let is_left_out = |ours: &PathPattern| other.excluded().any(|it| ours.is_within(it));
+            self.included()
+                .any(|ours| ours.could_resemble(theirs) && !is_left_out(ours))
+                && !self.excluded().any(|ours| theirs.is_within(ours))
+        };
+        self.host.overlaps(&other.host)
+            && self.methods.as_ref().is_none_or(shares_a_method)
+            && (self.paths.is_none() || other.paths.is_none() || other.included().any(meets))
+    }
+
+    pub(crate) fn only_reads(&self) -> bool {
+        let reads = |name: &String| matches!(&**name, "GET" | "HEAD");
+        self.methods
+            .as_ref()
+            .is_some_and(|listed| listed.iter().all(reads))
+    }
+
+    fn included(&self) -> impl Iterator<Item = &PathPattern> {
+        self.paths
+            .iter()
+            .flatten()
+            .filter(|path| !path.is_exclusion())
+    }
+
+    fn excluded(&self) -> impl Iterator<Item = &PathPattern> {
+        self.paths
+            .iter()
+            .flatten()
+            .filter(|path| path.is_exclusion())
+    }
+
+    /// Each pattern that it includes, or a single `None` for any path.
+    fn each_path(&self) -> Vec<Option<&PathPattern>> {
+        let any = self.paths.is_none().then_some(None);
+        self.included().map(Some).chain(any).collect()
     }
 
     fn allows(&self, method: &str) -> bool {
@@ -118,11 +167,11 @@ impl HttpRule {
     /// `are_a_subtasks` says that `parents` are themselves the rules of a sub-task.
     pub(crate) fn require_within(&self, parents: &[Self], are_a_subtasks: bool) -> Narrowed<()> {
         for method in each_or_any(&self.methods) {
-            for path in each_or_any(&self.paths) {
+            for path in self.each_path() {
                 let covering: Vec<&Self> = parents
                     .iter()
                     .filter(|parent| {
-                        self.host.is_within(&parent.host) && parent.includes(method, path)
+                        self.host.is_within(&parent.host) && parent.includes(self, method, path)
                     })
                     .collect();
                 let asked = format!(
@@ -186,9 +235,9 @@ impl HttpRule {
     pub(crate) fn is_within(&self, other: &Self) -> bool {
         self.host.is_within(&other.host)
             && each_or_any(&self.methods).into_iter().all(|method| {
-                each_or_any(&self.paths)
+                self.each_path()
                     .into_iter()
-                    .all(|path| other.includes(method, path))
+                    .all(|path| other.includes(self, method, path))
             })
     }
 
@@ -213,19 +262,21 @@ impl HttpRule {
             && self
                 .paths
                 .as_ref()
-                .map_or(is_a_forge, |paths| paths.iter().any(leads_there))
+                .map_or(is_a_forge, |_| self.included().any(leads_there))
     }
 
-    /// Whether this rule covers all of `method` at `path`. `None` stands for any method, or any
-    /// path.
-    fn includes(&self, method: Option<&String>, path: Option<&PathPattern>) -> bool {
-        let has_path = |paths: &Vec<PathPattern>| {
-            paths
-                .iter()
-                .any(|ours| path.map_or(ours.text() == "/**", |path| path.is_within(ours)))
+    /// Whether this rule covers all that `other` does of `method` at `path`. `None` stands for any
+    /// method, or any path.
+    fn includes(&self, other: &Self, method: Option<&String>, path: Option<&PathPattern>) -> bool {
+        let has_path =
+            |ours: &PathPattern| path.map_or(ours.text() == "/**", |path| path.is_within(ours));
+        let is_avoided = |ours: &PathPattern| {
+            path.is_some_and(|path| !ours.could_resemble(path))
+                || other.excluded().any(|theirs| ours.is_within(theirs))
         };
         method.map_or(self.methods.is_none(), |method| self.allows(method))
-            && self.paths.as_ref().is_none_or(has_path)
+            && (self.paths.is_none() || self.included().any(has_path))
+            && self.excluded().all(is_avoided)
     }
 
     /// A rule for just this origin and method, and this path if `by_path`. It attaches no token.
@@ -253,6 +304,15 @@ impl HttpRule {
         }
     }
 
+    /// The name of one of `tokens`, to be sent to `origin`.
+    pub(crate) fn read_token_for(
+        field: &Field,
+        origin: &Origin,
+        tokens: &[&str],
+    ) -> Parsed<String> {
+        read_token_name(field, &OriginPattern::exactly(origin), tokens)
+    }
+
     /// `tokens` are the names that a rule may give.
     pub(crate) fn read(field: &Field, tokens: &[&str]) -> Parsed<Self> {
         if !field.value().is_table() {
@@ -271,9 +331,7 @@ impl HttpRule {
             methods: table.optional("methods", |list| {
                 list.filled_list(|method| method.parse(parse_method))
             })?,
-            paths: table.optional("paths", |list| {
-                list.filled_list(|path| path.parse(PathPattern::parse))
-            })?,
+            paths: table.optional("paths", read_paths)?,
             token: table.optional("token", |name| read_token_name(&name, &host, tokens))?,
             push: table.optional("push", |list| {
                 list.list(|branch| branch.parse(BranchPattern::parse))
@@ -295,17 +353,11 @@ impl fmt::Display for HttpRule {
             .as_ref()
             .map_or("any request".to_owned(), |methods| methods.join(" or "));
         write!(f, "{methods} to {}", self.host)?;
-        self.paths.iter().try_for_each(|paths| {
-            write!(
-                f,
-                " at {}",
-                paths
-                    .iter()
-                    .map(PathPattern::text)
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            )
-        })
+        let included = Vec::from_iter(self.included().map(PathPattern::text));
+        let excluded = Vec::from_iter(self.excluded().map(|path| &path.text()[1..]));
+        let lists = [("at", included), ("but not at", excluded)];
+        let mut lists = lists.iter().filter(|(_, paths)| !paths.is_empty());
+        lists.try_for_each(|(words, paths)| write!(f, " {words} {}", paths.join(", ")))
     }
 }
 
@@ -314,6 +366,15 @@ fn each_or_any<T>(listed: &Option<Vec<T>>) -> Vec<Option<&T>> {
     listed
         .as_ref()
         .map_or_else(|| vec![None], |items| items.iter().map(Some).collect())
+}
+
+/// Exclusions by themselves are from any path.
+fn read_paths(list: Field) -> Parsed<Vec<PathPattern>> {
+    let mut paths = list.filled_list(|path| path.parse(PathPattern::parse))?;
+    if paths.iter().all(PathPattern::is_exclusion) {
+        paths.splice(..0, PathPattern::parse("/**"));
+    }
+    Ok(paths)
 }
 
 fn parse_method(text: &str) -> Result<String, Invalid> {
@@ -330,22 +391,12 @@ fn parse_method(text: &str) -> Result<String, Invalid> {
 }
 
 fn read_token_name(field: &Field, host: &OriginPattern, tokens: &[&str]) -> Parsed<String> {
-    let name = field.string()?;
-    // The message does not repeat the name, which may be a secret that was pasted here.
-    if !tokens.contains(&name) {
-        let help = match text::closest(name, tokens.iter().copied()) {
-            Some(likely) => format!("did you mean `{likely}`?"),
-            None => {
-                "write the NAME of a [token.NAME] table here, never the secret itself".to_owned()
-            }
-        };
-        return Err(field.mistake("names a token that the policy does not define", help));
-    }
+    let name = tokens::read_name(field, tokens)?;
     if !host.is_confidential() {
         return Err(field.mistake(
             format!("would be sent to {host} unencrypted"),
             "tokens go only over https, or to localhost",
         ));
     }
-    Ok(name.to_owned())
+    Ok(name)
 }

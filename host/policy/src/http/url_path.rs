@@ -29,6 +29,7 @@ pub(crate) struct UrlPath {
 /// One item of `paths`, in the same two readings as a `UrlPath`.
 #[derive(Debug, Clone)]
 pub(crate) struct PathPattern {
+    /// With the `!` of an exclusion.
     text: String,
     written: Vec<Step>,
     loose: Vec<Step>,
@@ -59,7 +60,10 @@ impl UrlPath {
 
 impl PathPattern {
     pub(crate) fn parse(text: &str) -> Result<Self, Invalid> {
-        let text = text.trim();
+        let (whole, text) = (
+            text.trim(),
+            text.trim().strip_prefix('!').unwrap_or(text.trim()),
+        );
         let Some(rest) = text.strip_prefix('/') else {
             return Err(Invalid::new(
                 "must start with /",
@@ -93,7 +97,7 @@ impl PathPattern {
                 )
             })?;
         Ok(Self {
-            text: text.to_owned(),
+            text: whole.to_owned(),
             written: rest
                 .split('/')
                 .map(|segment| Step::parse(segment, "*", decode))
@@ -115,20 +119,7 @@ impl PathPattern {
     /// Whether some server would read `path` as one that this covers: in either reading, and in any
     /// case. This is the broad test, by which `ask` and `label` apply.
     pub(crate) fn resembles(&self, path: &UrlPath) -> bool {
-        let fits = |pieces: &[Vec<u8>], segment: &Vec<u8>| {
-            let pieces: Vec<Vec<u8>> = pieces
-                .iter()
-                .map(|piece| {
-                    fold_characters(&String::from_utf8_lossy(piece))
-                        .as_bytes()
-                        .to_vec()
-                })
-                .collect();
-            let segment = String::from_utf8_lossy(segment);
-            [fold_characters(&segment), fold(&segment)]
-                .iter()
-                .any(|folded| pieces_cover(&pieces, folded.as_bytes()))
-        };
+        let fits = |pieces: &[Vec<u8>], segment: &Vec<u8>| pieces_resemble(pieces, segment);
         steps_cover(&self.written, &path.written, fits)
             || steps_cover(&self.loose, &path.loose, fits)
     }
@@ -142,6 +133,15 @@ impl PathPattern {
         let fits = |pieces: &[Vec<u8>], step: &Step| matches!(step, Step::Segment(ours) if pieces_cover(pieces, &ours.join(STAR)));
         steps_cover(&other.written, &self.written, fits)
             && steps_cover(&other.loose, &self.loose, fits)
+    }
+
+    /// Whether this could resemble some path that `other` covers. It errs towards yes.
+    pub(crate) fn could_resemble(&self, other: &Self) -> bool {
+        steps_meet(&self.written, &other.written) || steps_meet(&self.loose, &other.loose)
+    }
+
+    pub(crate) fn is_exclusion(&self) -> bool {
+        self.text.starts_with('!')
     }
 
     pub(crate) fn text(&self) -> &str {
@@ -193,6 +193,48 @@ fn steps_cover<T>(steps: &[Step], segments: &[T], fits: impl Fn(&[Vec<u8>], &T) 
     steps[step..]
         .iter()
         .all(|step| matches!(step, Step::AnySegments))
+}
+
+/// Whether some path could resemble `ours`, and be covered by `theirs`.
+fn steps_meet(ours: &[Step], theirs: &[Step]) -> bool {
+    // Whether the steps of `ours` so far can end together with each number of steps of `theirs`.
+    let mut reached = vec![false; theirs.len() + 1];
+    reached[0] = true;
+    for our in ours.iter().map(Some).chain([None]) {
+        let mut next = vec![false; reached.len()];
+        for index in 0..reached.len() {
+            let their = theirs.get(index).filter(|_| reached[index]);
+            match (our, their) {
+                (Some(Step::Segment(pieces)), Some(Step::Segment(their))) => {
+                    next[index + 1] |= their.len() > 1 || pieces_resemble(pieces, &their[0])
+                }
+                (Some(Step::AnySegments), Some(_)) | (_, Some(Step::AnySegments)) => {
+                    (reached[index + 1], next[index]) = (true, true)
+                }
+                (Some(Step::AnySegments), None) => next[index] |= reached[index],
+                _ => {}
+            }
+        }
+        if our.is_some() {
+            reached = next;
+        }
+    }
+    reached[theirs.len()]
+}
+
+fn pieces_resemble(pieces: &[Vec<u8>], segment: &[u8]) -> bool {
+    let folded = |piece: &Vec<u8>| {
+        fold_characters(&String::from_utf8_lossy(piece))
+            .as_bytes()
+            .to_vec()
+    };
+    let (pieces, segment) = (
+        Vec::from_iter(pieces.iter().map(folded)),
+        String::from_utf8_lossy(segment),
+    );
+    [fold_characters(&segment), fold(&segment)]
+        .iter()
+        .any(|folded| pieces_cover(&pieces, folded.as_bytes()))
 }
 
 /// Whether `segment` is `pieces` in their order, with any text between each two of them.

@@ -10,10 +10,7 @@ use crate::{
 };
 pub use requirement::{Registry, Requirement};
 use serde::Serialize;
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 /// In one list of a policy, and in one install.
 pub const MAX_REQUIREMENTS: usize = 1000;
@@ -45,8 +42,8 @@ pub(crate) enum OnInstall {
 }
 
 impl PackageSettings {
-    /// Relative paths start at `base`. A sub-task's `min_age` is by default that of its `parent`.
-    pub(crate) fn read(field: &Field, base: &Path, parent: Option<&Self>) -> Parsed<Self> {
+    /// A sub-task's `min_age` is by default that of its `parent`.
+    pub(crate) fn read(field: &Field, parent: Option<&Self>) -> Parsed<Self> {
         let table = field.table(&["python", "npm", "lock", "min_age", "on_install", "accepts"])?;
         let choices = [
             ("deny", OnInstall::Deny),
@@ -56,7 +53,7 @@ impl PackageSettings {
         Ok(Self {
             python: table.or_default("python", |list| read_list(&list, Registry::Python))?,
             npm: table.or_default("npm", |list| read_list(&list, Registry::Npm))?,
-            lock: table.optional("lock", |path| path.path(base))?,
+            lock: table.optional("lock", |path| path.path())?,
             min_age: table
                 .optional("min_age", |age| age.parse(parse_age))?
                 .unwrap_or(parent.map_or(DEFAULT_MIN_AGE, |parent| parent.min_age)),
@@ -79,15 +76,11 @@ impl PackageSettings {
 
     /// Refuses all in a sub-task's table that `parent` lacks, labels apart.
     pub(crate) fn require_within(&self, parent: Option<&Self>) -> Narrowed<()> {
-        let Self {
-            python: _,
-            npm: _,
-            // Its packages are a part of its parent's, however those were chosen.
-            lock: _,
-            min_age,
-            on_install,
-            flow: _,
-        } = self;
+        self.require_declared(parent)?;
+        self.require_terms_within(parent)
+    }
+
+    pub(crate) fn require_declared(&self, parent: Option<&Self>) -> Narrowed<()> {
         for registry in Registry::ALL {
             let held = parent.map_or(&[][..], |parent| parent.declared(registry));
             for asked in self.declared(registry) {
@@ -98,6 +91,19 @@ impl PackageSettings {
                 )?;
             }
         }
+        Ok(())
+    }
+
+    pub(crate) fn require_terms_within(&self, parent: Option<&Self>) -> Narrowed<()> {
+        let Self {
+            python: _,
+            npm: _,
+            // A sub-task's packages are a part of its parent's, however those were chosen.
+            lock: _,
+            min_age,
+            on_install,
+            flow: _,
+        } = self;
         require(
             *on_install <= parent.map_or(OnInstall::Deny, |parent| parent.on_install),
             "a wider packages.on_install",

@@ -1,9 +1,10 @@
 //! What a program offers to call.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-/// A tool or an exported function that `Task::call` can call, from `Host::functions`.
+/// A tool or an exported function that `Task::call` can call, from `Host::functions`. Or a tool that a
+/// guest can call, from `Host::tools`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 #[warn(missing_docs)]
@@ -21,6 +22,29 @@ pub struct Function {
 
 #[warn(missing_docs)]
 impl Function {
+    /// The digest of its description and its schemas, which a `[[tool]]` entry can pin. The order of a
+    /// schema's keys does not count.
+    pub fn sha256(&self) -> String {
+        let mut told = json!([self.description, self.input_schema, self.output_schema]);
+        told.sort_all_objects();
+        crate::digest::sha256(told.to_string().as_bytes())
+    }
+
+    #[doc(hidden)]
+    pub fn new(
+        name: String,
+        description: String,
+        input_schema: Value,
+        output_schema: Option<Value>,
+    ) -> Self {
+        Self {
+            name,
+            description,
+            input_schema,
+            output_schema,
+        }
+    }
+
     /// Reads what a guest's `list-tools` gave.
     #[doc(hidden)]
     pub fn from_listing(listing: Value) -> serde_json::Result<Vec<Self>> {
@@ -45,6 +69,17 @@ impl Function {
             .into_iter()
             .map(parse)
             .collect()
+    }
+}
+
+impl From<&Function> for Definition {
+    fn from(function: &Function) -> Self {
+        Self {
+            name: function.name.clone(),
+            description: function.description.clone(),
+            input_schema: function.input_schema.to_string(),
+            output_schema: function.output_schema.as_ref().map(Value::to_string),
+        }
     }
 }
 

@@ -18,6 +18,9 @@ pub struct Request {
     /// The index of the `[[http]]` rule that allowed it. Null if a person allowed it outside the
     /// grants.
     pub rule: Option<usize>,
+    /// The MCP server that the host has sent it to, for a tool. It then has no `rule`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
     /// The name of the token that was attached.
     pub token: Option<String>,
     /// The proxy that it went through.

@@ -93,6 +93,17 @@ pub enum Record {
         #[serde(default)]
         interrupted: bool,
     },
+    /// The session's caller has read, written or listed a path, as the guest would. A large file has
+    /// one record for each 4 MiB.
+    File {
+        /// `read`, `write` or `list`.
+        action: String,
+        path: String,
+        bytes: Option<Payload<'static>>,
+        error: Option<String>,
+    },
+    /// The host is about to run an MCP server.
+    Server { name: String, command: Vec<String> },
     /// The process of this line's number is about to run.
     Process(Process),
     /// That process has ended.

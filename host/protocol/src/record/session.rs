@@ -19,10 +19,13 @@ pub struct Start {
     pub parent: Option<String>,
     /// What caused the session, in the caller's words.
     pub trigger: Option<String>,
+    /// Who started it, where a shared server has made sure of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
     pub action: Action,
     /// Null unless a guest runs.
     pub program: Option<Program>,
-    /// The policy in force, with its defaults filled in. Null unless a guest runs.
+    /// The policy in force, with its defaults filled in. Null if it is about a parent's changes.
     #[cfg_attr(test, schemars(with = "Option<serde_json::Map<String, Value>>"))]
     pub policy: Option<PolicyJson>,
 }
@@ -42,6 +45,8 @@ pub enum Action {
     Discard,
     /// Finishing or undoing a commit of `parent` that was interrupted.
     Recover,
+    /// Asking a policy's MCP servers which tools they have.
+    Survey,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

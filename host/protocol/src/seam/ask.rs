@@ -4,9 +4,10 @@
 //! also gives the messages of a worker, and the code at both ends of its socket.
 
 use super::{
-    guest_api::{Refusal, ToolFailure},
+    files::{FileAnswer, FileFailure},
+    guest_api::{Refusal, ToolAnswer, ToolFailure},
     packages::{Delivery, InstallFailure, InstallRequest},
-    process::{Launch, NextStep, StepResult},
+    process::{Launch, StepResult, Work},
 };
 use crate::{call::Definition, control::Stopped};
 use bytes::Bytes;
@@ -95,7 +96,7 @@ plain_asks! {
         Budget => fn budget() -> Vec<(String, u64)>;
         /// The latest denial that the guest may know of.
         LastRefusal => fn last_refusal() -> Option<Refusal>;
-        /// The embedder's functions that the policy grants.
+        /// The tools that the guest may call.
         ListTools => fn list_tools() -> Vec<Definition>;
         /// The names that a process can run without a file. One that a `[[command]]` takes over from
         /// the shell's tools is there twice.
@@ -103,11 +104,13 @@ plain_asks! {
         /// Loads one of those, or says in words for the guest why it cannot run.
         PrepareCommand => fn prepare_command(name: String) -> Result<Launch, String>;
         /// The next step, or `None` once the session is closed.
-        NextStep => fn next_step() -> Option<NextStep>;
+        NextStep => fn next_step() -> Option<Work>;
         /// Answers once the caller wants the present step interrupted.
         AwaitInterrupt => fn await_interrupt() -> ();
         /// Hands a step's result to its caller, once all that the step printed has been read.
         FinishStep => fn finish_step(result: StepResult) -> Result<(), Stopped>;
+        /// Answers a request about the files.
+        FinishFiles => fn finish_files(answer: Result<FileAnswer, FileFailure>) -> ();
         /// Adds a figure or a table to the outputs, or says in words for the guest why it cannot.
         Display => fn display(mime: String, data: Bytes) -> Result<Result<(), String>, Stopped>;
         /// Waits for the next line about an install that is running.
@@ -116,8 +119,8 @@ plain_asks! {
     // These are judged and started before they return, so a denial is on record even if nobody
     // waits for the answer. Dropping the future cancels the work.
     started {
-        /// Calls one of the embedder's functions. Its input and its result are JSON.
-        CallTool => fn call_tool(name: String, input: String) -> Result<String, ToolFailure>;
+        /// Calls a tool. Its input and its result are JSON.
+        CallTool => fn call_tool(name: String, input: String) -> Result<ToolAnswer, ToolFailure>;
         /// Brings packages into the store.
         Install => fn install(request: InstallRequest) -> Result<Delivery, InstallFailure>;
     }

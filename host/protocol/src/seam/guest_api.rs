@@ -23,6 +23,21 @@ pub struct Refusal {
     pub serial: u64,
 }
 
+#[derive(Serialize, Deserialize)]
+pub enum ToolAnswer {
+    Json(String),
+    /// The tool is a component's function, which the inside is to call itself.
+    Served(ServedCall),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ServedCall {
+    /// The component's name among the commands.
+    pub command: String,
+    pub function: String,
+    pub input: String,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub enum ToolFailure {
     /// The call was refused, and the function did not run.

@@ -12,7 +12,7 @@ pub const MAX_ITEMS: usize = 1 << 15;
 
 /// A list that fails to deserialise if it has more than [`MAX_ITEMS`]. Making or sending one checks
 /// nothing.
-#[derive(Serialize)]
+#[derive(Serialize, Default)]
 pub struct List<T>(pub Vec<T>);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {

@@ -8,6 +8,7 @@
 //! with the trait's own methods for streams. `Layer` is the one call in the other direction.
 
 mod ask;
+mod files;
 mod guest_api;
 mod http;
 mod layer;
@@ -22,15 +23,17 @@ pub use self::http::{Body, HttpFailure, Request, Response, Timeouts, content_len
 use crate::{control::Stopped, entry::Edit};
 pub use ask::{Carrier, PlainAnswer, PlainAsk, PlainAsks};
 use bytes::Bytes;
+pub use files::{FILE_PIECE_BYTES, FileAction, FileAnswer, FileFailure, FileRequest};
 use futures::future::BoxFuture;
 pub use guest_api::{
-    Note, Refusal, TaskFailure, TaskOutcome, TaskProgram, TaskRequest, ToolFailure,
+    Note, Refusal, ServedCall, TaskFailure, TaskOutcome, TaskProgram, TaskRequest, ToolAnswer,
+    ToolFailure,
 };
 pub use layer::{Layer, NotMerged, handed_over, lender_name, lending_number, lent};
 pub use list::{List, MAX_ITEMS};
 pub use notice::{Notice, Output};
 pub use packages::{Delivery, InstallFailure, InstallRequest};
-pub use process::{FIRST_PROCESS, Launch, NextStep, ProcessEvent, SHELL, Status, StepResult};
+pub use process::{FIRST_PROCESS, Launch, NextStep, ProcessEvent, SHELL, Status, StepResult, Work};
 pub use program::{Built, MAX_PROGRAM_BYTES, Surface};
 pub use setup::{Call, Ending, FileSetup, Finished, Opener, Script, Setup, Stager, Terminals};
 use std::{

@@ -1,6 +1,6 @@
 //! A session's processes and steps, as they cross the seam.
 
-use super::{list::List, setup::Script};
+use super::{files::FileRequest, list::List, setup::Script};
 use serde::{Deserialize, Serialize};
 
 /// The number of a session's own program. Its records carry none.
@@ -46,6 +46,13 @@ pub enum Status {
     Exited(u8),
     /// By the signal of this number.
     Killed(u8),
+}
+
+/// What the caller of a session of steps wants next.
+#[derive(Serialize, Deserialize)]
+pub enum Work {
+    Step(NextStep),
+    Files(FileRequest),
 }
 
 /// One step to run.

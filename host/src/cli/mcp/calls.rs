@@ -2,7 +2,8 @@
 
 use super::{
     Server,
-    catalog::{BASH, CLOSE, JAVASCRIPT, PYTHON},
+    catalog::{self, BASH, CLOSE, Entry, JAVASCRIPT, PYTHON, SEARCH},
+    files::FileTool,
     for_model, result,
     route::{Asked, Route},
 };
@@ -11,10 +12,16 @@ use crate::{
     program::{Language, Program},
     session::Task,
 };
-use rmcp::{ErrorData, model::CallToolResult};
+use rmcp::{
+    ErrorData,
+    model::{CallToolResult, ContentBlock},
+};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 use tokio::{sync::mpsc, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use wasmhost_outside::machine;
@@ -41,6 +48,8 @@ pub(super) struct Caller {
 enum Target {
     Script(Language),
     Close,
+    Files(FileTool),
+    Search,
     /// With the function to call, or `None` to run it as a command.
     Program(Program, Option<String>),
 }
@@ -59,6 +68,12 @@ struct ScriptArguments {
 struct CloseArguments {
     session: String,
     discard: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SearchArguments {
+    query: String,
 }
 
 #[derive(Deserialize)]
@@ -88,7 +103,16 @@ impl Server {
                 trigger,
             },
         );
+        let (name, started) = (name.to_owned(), Instant::now());
         let finished = tokio::spawn(async move {
+            let count = |result: Option<&CallToolResult>| {
+                (server.metrics).count_call(
+                    server.caller.as_deref(),
+                    &name,
+                    result,
+                    started.elapsed(),
+                )
+            };
             // A session can be closed even on a busy server, since that may be what frees a place.
             let is_close = matches!(target, Target::Close);
             let patience = if is_close {
@@ -99,16 +123,17 @@ impl Server {
             let place = tokio::time::timeout(patience, server.places.clone().acquire_owned());
             let place = caller.cancel.run_until_cancelled(place).await;
             if !matches!(place, Some(Ok(Ok(_)))) && !is_close {
+                count(None);
                 let running = text::count(server.max_calls, "call");
                 return result::refusal(format!(
                     "The server is busy: it runs {running} at a time. Nothing ran; try again when \
                      one has finished."
                 ));
             }
-            server
-                .perform(target, arguments.into(), caller)
-                .await
-                .unwrap_or_else(|error| result::refusal(for_model::error(&error)))
+            let result = server.perform(target, arguments.into(), caller).await;
+            let result = result.unwrap_or_else(|error| result::refusal(for_model::error(&error)));
+            count(Some(&result));
+            result
         });
         Ok(Call {
             finished,
@@ -119,7 +144,7 @@ impl Server {
 
     /// A task under the server's policy. It starts with every label that the client has been given,
     /// since the client may have put what it read into this call.
-    pub(super) fn task(&self, program: &Program, caller: &Caller) -> Task {
+    fn task(&self, program: &Program, caller: &Caller) -> Task {
         let approver = self
             .approver
             .clone()
@@ -128,12 +153,23 @@ impl Server {
             .trigger(&caller.trigger)
             .approver(approver)
             .labels(self.labels.lock().clone());
-        task.guarded = self.guarded.clone();
+        (task.guarded, task.caller) = (self.guarded.clone(), self.caller.clone());
+        task
+    }
+
+    /// The same for code of the client's, which can use the server's components too.
+    pub(super) async fn script_task(&self, program: &Program, caller: &Caller) -> Task {
+        let components = self.components.clone().await;
+        let mut task = self.task(program, caller);
+        task.offered = components
+            .iter()
+            .map(|entry| entry.offered.clone())
+            .collect();
         task
     }
 
     /// Installs interpreters on first use, as `exec` does.
-    async fn install(&self, language: Language, code: &str) -> Result<()> {
+    pub(super) async fn install(&self, language: Language, code: &str) -> Result<()> {
         self.packages.clone().await;
         let host = self.host.clone();
         let is_ready =
@@ -156,20 +192,26 @@ impl Server {
             CLOSE if self.offers_scripts => return Ok(Target::Close),
             _ => {}
         }
-        // Only here, so that a script does not wait for the components to be compiled.
         let components = self.components.clone().await;
         let found = components.iter().find(|entry| entry.tool.name == name);
-        found
-            .map(|entry| Target::Program(entry.program.clone(), entry.function.clone()))
-            .ok_or_else(|| {
-                ErrorData::invalid_params(
-                    format!(
-                        "there is no tool `{}`; tools/list shows them",
-                        text::shorten(name, 128)
-                    ),
-                    None,
-                )
-            })
+        let program = found.map(|Entry { offered, .. }| {
+            let function = offered.function.as_ref().map(|it| it.name.clone());
+            Target::Program(offered.program.clone(), function)
+        });
+        // A component keeps its name, also if one of these has the same.
+        let files = FileTool::ALL.into_iter().find(|tool| tool.name() == name);
+        let own = files
+            .map(Target::Files)
+            .or((name == SEARCH).then_some(Target::Search));
+        (program.or(own.filter(|_| self.offers_scripts))).ok_or_else(|| {
+            ErrorData::invalid_params(
+                format!(
+                    "there is no tool `{}`; tools/list shows them",
+                    text::shorten(name, 128)
+                ),
+                None,
+            )
+        })
     }
 
     async fn perform(
@@ -184,6 +226,12 @@ impl Server {
                 return self
                     .close_session(&session, discard == Some(true), &caller)
                     .await;
+            }
+            Target::Files(tool) => return self.use_files(tool, arguments, &caller).await,
+            Target::Search => {
+                let SearchArguments { query } = parse(arguments)?;
+                let found = catalog::search(&self.script_tools.clone().await, &query);
+                return Ok(CallToolResult::success(vec![ContentBlock::text(found)]));
             }
             Target::Script(language) => {
                 let ScriptArguments {
@@ -207,7 +255,8 @@ impl Server {
                     }
                     Some(session) => return self.run_step(&session, language, code, &caller).await,
                     None => self
-                        .task(&self.host.load_source(language, code).await?, &caller)
+                        .script_task(&self.host.load_source(language, code).await?, &caller)
+                        .await
                         .stdin(stdin.unwrap_or_default()),
                 }
             }
@@ -231,11 +280,11 @@ impl Server {
     }
 }
 
-fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
+pub(super) fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
     serde_path_to_error::deserialize(arguments)
         .map_err(|cause| wrong(&text::shorten(&cause.to_string(), 500)))
 }
 
-fn wrong(why: &str) -> Error {
+pub(super) fn wrong(why: &str) -> Error {
     Error::new(ErrorKind::Input, format!("the arguments are wrong: {why}"))
 }

@@ -1,10 +1,13 @@
 //! The tools that the server offers, and what it tells a model about them.
 
+use super::files::FileTool;
 use crate::{
     cli::{console, runtime},
+    describe,
     host::Host,
     policy::Policy,
     program::{Program, Source},
+    session::Offered,
 };
 use rmcp::model::Tool;
 use serde_json::{Map, Value, json};
@@ -17,24 +20,33 @@ pub(super) const PYTHON: &str = "run_python";
 pub(super) const JAVASCRIPT: &str = "run_javascript";
 pub(super) const BASH: &str = "run_bash";
 pub(super) const CLOSE: &str = "close_session";
+pub(super) const SEARCH: &str = "search_tools";
+const MAX_FOUND: usize = 10;
 /// The longest name of a tool that the providers of models accept.
 const MAX_NAME_BYTES: usize = 64;
 
 /// One tool that a component gives.
 pub(super) struct Entry {
     pub(super) tool: Tool,
-    pub(super) program: Program,
-    /// `None` runs the program as a command.
-    pub(super) function: Option<String>,
+    pub(super) offered: Offered,
 }
 
 /// The built-in tools. Those that run code tell the model what the policy grants.
-pub(super) fn script_tools(policy: &Policy) -> [Tool; 4] {
+pub(super) fn script_tools(
+    policy: &Policy,
+    callable: &[Function],
+    components: &[Entry],
+) -> Vec<Tool> {
+    let commands = components
+        .iter()
+        .filter(|entry| entry.offered.function.is_none());
+    let commands = commands.map(|entry| format!("\nIt can run the command {}.", entry.tool.name));
+    let commands = String::from_iter(commands);
+    let granted = policy.describe_tools(callable);
     let describe = |language: &str| {
         format!(
             "{language} Print what you want to see. There are no sockets or native programs, and \
-             /tmp is scratch space. {}",
-            policy.describe()
+             /tmp is scratch space. {granted}{commands}"
         )
     };
     let mut arguments = json!({
@@ -51,9 +63,10 @@ pub(super) fn script_tools(policy: &Policy) -> [Tool; 4] {
          an image or a table, and so does `plt.show()`.",
     );
     let python = tool(PYTHON, python, object(arguments.clone(), &["code"]), None);
-    let bash = describe(
-        "Runs bash in a sandbox, with the usual file and text tools, rg, jq, curl, python, pip, node and npm. A session keeps its directory and variables.",
-    );
+    let bash = describe(&format!(
+        "Runs bash in a sandbox. A session keeps its directory and variables. {}",
+        describe::commands()
+    ));
     let bash = tool(BASH, bash, object(arguments.clone(), &["code"]), None);
     arguments["typescript"] =
         json!({ "type": "boolean", "description": "The code has TypeScript's types." });
@@ -67,12 +80,72 @@ pub(super) fn script_tools(policy: &Policy) -> [Tool; 4] {
     });
     let close = "Ends a session of several steps. Its file changes reach the real files only now, \
                  as far as the policy lets them.";
-    [
+    let query = json!({ "query": { "type": "string", "description": "A few words." } });
+    let search = Tool::new(
+        SEARCH,
+        "Finds the tools that code in the sandbox can call, and gives each one's signature.",
+        object(query, &["query"])
+            .as_object()
+            .cloned()
+            .unwrap_or_default(),
+    );
+    let more = FileTool::ALL.map(FileTool::describe).into_iter();
+    let more = more.chain((!callable.is_empty()).then_some(search));
+    let more = more.filter(|tool| components.iter().all(|entry| entry.tool.name != tool.name));
+    let running = [
         python,
         tool(JAVASCRIPT, javascript, object(arguments, &["code"]), None),
         bash,
         tool(CLOSE, close.to_owned(), object(closing, &["session"]), None),
-    ]
+    ];
+    running.into_iter().chain(more).collect()
+}
+
+/// Those of the policy's MCP servers, and the components' functions. A server that fails is reported
+/// on stderr and left out.
+pub(super) async fn tools_for_scripts(
+    host: Host,
+    policy: Policy,
+    components: impl Future<Output = Arc<Vec<Entry>>>,
+) -> Arc<[Function]> {
+    let survey = host.services.survey(&policy.parsed, &[], &[]).await;
+    let survey = survey.inspect_err(console::error).unwrap_or_default();
+    survey
+        .failures
+        .iter()
+        .for_each(|why| console::say(format!("warning: {why}")));
+    let components = components.await;
+    let served = components
+        .iter()
+        .filter_map(|entry| entry.offered.as_tool());
+    let is_as_pinned = |tool: &Function| {
+        let is_as_pinned = policy.grants().decide_tool_pin(&tool.name, &tool.sha256());
+        is_as_pinned
+            .inspect_err(|denial| console::say(format!("warning: {denial}")))
+            .is_ok()
+    };
+    let granted = survey
+        .tools
+        .into_values()
+        .filter(|it| policy.grants().tool(&it.name).is_some());
+    granted.chain(served).filter(is_as_pinned).collect()
+}
+
+pub(super) fn search(tools: &[Function], query: &str) -> String {
+    let found = describe::search(tools, query);
+    let note = match found.len() {
+        0 => "[no tool has any of those words]".to_owned(),
+        count if count > MAX_FOUND => {
+            format!("[{} more match; use other words]", count - MAX_FOUND)
+        }
+        _ => String::new(),
+    };
+    found
+        .into_iter()
+        .take(MAX_FOUND)
+        .map(describe::entry_of)
+        .chain([note])
+        .collect()
 }
 
 /// Compiles the components, and gives each of their tools a name. A component that cannot be loaded
@@ -107,8 +180,11 @@ pub(super) async fn load(host: Host, policy: Policy, sources: Vec<Source>) -> Ve
             unique.unwrap_or_else(|| plain_name(&format!("{}_{}", entries.len() + 1, names[1])));
         entries.push(Entry {
             tool: describe(&name, &program, function.as_ref(), &policy),
-            function: function.map(|function| function.name),
-            program,
+            offered: Offered {
+                name,
+                program,
+                function,
+            },
         });
     }
     entries
@@ -212,7 +288,7 @@ fn describe(name: &str, program: &Program, function: Option<&Function>, policy: 
     )
 }
 
-fn object(properties: Value, required: &[&str]) -> Value {
+pub(super) fn object(properties: Value, required: &[&str]) -> Value {
     json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
 }
 

@@ -82,7 +82,11 @@ pub(super) fn denials(denials: &[Denial]) -> Value {
 pub(super) fn error(error: &Error) -> String {
     if matches!(
         error.kind(),
-        ErrorKind::Input | ErrorKind::Program | ErrorKind::Ended | ErrorKind::Package
+        ErrorKind::Input
+            | ErrorKind::Program
+            | ErrorKind::Ended
+            | ErrorKind::Package
+            | ErrorKind::File
     ) {
         return error.to_string();
     }

@@ -1,11 +1,12 @@
 //! The requests of the protocol.
 
-use super::{Server, catalog, elicit};
+use super::{Server, catalog, elicit, files, for_model};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
-        PaginatedRequestParams, ServerCapabilities, ServerConfig,
+        CallToolRequestParams, CallToolResponse, Implementation, ListResourceTemplatesResult,
+        ListToolsResult, PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse,
+        ReadResourceResult, ServerCapabilities, ServerConfig,
     },
     service::RequestContext,
 };
@@ -18,7 +19,9 @@ pub(super) struct Handler(pub(super) Arc<Server>);
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        let mut capabilities = ServerCapabilities::builder().enable_tools().build();
+        capabilities.resources = self.0.offers_scripts.then(Default::default);
+        ServerConfig::new(capabilities)
             .with_server_info(Implementation::new("wasmhost", env!("CARGO_PKG_VERSION")))
             .with_instructions(format!(
                 "Runs code in a WebAssembly sandbox. {}",
@@ -31,22 +34,41 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let Server {
-            offers_scripts,
-            policy,
-            components,
-            ..
-        } = &*self.0;
-        let scripts = offers_scripts
-            .then(|| catalog::script_tools(policy))
+        let server = &self.0;
+        let components = server.components.clone().await;
+        let callable = server.script_tools.clone().await;
+        let scripts = (server.offers_scripts)
+            .then(|| catalog::script_tools(&server.policy, &callable, &components))
             .into_iter()
             .flatten();
-        let components = components.clone().await;
         Ok(ListToolsResult::with_all_items(
             scripts
                 .chain(components.iter().map(|entry| entry.tool.clone()))
                 .collect(),
         ))
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourceTemplatesResult, ErrorData> {
+        let templates = Vec::from_iter(self.0.offers_scripts.then(files::template));
+        Ok(ListResourceTemplatesResult::with_all_items(templates))
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        // On a task of its own, since to drop the work would end the session.
+        let server = self.0.clone();
+        let read = tokio::spawn(async move { server.read_resource(&request.uri).await }).await;
+        let read = read.map_err(|cause| ErrorData::internal_error(cause.to_string(), None))?;
+        let contents =
+            read.map_err(|error| ErrorData::resource_not_found(for_model::error(&error), None))?;
+        Ok(ReadResourceResult::new(vec![contents]).into())
     }
 
     async fn call_tool(

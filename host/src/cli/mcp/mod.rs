@@ -4,14 +4,20 @@
 //! `stdio` and `web` are the transports, and both check what arrives with `message`. `handler`
 //! lists the tools of `catalog`, and has `calls` start each call, as a fresh session or as a step
 //! of one in `open_sessions`. A session's questions follow a `route` to `elicit`, which asks the
-//! client. `result` words the answer, from only what `for_model` lets a model see.
+//! client. `result` words the answer, from only what `for_model` lets a model see. `files` has the
+//! tools for a session's files. Over HTTP, `callers` and `jwt` say who is calling, and each caller has
+//! a `Server` of its own.
 
+mod callers;
 mod calls;
 mod catalog;
 mod elicit;
+mod files;
 mod for_model;
 mod handler;
+mod jwt;
 mod message;
+mod metrics;
 mod open_sessions;
 mod origins;
 mod result;
@@ -26,46 +32,87 @@ use futures::{
     future::{BoxFuture, Shared},
 };
 use parking_lot::Mutex;
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, ops::Deref, sync::Arc};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use wasmhost_outside::{machine, mounts, mounts::GuardedPaths, oversight::Approver};
 use wasmhost_policy::{Error, ErrorKind, Result};
+use wasmhost_protocol::call::Function;
 
-/// What all clients and calls share.
-struct Server {
+/// What all callers share. No call changes any of it, but the metrics.
+struct Common {
     host: Host,
     policy: Policy,
     guarded: GuardedPaths,
     /// The `--approver` command, which is asked in place of the client's user.
     approver: Option<Approver>,
     offers_scripts: bool,
-    /// The components' tools, once they are compiled. Neither the handshake nor a script waits.
+    /// The components' tools, once they are compiled. The handshake does not wait.
     components: Shared<BoxFuture<'static, Arc<Vec<catalog::Entry>>>>,
+    /// The tools that a script can call, once the policy's MCP servers have been asked.
+    script_tools: Shared<BoxFuture<'static, Arc<[Function]>>>,
     /// Ready once the policy's packages have been fetched, or that has failed. After a failure, each
     /// call tries again.
     packages: Shared<BoxFuture<'static, ()>>,
-    /// Every label that a result has carried. Callers share one secret, so they count as one
-    /// client, and connecting again sheds no label.
-    labels: Mutex<BTreeSet<String>>,
-    max_calls: usize,
-    /// A permit for each call that may run at once.
-    places: Arc<Semaphore>,
+    /// What each caller starts with.
+    first_labels: Vec<String>,
+    /// For a caller that has no quota of its own: calls at once, and open sessions.
+    quota: (u16, u16),
     /// The most bytes of each stream or value that a result has.
     max_output: usize,
-    sessions: open_sessions::OpenSessions,
-    parked: elicit::Parked,
+    metrics: metrics::Metrics,
     /// Cancelled when the server stops. Each call's own cancellation is a child of it.
     stopping: CancellationToken,
 }
 
+/// The server as one caller has it. Nothing here is within another caller's reach.
+struct Server {
+    common: Arc<Common>,
+    caller: Option<String>,
+    /// Every label that a result has carried. Connecting again sheds none.
+    labels: Mutex<BTreeSet<String>>,
+    max_calls: usize,
+    /// A permit for each call that may run at once.
+    places: Arc<Semaphore>,
+    sessions: open_sessions::OpenSessions,
+    parked: elicit::Parked,
+}
+
+impl Server {
+    fn new(common: &Arc<Common>, identity: callers::Identity) -> Arc<Self> {
+        let max_calls = identity.max_calls.map_or(common.quota.0, Into::into).into();
+        Arc::new(Self {
+            common: common.clone(),
+            caller: identity.name,
+            labels: Mutex::new(common.first_labels.iter().cloned().collect()),
+            max_calls,
+            places: Arc::new(Semaphore::new(max_calls)),
+            sessions: open_sessions::OpenSessions::new(
+                identity.max_sessions.unwrap_or(common.quota.1).into(),
+            ),
+            parked: Default::default(),
+        })
+    }
+
+    /// How many calls are running, and how many sessions are open.
+    fn load(&self) -> (usize, usize) {
+        (
+            self.max_calls - self.places.available_permits(),
+            self.sessions.count(),
+        )
+    }
+}
+
+impl Deref for Server {
+    type Target = Common;
+
+    fn deref(&self) -> &Common {
+        &self.common
+    }
+}
+
 pub(super) async fn run(args: Mcp) -> Result<u8> {
-    let policy = args
-        .policy
-        .as_ref()
-        .map(Policy::load)
-        .transpose()?
-        .unwrap_or_default();
+    let policy = args.parameters.load(args.policy.as_ref())?;
     let sources = args
         .components
         .iter()
@@ -74,6 +121,7 @@ pub(super) async fn run(args: Mcp) -> Result<u8> {
     // Compiling happens in the background, but a file that is no program at all fails at once.
     sources.iter().try_for_each(Source::identify)?;
     let host = args.wall.host()?;
+    host.services.require_under_ceilings(&policy.parsed, &[])?;
     // A missing directory is the operator's to mend. They see an error at the start, but would not
     // see one in a call's result.
     mounts::open(
@@ -86,42 +134,66 @@ pub(super) async fn run(args: Mcp) -> Result<u8> {
     let signals = Signals::watch(true)?;
     let loading = tokio::spawn(catalog::load(host.clone(), policy.clone(), sources));
     let fetching = tokio::spawn(fetch_packages(host.clone(), policy.clone()));
-    let server = Arc::new(Server {
+    let components = loading
+        .map(|entries| Arc::new(entries.unwrap_or_default()))
+        .boxed()
+        .shared();
+    let listing = (!args.no_scripts).then(|| {
+        tokio::spawn(catalog::tools_for_scripts(
+            host.clone(),
+            policy.clone(),
+            components.clone(),
+        ))
+    });
+    let listing = async { listing?.await.ok() }.map(Option::unwrap_or_default);
+    // No guest may replace a component that the server offers, or choose who may call.
+    let keys = args
+        .jwks
+        .iter()
+        .filter(|keys| !keys.contains("://"))
+        .map(Into::into);
+    let common = Arc::new(Common {
         packages: fetching.map(drop).boxed().shared(),
-        // No guest may replace a component that the server offers, or read the server's secret.
         guarded: GuardedPaths {
-            protected: args.components.clone(),
-            hidden: args.secret_file.iter().cloned().collect(),
+            protected: args.components.iter().cloned().chain(keys).collect(),
+            hidden: args
+                .secret_file
+                .iter()
+                .chain(&args.callers)
+                .cloned()
+                .collect(),
         },
         approver: args.approver.clone().map(Approver::command),
         offers_scripts: !args.no_scripts,
-        components: loading
-            .map(|entries| Arc::new(entries.unwrap_or_default()))
-            .boxed()
-            .shared(),
-        labels: Mutex::new(parse_labels(&args.label)?.into_iter().collect()),
-        max_calls: args.max_calls.into(),
-        places: Arc::new(Semaphore::new(args.max_calls.into())),
+        components,
+        script_tools: listing.boxed().shared(),
+        first_labels: parse_labels(&args.label)?,
+        quota: (args.max_calls, args.max_sessions),
         max_output: args.max_output,
-        sessions: open_sessions::OpenSessions::new(args.max_sessions.into()),
-        parked: Default::default(),
+        metrics: metrics::Metrics::new(),
         stopping: CancellationToken::new(),
         host,
         policy,
     });
+    let (only, tenants) = (
+        Server::new(&common, Default::default()),
+        web::Tenants::default(),
+    );
     let serving = match args.http {
-        Some(address) => web::serve(server.clone(), address, &args).left_future(),
-        None => stdio::serve(server.clone()).right_future(),
+        Some(address) => web::serve(common.clone(), tenants.clone(), address, &args).left_future(),
+        None => stdio::serve(only.clone()).right_future(),
     };
     let served = tokio::select! {
         served = serving => served,
         // `stopping` is cancelled before the calls are dropped. Otherwise that would count as their
         // clients cancelling them, and open sessions would lose their changes.
-        () = signals.clone().arrival().map(|()| server.stopping.cancel()) => Ok(()),
+        () = signals.clone().arrival().map(|()| common.stopping.cancel()) => Ok(()),
     };
-    server.stopping.cancel();
-    server.sessions.abandon_all().await;
-    server.host.shutdown().await;
+    common.stopping.cancel();
+    for server in tenants.servers().into_iter().chain([only]) {
+        server.sessions.abandon_all().await;
+    }
+    common.host.shutdown().await;
     served.map(|()| signals.exit_status())
 }
 

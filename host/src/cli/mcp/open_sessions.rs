@@ -59,6 +59,15 @@ impl OpenSessions {
         }
     }
 
+    /// Of those that have not ended.
+    pub(super) fn count(&self) -> usize {
+        self.by_id
+            .lock()
+            .values()
+            .filter(|slot| !slot.has_ended())
+            .count()
+    }
+
     fn find(&self, id: &str) -> Result<Arc<Slot>> {
         self.by_id
             .lock()
@@ -69,13 +78,7 @@ impl OpenSessions {
 
     fn take_place(&self) -> Result<OwnedSemaphorePermit> {
         if self.places.available_permits() == 0 {
-            let has_ended = |slot: &Slot| {
-                slot.open.try_lock().is_ok_and(|open| {
-                    open.as_ref()
-                        .is_none_or(|open| open.session.report().is_some())
-                })
-            };
-            self.by_id.lock().retain(|_, slot| !has_ended(slot));
+            self.by_id.lock().retain(|_, slot| !slot.has_ended());
         }
         self.places.clone().try_acquire_owned().map_err(|_| {
             let open: Vec<String> = self.by_id.lock().keys().cloned().collect();
@@ -87,7 +90,37 @@ impl OpenSessions {
     }
 }
 
+impl Slot {
+    fn has_ended(&self) -> bool {
+        let has_ended = |open: &Open| open.session.report().is_some();
+        (self.open.try_lock()).is_ok_and(|open| open.as_ref().is_none_or(has_ended))
+    }
+}
+
 impl Server {
+    /// Does `work` on the files of the session `id`, in its turn. Only a `caller` can open a new one.
+    pub(super) async fn with_files<T>(
+        &self,
+        id: &str,
+        caller: Option<&Caller>,
+        work: impl AsyncFnOnce(&mut Session) -> Result<T>,
+    ) -> Result<T> {
+        let slot = match caller.filter(|_| id.eq_ignore_ascii_case("new")) {
+            Some(caller) => {
+                self.install(Language::Python, "").await?;
+                self.open_session(Language::Python, caller).await?
+            }
+            None => self.sessions.find(id)?,
+        };
+        let mut turn = slot.open.lock().await;
+        let session = &mut turn.as_mut().ok_or_else(|| unknown(id))?.session;
+        session.add_labels(self.labels.lock().clone())?;
+        let done = work(session).await;
+        // Also after a failure, which tells something too.
+        self.labels.lock().extend(session.labels());
+        done
+    }
+
     /// Runs `code` in the session `id`, or in a fresh one for `new`.
     /// Steps of one session take turns.
     pub(super) async fn run_step(
@@ -187,7 +220,10 @@ impl Server {
         let place = self.sessions.take_place()?;
         let session = self
             .host
-            .open(self.task(&self.host.interpreter(language).await?, caller))
+            .open(
+                self.script_task(&self.host.interpreter(language).await?, caller)
+                    .await,
+            )
             .await?;
         let id = session.id().to_owned();
         let stop = Box::new(session.stopper());

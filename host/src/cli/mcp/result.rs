@@ -154,7 +154,7 @@ impl Server {
             .unwrap_or_default()
     }
 
-    fn cut(&self, text: &str) -> String {
+    pub(super) fn cut(&self, text: &str) -> String {
         cut_to(self.max_output, text)
     }
 }

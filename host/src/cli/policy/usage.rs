@@ -111,6 +111,14 @@ impl Usage {
         match record {
             Record::Call(call) => self.add_call(&call),
             Record::Change(change) => self.add_path(&change.path, false, true),
+            Record::File {
+                action,
+                path,
+                error: None,
+                ..
+            } => self.add_path(&path, action == "list", action == "write"),
+            // The call of a tool is what was used.
+            Record::Request(request) if request.server.is_some() => {}
             Record::Request(request) if request.rule.is_none() => self.refuse(Denial {
                 target: format!("{} {}", request.method, request.url),
                 reason: "no rule covers it; a person allowed it".to_owned(),
@@ -162,6 +170,8 @@ impl Usage {
                 fix: None,
             }),
             Record::Start(_)
+            | Record::File { .. }
+            | Record::Server { .. }
             | Record::Isolation(_)
             | Record::Input { .. }
             | Record::Result { .. }

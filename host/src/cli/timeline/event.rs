@@ -121,6 +121,20 @@ impl Event {
                 format!("  {}", maybe(message)),
             )
             .alarming_if(true),
+            Record::File {
+                action,
+                path,
+                error,
+                ..
+            } => {
+                let said = error.clone().unwrap_or_else(|| format!("{action} {path}"));
+                plain("caller", shown(&said)).alarming_if(error.is_some())
+            }
+            Record::Server { name, command } => Self::new(
+                "server",
+                shown(name),
+                format!(" runs {}", shown(&command.join(" "))),
+            ),
             Record::Step { id, source, .. } => plain("step", format!("#{id} {}", preview(source))),
             Record::StepEnd {
                 id,

@@ -88,6 +88,7 @@ fn write_heading(out: &mut Out, start: &Start) -> io::Result<()> {
         parent,
         action,
         trigger,
+        caller,
         policy,
         ..
     } = start;
@@ -110,6 +111,9 @@ fn write_heading(out: &mut Out, start: &Start) -> io::Result<()> {
     }
     if let Some(trigger) = trigger {
         out.line("", format_args!("trigger  {}", shown(trigger)))?;
+    }
+    if let Some(caller) = caller {
+        out.line("", format_args!("caller   {}", shown(caller)))?;
     }
     // Not parsed as a `Policy`: a sub-task's has tokens that no file could spell.
     let policy = policy

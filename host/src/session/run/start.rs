@@ -26,7 +26,7 @@ use wasmhost_outside::{
     packages::Installs,
     tokens::{PLACEHOLDER, TokenOwner, Tokens},
     tools,
-    tools::Toolbox,
+    tools::{Offer, Servers, Toolbox},
 };
 use wasmhost_policy::{
     EnvValue, Error, ErrorKind, FileRules, Intent, Policy, Result, join, parse_label, text,
@@ -62,6 +62,8 @@ impl Run {
             program,
             policy,
             trigger,
+            caller,
+            offered,
             call,
             args,
             stdin,
@@ -86,8 +88,15 @@ impl Run {
             Some(files) => (files, Vec::new()),
             None => {
                 guarded.protected.extend_from_slice(&services.protected);
+                if !policy.grants().dirs.is_empty() {
+                    (services.ceilings.iter()).for_each(|it| guarded.add_sources_of(it.grants()));
+                }
                 let files =
                     mounts::open(policy.grants(), &state.home, &guarded, approver.as_ref())?;
+                // The policies of these two are wasmhost's own.
+                if chore.is_none() && !matches!(call, Some(Call::ListTools)) {
+                    services.require_under_ceilings(&policy, files.rules.grants())?;
+                }
                 let recovered = recover_directories(&state, &files.rules).await?;
                 (files, recovered)
             }
@@ -97,11 +106,17 @@ impl Run {
             // What it starts may be a script, which expects a `/tmp`.
             files.rules = Arc::new(Arc::unwrap_or_clone(files.rules).with_scratch(false).0);
         }
-        let commands = if program.needs_commands() {
+        let mut commands = if program.needs_commands() {
             Commands::load(services, &policy).await?
         } else {
             Commands::default()
         };
+        let served = commands.serve(if program.needs_commands() {
+            &offered
+        } else {
+            &[]
+        });
+        let caller = parent.map_or(caller, |parent| parent.caller.clone());
         let (mut cancel, mut fetcher, mut declared) = (cancel, None, None);
         let mut linked = Vec::new();
         if let Some(settings) = &policy.grants().packages {
@@ -179,6 +194,7 @@ impl Run {
             session: &id,
             parent: parent.map(|parent| &*parent.id),
             trigger: trigger.as_deref(),
+            caller: caller.as_deref(),
             action: if parent.is_some() {
                 Action::Subtask
             } else {
@@ -230,11 +246,19 @@ impl Run {
             _ = recorder.record_input(name, &input.to_string(), payloads);
         }
 
-        let tools = parent.map_or_else(
-            || before_the_hosts(tools, &services.tools),
-            |parent| parent.tools.clone(),
-        );
-        let toolbox = Toolbox::new(tools.clone(), oversight.clone());
+        let client = Client::new(services.network.clone(), tokens.clone(), oversight.clone());
+        let offer = match parent {
+            Some(parent) => Offer {
+                served,
+                ..parent.offer.clone()
+            },
+            None => Offer {
+                tools: before_the_hosts(tools, &services.tools),
+                servers: Servers::new(oversight.clone(), client.clone(), tokens.clone()),
+                served,
+            },
+        };
+        let toolbox = Toolbox::new(offer.clone(), oversight.clone());
         toolbox.warn_of_missing();
         // If this fails, the session is stopped before its guest starts.
         _ = (declared.iter()).try_for_each(|set| Installs::record(&set.lock, &recorder));
@@ -252,8 +276,9 @@ impl Run {
             linked,
             policy: policy.clone(),
             files: files.clone(),
-            tokens: tokens.clone(),
-            tools,
+            tokens,
+            offer,
+            caller,
             packages: declared,
             installs,
             is_chore,
@@ -265,7 +290,6 @@ impl Run {
             subtasks: Default::default(),
         });
         let sinks = [stdout, stderr];
-        let client = Client::new(services.network.clone(), tokens, oversight);
         let outside = Arc::new(SessionOutside {
             control,
             recorder,

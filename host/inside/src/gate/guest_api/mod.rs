@@ -4,6 +4,7 @@
 //! has the values, and `pending` the handle to a tool call or a sub-task that is still running.
 
 mod pending;
+mod served;
 mod tasks;
 mod tools;
 mod types;

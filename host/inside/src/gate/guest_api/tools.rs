@@ -2,11 +2,12 @@
 
 use super::{
     pending::Pending,
+    served::Caller,
     types::{CallError, Definition},
 };
 use crate::gate::{held::Held, import::Interface};
 use wasmhost_policy::text;
-use wasmhost_protocol::seam::ToolFailure;
+use wasmhost_protocol::seam::{ToolAnswer, ToolFailure};
 use wasmtime::component::Resource;
 
 /// The input and the result count against `limits.memory` until the guest drops the handle.
@@ -30,8 +31,13 @@ pub(super) fn link(tools: &mut Interface) {
             g.record.about(&*text::shorten(&name, 128));
             let mut held = g.hold(input.len())?;
             let calling = g.outside.call_tool(name, input);
+            let caller = Caller::of(g);
             let call = Call::Running(Box::pin(async move {
-                let result = calling.await;
+                let result = match calling.await {
+                    Ok(ToolAnswer::Json(json)) => Ok(json),
+                    Ok(ToolAnswer::Served(served)) => caller.run(served).await,
+                    Err(failure) => Err(failure),
+                };
                 // Past the limit the session ends, and the guest never gets the result.
                 _ = held.add(result.as_ref().map_or(0, String::len));
                 (result, held)

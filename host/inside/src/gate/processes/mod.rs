@@ -211,6 +211,7 @@ async fn spawn(
         streams,
         steps: None,
         held: Some(held),
+        call: None,
     };
     Ok(g.group.start(Some(&g.process), &command, setup)?)
 }

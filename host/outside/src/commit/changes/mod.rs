@@ -156,7 +156,13 @@ impl Changes {
             Stage::Running(Some(preview)) => {
                 tempfile::tempfile_in(&home.sessions).and_then(|file| {
                     let mut out = BufWriter::new(file);
-                    patch::write(&mut out, &preview.plan, &preview.staged, &preview.withheld)?;
+                    patch::write(
+                        &mut out,
+                        &preview.plan,
+                        &preview.staged,
+                        &preview.withheld,
+                        None,
+                    )?;
                     let mut file = out.into_inner()?;
                     file.rewind().map(|()| file)
                 })

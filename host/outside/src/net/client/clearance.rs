@@ -11,11 +11,12 @@ use crate::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use http::{HeaderValue, Method, header, request::Parts};
+use http::{HeaderMap, HeaderValue, Method, header, request::Parts};
 use http_body::Body;
+use http_body_util::{BodyExt, Full};
 use serde_json::{Value, json};
 use std::sync::Arc;
-use wasmhost_policy::{Asking, Denial, Permit, RequestLine, Scheme};
+use wasmhost_policy::{Asking, Denial, Permit, RequestLine, Scheme, Transport};
 use wasmhost_protocol::{
     record,
     record::{AddressCheck, QuestionKind, Record},
@@ -32,6 +33,8 @@ pub(super) struct Judged {
     signed_body: Option<Bytes>,
     /// What its body has turned out to ask, if it is a git push.
     push: Option<Push>,
+    /// The MCP server that the host is sending it to.
+    server: Option<String>,
 }
 
 impl Judged {
@@ -92,6 +95,58 @@ impl Client {
             request,
             signed_body: None,
             push: None,
+            server: None,
+        })
+    }
+
+    /// The call that it is for has been judged, so it needs no rule, and meets no label or person.
+    pub(super) fn judge_for_server(
+        &self,
+        server: &str,
+        method: Method,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Option<Judged> {
+        let transport = &self
+            .oversight
+            .policy
+            .grants()
+            .servers
+            .get(server)?
+            .transport;
+        let Transport::Http {
+            url,
+            token,
+            private,
+        } = transport
+        else {
+            return None;
+        };
+        let request = seam::Request {
+            method: method.to_string(),
+            scheme: url.origin.scheme.name().to_owned(),
+            authority: url.origin.authority(),
+            path_and_query: url.path_and_query.clone(),
+            headers,
+            body: Full::new(body)
+                .map_err(|never| match never {})
+                .boxed_unsync(),
+            timeouts: Timeouts::default(),
+        };
+        let line = RequestLine::parse(
+            &request.method,
+            &request.scheme,
+            &request.authority,
+            &request.path_and_query,
+            &request.headers,
+        );
+        Some(Judged {
+            line: Arc::new(line.ok()?),
+            permit: Permit::of_the_host(&url.origin, token.clone(), *private),
+            request,
+            signed_body: None,
+            push: None,
+            server: Some(server.to_owned()),
         })
     }
 
@@ -248,6 +303,7 @@ impl Client {
             url: line.url(),
             headers: headers::logged(&head.headers),
             rule: permit.rule,
+            server: judged.server.clone(),
             token: permit.token.clone(),
             proxy: proxy.as_ref().map(|proxy| proxy.origin.to_string()),
             push: judged
@@ -295,6 +351,7 @@ impl Client {
             request,
             signed_body,
             push: _,
+            server: _,
         }: &Judged,
         proxy: Option<&Proxy>,
     ) -> Option<Parts> {

@@ -15,7 +15,7 @@ use super::{
     whole_body::Waiting,
 };
 use crate::{oversight::Oversight, secrets::Secrets, tokens::Tokens};
-use clearance::Cleared;
+use clearance::{Cleared, Judged};
 use futures::future::BoxFuture;
 use http::{Method, StatusCode};
 use http_body_util::BodyExt;
@@ -83,7 +83,26 @@ impl Client {
         self: &Arc<Self>,
         request: seam::Request,
     ) -> BoxFuture<'static, Result<seam::Response, HttpFailure>> {
-        let started = self.judge(request).and_then(|mut judged| {
+        self.send_judged(self.judge(request))
+    }
+
+    /// Sends a request of the host's own to the MCP server of this name.
+    pub(crate) fn send_to_server(
+        self: &Arc<Self>,
+        server: &str,
+        method: Method,
+        headers: http::HeaderMap,
+        body: bytes::Bytes,
+    ) -> BoxFuture<'static, Result<seam::Response, HttpFailure>> {
+        let judged = self.judge_for_server(server, method, headers, body);
+        self.send_judged(judged.ok_or(HttpFailure::Protocol))
+    }
+
+    fn send_judged(
+        self: &Arc<Self>,
+        judged: Result<Judged, HttpFailure>,
+    ) -> BoxFuture<'static, Result<seam::Response, HttpFailure>> {
+        let started = judged.and_then(|mut judged| {
             let (must_ask, signs_body) = (self.must_ask(&judged), self.signs_body(&judged));
             if !judged.is_a_push()
                 && !must_ask

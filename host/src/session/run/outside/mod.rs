@@ -35,9 +35,9 @@ use wasmhost_protocol::{
     entry::Edit,
     record::Record,
     seam::{
-        Delivery, HttpFailure, InstallFailure, InstallRequest, Launch, Layer, NextStep, Note,
-        Notice, Output, Outside, PlainAsks, Refusal, Request, Response, StepResult, TaskFailure,
-        TaskOutcome, TaskRequest, ToolFailure,
+        Delivery, FileAnswer, FileFailure, HttpFailure, InstallFailure, InstallRequest, Launch,
+        Layer, Note, Notice, Output, Outside, PlainAsks, Refusal, Request, Response, StepResult,
+        TaskFailure, TaskOutcome, TaskRequest, ToolAnswer, ToolFailure, Work,
     },
 };
 
@@ -77,8 +77,12 @@ impl SessionOutside {
     /// Closes every way out, and revokes the tokens.
     pub(crate) async fn close(&self) {
         self.live.approvals.close();
-        self.client.close();
         self.toolbox.close();
+        // Before the client, through which a server over HTTP is told.
+        if self.live.parent.is_none() {
+            self.live.offer.servers.close().await;
+        }
+        self.client.close();
         self.live.installs.close();
         // After the ways out are closed, so that no request can start with a token that is ending.
         self.live.tokens.end(&self.recorder).await;
@@ -176,14 +180,14 @@ impl PlainAsks for SessionOutside {
     }
 
     fn list_tools(&self) -> BoxFuture<'_, Vec<Definition>> {
-        Box::pin(async { self.toolbox.list() })
+        Box::pin(self.author().awaits(self.toolbox.list()))
     }
 
     fn call_tool(
         &self,
         name: String,
         input: String,
-    ) -> BoxFuture<'static, Result<String, ToolFailure>> {
+    ) -> BoxFuture<'static, Result<ToolAnswer, ToolFailure>> {
         self.author().does(|| self.toolbox.call(&name, input))
     }
 
@@ -239,8 +243,16 @@ impl PlainAsks for SessionOutside {
         })
     }
 
-    fn next_step(&self) -> BoxFuture<'_, Option<NextStep>> {
+    fn next_step(&self) -> BoxFuture<'_, Option<Work>> {
         Box::pin(async { self.steps.as_ref()?.next(&self.control).await })
+    }
+
+    fn finish_files(&self, answer: Result<FileAnswer, FileFailure>) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            if let Some(steps) = &self.steps {
+                steps.finish_files(answer);
+            }
+        })
     }
 
     fn finish_step(&self, result: StepResult) -> BoxFuture<'_, Result<(), Stopped>> {

@@ -1,0 +1,199 @@
+//! `[mcp.NAME]`: another MCP server, which the host runs or reaches. It grants nothing by itself:
+//! each of its tools needs a `[[tool]]` entry.
+
+use crate::{
+    http::{HttpRule, Origin, Scheme},
+    limits::read_duration,
+    reader::{Field, Invalid, Parsed, parse_name},
+    tokens::read_command,
+    units::serialize_duration,
+};
+use serde::{Serialize, Serializer};
+use std::{collections::BTreeMap, ops::Not, path::PathBuf, time::Duration};
+
+const MAX_SERVERS: usize = 64;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Serialize)]
+pub struct Server {
+    #[serde(flatten)]
+    pub transport: Transport,
+    /// How long it has to start, and to answer one request.
+    #[serde(serialize_with = "serialize_duration")]
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Transport {
+    Stdio {
+        command: Vec<String>,
+        directory: PathBuf,
+        env: BTreeMap<String, ServerVariable>,
+    },
+    Http {
+        url: Endpoint,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        token: Option<String>,
+        #[serde(skip_serializing_if = "Not::not")]
+        private: bool,
+    },
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum ServerVariable {
+    Literal(String),
+    Inherited { from: String },
+    Token { token: String },
+}
+
+#[derive(Debug, Clone)]
+pub struct Endpoint {
+    pub origin: Origin,
+    pub path_and_query: String,
+}
+
+impl Server {
+    /// The names of the tokens that it is given.
+    pub fn tokens(&self) -> Vec<&String> {
+        match &self.transport {
+            Transport::Http { token, .. } => token.iter().collect(),
+            Transport::Stdio { env, .. } => {
+                let tokens = env.values().filter_map(|value| match value {
+                    ServerVariable::Token { token } => Some(token),
+                    ServerVariable::Literal(_) | ServerVariable::Inherited { .. } => None,
+                });
+                tokens.collect()
+            }
+        }
+    }
+}
+
+impl std::fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (scheme, authority) = (self.origin.scheme.name(), self.origin.authority());
+        write!(f, "{scheme}://{authority}{}", self.path_and_query)
+    }
+}
+
+impl Serialize for Endpoint {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// `tokens` are the names that a server may be given.
+pub(crate) fn read(field: &Field, tokens: &[&str]) -> Parsed<BTreeMap<String, Server>> {
+    let table = field.open_table()?;
+    if table.fields().count() > MAX_SERVERS {
+        return Err(field.mistake("is too long", format!("give at most {MAX_SERVERS} servers")));
+    }
+    let named = |(name, server): (&str, Field)| {
+        if !server.value().is_table() {
+            let help = "give the server a name: [mcp.NAME], then its `command` or `url`";
+            return Err(server.wrong_type("a table", help));
+        } else if name.is_empty()
+            || !name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+        {
+            return Err(server.mistake(
+                "is not a server's name",
+                "use only letters, digits, _ and -",
+            ));
+        }
+        Ok((name.to_owned(), read_server(&server, tokens)?))
+    };
+    table.fields().map(named).collect()
+}
+
+fn read_server(field: &Field, tokens: &[&str]) -> Parsed<Server> {
+    let table = field.table(&[
+        "command",
+        "directory",
+        "env",
+        "url",
+        "token",
+        "private",
+        "timeout",
+    ])?;
+    let refuse = |keys: &[&str], help: &str| match keys.iter().find_map(|key| table.get(key)) {
+        Some(key) => Err(key.mistake("is for the other kind of server", help)),
+        None => Ok(()),
+    };
+    let transport = match (table.get("command"), table.get("url")) {
+        (Some(words), None) => {
+            let help =
+                "remove it; to give a command a token, write env.VARIABLE = { token = \"NAME\" }";
+            refuse(&["token", "private"], help)?;
+            let directory = table.optional("directory", |path| path.path())?;
+            Transport::Stdio {
+                command: read_command(&words)?,
+                directory: directory.unwrap_or_else(|| words.base()),
+                env: table.or_default("env", |env| read_env(&env, tokens))?,
+            }
+        }
+        (None, Some(url)) => {
+            refuse(
+                &["directory", "env"],
+                "remove it, or give a `command` in place of `url`",
+            )?;
+            let url = url.parse(Endpoint::parse)?;
+            let token = |name: Field| HttpRule::read_token_for(&name, &url.origin, tokens);
+            Transport::Http {
+                token: table.optional("token", token)?,
+                private: table.or_default("private", |flag| flag.boolean())?,
+                url,
+            }
+        }
+        _ => {
+            let help = "give command = [\"PROGRAM\", \"ARGUMENT\"], or url = \"https://…\"";
+            return Err(field.mistake("needs either `command` or `url`", help));
+        }
+    };
+    let timeout = table.optional("timeout", |field| read_duration(&field))?;
+    Ok(Server {
+        transport,
+        timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+    })
+}
+
+fn read_env(field: &Field, tokens: &[&str]) -> Parsed<BTreeMap<String, ServerVariable>> {
+    let variable = |(name, field): (&str, Field)| {
+        let name =
+            parse_name(name).map_err(|invalid| field.mistake(invalid.problem, invalid.help))?;
+        if !field.value().is_table() {
+            return Ok((name, ServerVariable::Literal(field.string()?.to_owned())));
+        }
+        let table = field.table(&["from", "token"])?;
+        let value = match (table.get("from"), table.get("token")) {
+            (Some(from), None) => ServerVariable::Inherited {
+                from: from.parse(parse_name)?,
+            },
+            (None, Some(token)) => ServerVariable::Token {
+                token: crate::tokens::read_name(&token, tokens)?,
+            },
+            _ => return Err(field.mistake("needs either `from` or `token`", "give one of the two")),
+        };
+        Ok((name, value))
+    };
+    field.open_table()?.fields().map(variable).collect()
+}
+
+impl Endpoint {
+    pub fn parse(text: &str) -> Result<Self, Invalid> {
+        let endpoint = text.trim().parse::<http::Uri>().ok().and_then(|uri| {
+            let scheme = Scheme::parse(uri.scheme_str()?)?;
+            let query = uri.query().map(|query| format!("?{query}"));
+            Some(Self {
+                origin: Origin::parse(scheme, uri.authority()?.as_str())?,
+                path_and_query: format!("{}{}", uri.path(), query.unwrap_or_default()),
+            })
+        });
+        endpoint.ok_or_else(|| {
+            let help = "write one such as \"https://mcp.example.org/mcp\", with no password in it";
+            Invalid::new("is not a URL", help)
+        })
+    }
+}
