@@ -1,0 +1,62 @@
+// The functions of `../native`. A string that is no name is JSON, and a number that is returned is a job.
+
+import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
+import { fileURLToPath } from "node:url";
+import { readFailure } from "./errors.js";
+
+export type Handle<Of extends string> = { readonly handleOf: Of };
+
+export interface Message {
+  json: string;
+  buffers: Buffer[];
+  handle?: unknown;
+}
+
+interface Native {
+  listen(wake: () => void): void;
+  next(milliseconds: number): Message | null;
+  answer(request: number, answer: string): void;
+  cancel(job: number): void;
+  policy(source: string, parameters: string): Handle<"policy">;
+  showPolicy(policy: Handle<"policy">): string;
+  host(settings: string, ceiling: Handle<"policy"> | undefined): Handle<"host">;
+  auditKey(host: Handle<"host">): string;
+  verifyToken(host: Handle<"host">, jwtAndAudience: string): string;
+  verifyLog(pathAndKey: string): number;
+  hostJob(
+    host: Handle<"host">,
+    request: string,
+    policy: Handle<"policy"> | undefined,
+    program: Handle<"program"> | undefined,
+    bytes: Buffer | undefined,
+  ): number;
+  sessionJob(session: Handle<"session">, request: string, bytes: Buffer | undefined): number;
+  interrupt(session: Handle<"session">): void;
+  command(args: string[]): number;
+}
+
+type AnyFunction = (...args: unknown[]) => unknown;
+
+const library: Record<string, AnyFunction> = createRequire(import.meta.url)("../wasmhost.node");
+
+export const native = Object.fromEntries(
+  Object.entries(library).map(([name, call]) => [name, withTypedErrors(call)]),
+) as unknown as Native;
+
+/** The package's interpreters, unless the operator names others. */
+export function defaultRuntimes(): string | undefined {
+  const bundled = fileURLToPath(new URL("../runtimes", import.meta.url));
+  return process.env.WASMHOST_RUNTIMES || !existsSync(bundled) ? undefined : bundled;
+}
+
+function withTypedErrors(call: AnyFunction): AnyFunction {
+  return (...args) => {
+    try {
+      return call(...args);
+    } catch (error) {
+      const { message } = error as Error;
+      throw message.startsWith("{") ? readFailure(JSON.parse(message)) : error;
+    }
+  };
+}
