@@ -192,6 +192,8 @@ pub(super) struct State {
     /// The session goes on after this script, so it is too early for the trap on `EXIT`.
     pub(super) defers_exit_trap: bool,
     substitutions: Vec<subshells::Substitution>,
+    /// Each job, after the `$BASHPID` that started it. A subshell shares the table of jobs with its parent.
+    started_jobs: Vec<(u32, u32)>,
     /// The line of a command with a pattern among its words. It lists directories before those are known, so all
     /// that it does is logged under this.
     typed_line: Option<String>,

@@ -134,10 +134,7 @@ impl Interpreter {
         match name {
             "read" | "mapfile" | "readarray" => Box::pin(self.read_into(name, builtin, args)),
             "wait" | "fg" => Box::pin(async move {
-                let waited = racing(
-                    self.graft.is_background,
-                    self.stock(name, builtin, args, None),
-                );
+                let waited = racing(self.graft.is_background, self.wait(name, builtin, args));
                 waited
                     .await
                     .unwrap_or(Ok(ExecResult::with_code("", INTERRUPTED)))
@@ -166,6 +163,29 @@ impl Interpreter {
         stdin: Option<&'a StreamData>,
     ) -> Pending<'a, Result<ExecResult>> {
         self.stock_execute_builtin_arc(name, builtin, BuiltinAccess::TrustedHost, args, stdin, &[])
+    }
+
+    /// If no job is named, bashkit would wait for those of the shells around this one too.
+    async fn wait(
+        &mut self,
+        name: &str,
+        builtin: Arc<dyn Builtin>,
+        args: &[String],
+    ) -> Result<ExecResult> {
+        let is_option = |at: usize| args[at].starts_with('-') || at > 0 && args[at - 1] == "-p";
+        if name != "wait" || !(0..args.len()).all(is_option) {
+            return self.stock(name, builtin, args, None).await;
+        }
+        let (own, is_for_one) = (self.own_jobs(), args.iter().any(|arg| arg == "-n"));
+        if own.is_empty() {
+            return Ok(ExecResult::with_code("", if is_for_one { 127 } else { 0 }));
+        }
+        let args = [args, &own].concat();
+        let mut result = self.stock(name, builtin, &args, None).await?;
+        if !is_for_one {
+            (result.exit_code, self.last_exit_code) = (0, 0);
+        }
+        Ok(result)
     }
 
     /// A file on the `PATH` that comes before the program of the same name.
@@ -353,8 +373,13 @@ impl Interpreter {
             let read = self.unless_interrupted(read_to_end(&stdin)).await;
             script = read.transpose()?.map(|bytes| to_text(&bytes).into());
         }
-        self.execute_shell_unredirected(name, args, script, &[])
-            .await
+        // It keeps its parent's `$BASHPID`, but not the jobs.
+        let started = std::mem::take(&mut self.graft.started_jobs);
+        let result = self
+            .execute_shell_unredirected(name, args, script, &[])
+            .await;
+        self.graft.started_jobs = started;
+        result
     }
 
     pub(in super::super) fn try_execute_script_by_path<'a>(

@@ -31,6 +31,7 @@ impl Interpreter {
         let mut child = self.stock_fork_for_job();
         child.fs = Arc::clone(&self.fs);
         child.graft.substitutions.clear();
+        child.graft.started_jobs.clear();
         child.graft.typed_line = None;
         child.graft.defers_exit_trap = false;
         child
@@ -264,9 +265,21 @@ impl Interpreter {
             std::task::Poll::Ready(result) => self.jobs.lock().spawn_finished(text, result),
             std::task::Poll::Pending => self.jobs.lock().spawn_running(text, job),
         };
+        self.graft.started_jobs.push((self.bashpid, pid));
         self.last_bg_pid = Some(pid.to_string());
         self.last_exit_code = 0;
         Ok(())
+    }
+
+    /// Those that this very shell has started and not yet waited for.
+    pub(super) fn own_jobs(&mut self) -> Vec<String> {
+        let known = self.jobs.lock().ids();
+        let started = &mut self.graft.started_jobs;
+        started.retain(|(_, pid)| known.binary_search(&(*pid as usize)).is_ok());
+        (started.iter())
+            .filter(|(starter, _)| *starter == self.bashpid)
+            .map(|(_, pid)| pid.to_string())
+            .collect()
     }
 }
 

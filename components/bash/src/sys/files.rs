@@ -2,7 +2,7 @@
 
 use super::{
     errors::{Code, explained, explained_at, plain},
-    stand_ins::{device, is_program, stand_in, stand_in_entries},
+    stand_ins::{device, is_program, past_dots, stand_in, stand_in_entries},
     streams::{self, File, lock},
 };
 use crate::bindings::{modes, steps};
@@ -337,11 +337,15 @@ fn locate(path: &str) -> Result<(&'static Descriptor, &str), Code> {
     found.filter(|_| !path.is_empty()).ok_or(Code::NoEntry)
 }
 
-/// Drops what could hide a mount's name. A `..` stays, since only the host knows where it leads.
+/// Drops what could hide a mount's name. A `..` among the host's files stays, since only the host knows
+/// where it leads.
 fn tidy(path: &str) -> Cow<'_, str> {
     let mut path = Cow::Borrowed(path);
     while path.contains("//") || path.contains("/./") {
         path = path.replace("//", "/").replace("/./", "/").into();
+    }
+    while let Some(shorter) = past_dots(&path) {
+        path = shorter.into();
     }
     path
 }

@@ -70,6 +70,20 @@ pub fn stand_in(path: &str) -> Option<Kind> {
         .or_else(|| (is_ours && !is_mounted(path)).then_some(Kind::Directory))
 }
 
+/// `path` without its first `.` or `..`, if that is in one of these directories, which the host cannot walk.
+pub fn past_dots(path: &str) -> Option<String> {
+    let (directory, rest) = path.split_once("/.")?;
+    let (target, rest) = match rest.strip_prefix('.') {
+        Some(rest) => (directory.rsplit_once('/')?.0, rest),
+        None => (directory, rest),
+    };
+    let is_whole = rest.is_empty() || rest.starts_with('/');
+    (is_whole && stand_in(directory) == Some(Kind::Directory)).then(|| match rest {
+        "" => format!("{target}/"),
+        _ => format!("{target}{rest}"),
+    })
+}
+
 pub fn stand_in_entries(path: &str) -> Option<Vec<Entry>> {
     let (names, kind): (Vec<&str>, _) = match path {
         _ if is_mounted(path) => return None,
