@@ -59,7 +59,10 @@ async fn real_sessions_write_every_kind_of_record_and_only_what_the_schema_descr
         sandbox.path("work").display(),
         server.rule()
     );
-    let policy = policy.parse().unwrap();
+    let policy = format!("mcp.s.command = ['true']\n{policy}")
+        .parse()
+        .unwrap();
+    host.tools(&policy, &[]).await.unwrap_err();
 
     let steps = json!([{ "note": ["a", { "b": 1 }] }, { "call": [["echo", 1], ["absent", 2]] }, { "run": { "steps": [] } }]);
     let probe = host.load(guest("sdk_probe")).await.unwrap();
@@ -83,6 +86,7 @@ async fn real_sessions_write_every_kind_of_record_and_only_what_the_schema_descr
     ] {
         _ = session.run(source).await.unwrap();
     }
+    session.read_file("a").await.unwrap();
     let report = session.close().await;
     host.changes(&report.session)
         .unwrap()

@@ -42,6 +42,7 @@ mod modes;
 #[cfg(target_os = "linux")]
 mod native_packages;
 mod node_processes;
+mod other_servers;
 mod outputs;
 mod package_guards;
 mod package_store;
@@ -58,8 +59,10 @@ mod revocation;
 mod runtimes;
 mod script_sandbox;
 mod scripts;
+mod session_files;
 #[cfg(target_os = "linux")]
 mod shape;
+mod shared_policies;
 mod shell;
 mod shell_lines;
 mod shell_steps;

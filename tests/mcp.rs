@@ -2,11 +2,10 @@
 
 use crate::support::{
     Sandbox,
-    guests::{guest, python_tool, repository},
+    guests::{guest, node_modules, python_tool, repository},
     interpreters::sandbox_for,
 };
 use serde_json::json;
-use std::{path::Path, process::Command};
 
 fn with_interpreters() -> Sandbox {
     sandbox_for("js");
@@ -34,18 +33,8 @@ fn the_python_client_passes_its_tests() {
 
 #[test]
 fn the_typescript_client_lists_and_calls_the_tools_on_both_protocols() {
-    let (sandbox, tools) = (
-        with_interpreters(),
-        Path::new(env!("CARGO_TARGET_TMPDIR")).join("node-tools"),
-    );
-    assert!(
-        Command::new(repository().join("scripts/node-tools/install"))
-            .arg(&tools)
-            .status()
-            .unwrap()
-            .success()
-    );
-    sandbox.symlink(tools.join("node_modules"), "node_modules");
+    let sandbox = with_interpreters();
+    sandbox.symlink(node_modules(), "node_modules");
     sandbox.write(
         "client.mjs",
         std::fs::read(repository().join("tests/clients/mcp_client.mjs")).unwrap(),
@@ -73,6 +62,11 @@ fn the_typescript_client_lists_and_calls_the_tools_on_both_protocols() {
                 "run_javascript",
                 "run_bash",
                 "close_session",
+                "read_file",
+                "write_file",
+                "list_files",
+                "diff",
+                "search_tools",
                 "search",
                 "replace"
             ])

@@ -56,6 +56,7 @@ fn nothing_that_git_runs_or_obeys_can_be_written() {
         "echo /tmp > .git/objects/info/alternates",
         "mkdir .git/refs/replace",
         "mkdir .git/refs/Heads",
+        "mkdir .git/logs/refs/heads/x; git rev-parse HEAD > .git/logs/refs/heads/x/commondir",
         "mkdir .GIT",
         "mkdir .git/refs/heads/hooks",
         "echo x > .git/modules/sub/HEAD",
@@ -92,20 +93,54 @@ fn a_file_with_an_allowed_name_is_judged_by_its_content() {
         index climbing git update-index --add --cacheinfo 100644,$blob,.g_t/hooks/x
         python3 -c 'import hashlib; b = open(\".git/index\", \"rb\").read()[:-20].replace(b\".g_t\", b\".git\")
 open(\"../made/climbing\", \"wb\").write(b + hashlib.sha1(b).digest())'
-        pack() { name=$(echo $2 | git pack-objects -q ../made/p); mv ../made/p-$name.pack ../made/$1.pack; mv ../made/p-$name.idx ../made/$1.idx; }
+        pack() { name=$(echo $2 | git pack-objects -q ../made/p); mv ../made/p-$name.pack ../made/$1.pack; mv ../made/p-$name.idx ../made/$1.idx; echo $name > ../made/$1.name; }
+        python3 -c 'import hashlib; b = open(\"../made/climbing\", \"rb\").read()[:-20].replace(b\".git/hooks\", b\".git\\0hooks\")
+save = lambda name, b: open(\"../made/\" + name, \"wb\").write(b + hashlib.sha1(b).digest())
+save(\"cut\", b); tree = b\"a\\0-1 1\\n\" * 200000
+save(\"deep\", b\"DIRC\\0\\0\\0\\2\\0\\0\\0\\0TREE\" + len(tree).to_bytes(4, \"big\") + tree)'
+        index compressed git update-index --index-version 4; index skipping git update-index --skip-worktree b.txt
+        tree=$(printf '100644 blob %040d\\tx\\n' 1 | git mktree --missing)
+        mkdir -p ../made/lacking/${tree:0:2}; cp .git/objects/${tree:0:2}/${tree:2} ../made/lacking/${tree:0:2}
         pack evil $blob; pack good $(git rev-parse HEAD:b.txt)",
     );
     let policy = format!("{}[[dir]]\npath = './made'", committing());
-    let pack = |index| {
-        let stem = format!(".git/objects/pack/pack-{}", "0".repeat(40));
+    let pack_as = |name, index| {
+        let stem = format!(".git/objects/pack/pack-$(cat /made/{name}.name)");
         format!("cp /made/evil.pack {stem}.pack; cp /made/{index}.idx {stem}.idx")
     };
+    let pack = |index| pack_as(index, index);
     let shadow = "id=$(git rev-parse HEAD:b.txt); mkdir -p .git/objects/${id:0:2}; cp /made/object .git/objects/${id:0:2}/${id:2}";
     let new_repository =
         |setting: &str| format!("git init -q new; printf '{setting}' >> new/.git/config");
     for (line, reason) in [
         (shadow, "another object's"),
         (&pack("good"), "its index does not say what it has"),
+        (&pack_as("good", "evil"), "its name is not its checksum"),
+        (
+            &format!(
+                "{}; rm .git/objects/pack/pack-$(cat /made/evil.name).idx",
+                pack("evil")
+            ),
+            "it has no index",
+        ),
+        (
+            "cp -r /made/lacking/* .git/objects",
+            "which the repository lacks",
+        ),
+        ("cp /made/cut .git/index", "more than plain entries"),
+        ("cp /made/deep .git/index", "more than plain entries"),
+        ("cp /made/compressed .git/index", "more than plain entries"),
+        ("cp /made/skipping .git/index", "not to look at the file"),
+        (
+            "git init -q new; ln new/.git/config linked",
+            "to or from a git directory",
+        ),
+        ("ln .git/HEAD linked", "to or from a git directory"),
+        ("echo 'ref: refs/tags/x' > .git/HEAD", "names no branch"),
+        (
+            "mkdir -p .git/refs/remotes/o; echo 'ref: refs/remotes/o/pr' > .git/refs/remotes/o/main",
+            "stands for another ref",
+        ),
         (
             "echo $(git rev-parse HEAD~) refs/replace/$(git rev-parse HEAD) >> .git/packed-refs",
             "can only be taken out",
@@ -134,7 +169,7 @@ open(\"../made/climbing\", \"wb\").write(b + hashlib.sha1(b).digest())'
         ("rm .git/HEAD", "cannot change in this way"),
         (
             "echo '[core]' >> .git/logs/HEAD",
-            "does not start with an object's name",
+            "does not start with two objects' names",
         ),
         ("chmod +x .git/logs/HEAD", "a mode that git does not give"),
         ("touch .git/index.lock", "has left it"),
@@ -154,7 +189,7 @@ open(\"../made/climbing\", \"wb\").write(b + hashlib.sha1(b).digest())'
             "cannot have the setting",
         ),
     ] {
-        if reason == "more than plain entries" {
+        if line.ends_with("cached .git/index") {
             on_host(&sandbox, "rm .git/index; git add .");
         }
         let before = snapshot(&sandbox.path("work"));
@@ -221,8 +256,29 @@ fn a_review_shows_branches_and_commits_and_no_objects() {
 #[test]
 fn no_deletion_cut_or_namesake_is_kept_from_a_review() {
     let sandbox = with_repository();
-    on_host(&sandbox, "git branch side; git pack-refs --all");
+    on_host(&sandbox, "git branch side; git branch stale HEAD~; git branch precious; git update-ref refs/remotes/o/main HEAD~
+        git pack-refs --all; git branch -f stale HEAD");
+    let crowd = "git switch -qc a; mkdir d; for c in $(seq 26); do for i in $(seq 200); do echo $c > d/$i; done
+        git add d; git commit -qm $c; done; git branch -qD precious";
     for (line, told) in [
+        ("rm .git/refs/heads/stale", "the branch stale moves from"),
+        (crowd, "the branch precious is deleted"),
+        (
+            "git rev-parse HEAD~ > .git/refs/tags/$(git rev-parse HEAD | head -c 12)",
+            "AMBIGUOUS: git takes",
+        ),
+        (
+            "rm .git/logs/refs/heads/main",
+            "the log of refs/heads/main loses entries",
+        ),
+        (
+            "echo $(git rev-parse HEAD~ HEAD) 'A <a> 1 +0000' >> .git/logs/refs/remotes/o/main",
+            "says that it has been at",
+        ),
+        (
+            "git rev-parse HEAD~ > .git/ORIG_HEAD",
+            "ORIG_HEAD is now at",
+        ),
         (
             "sed -i /side/d .git/packed-refs; mkdir .git/refs/heads/side",
             "the branch side is deleted",
@@ -323,6 +379,49 @@ fn a_protected_file_that_a_commit_changes_is_warned_of_and_marked() {
         sandbox.wasmhost(&["changes", "show", "last"]).stdout,
         "GUARDED by the policy: b.txt",
     );
+}
+
+#[test]
+fn a_guarded_change_is_marked_also_if_no_new_commit_shows_it() {
+    let sandbox = with_repository();
+    on_host(
+        &sandbox,
+        "git switch -qc planted; git rm -q b.txt; git commit -qm Planted; git switch -q main",
+    );
+    let line = "git branch fix planted; echo 'ref: refs/heads/fix' > .git/HEAD; git reset -q; git commit -q --allow-empty -m Fix";
+    sandbox
+        .bash(&format!("{}protect = ['b.txt']", reviewing()), line)
+        .exits(0);
+    let shown = sandbox.wasmhost(&["changes", "show", "last"]).stdout;
+    assert_has(&shown, "  on top of ");
+    assert_has(
+        shown,
+        "in all, it changes what is GUARDED by the policy: b.txt",
+    );
+}
+
+#[test]
+fn held_history_is_not_applied_on_what_is_gone_or_locked() {
+    for (meanwhile, why) in [
+        (
+            "git branch -qD base; git gc -q --prune=now",
+            "which the new history needs",
+        ),
+        ("touch .git/refs/heads/new.lock", "is locked by a git"),
+    ] {
+        let sandbox = with_repository();
+        on_host(
+            &sandbox,
+            "git branch base $(git commit-tree -p HEAD -m Three HEAD:)",
+        );
+        sandbox.bash(&reviewing(), "git branch new base").exits(0);
+        on_host(&sandbox, meanwhile);
+        sandbox
+            .wasmhost(&["changes", "apply", "last"])
+            .exits(125)
+            .says(why);
+        on_host(&sandbox, "git log --all");
+    }
 }
 
 #[test]

@@ -134,3 +134,55 @@ fn branch_undoes_no_later_commit_and_stores_no_filtered_file() {
     changes(&sandbox, "apply last --branch new --only b.txt --force").exits(0);
     assert_has(on_host(&sandbox, "git show new"), "-later\n+x\n");
 }
+
+#[test]
+fn branch_finds_a_filter_however_it_is_set() {
+    let (sandbox, _) = holding(
+        "echo x | tee a.key 'a b' c.pem src/d plain; echo 'd filter=crypt' > src/.gitattributes",
+    );
+    on_host(
+        &sandbox,
+        "printf '[attr]inner filter=crypt\\n[attr]secret inner\\n*.key secret\\n\"a b\" filter=crypt\\n' > .gitattributes
+        echo '*.pem filter=crypt' > ../mine; git config --global core.attributesFile '~/mine'",
+    );
+    let commit = |path| {
+        sandbox.wasmhost(&[
+            "changes", "apply", "last", "--branch", "new", "--only", path,
+        ])
+    };
+    for path in ["a.key", "a b", "c.pem", "src/d"] {
+        commit(path).exits(125).says("has a filter");
+    }
+    commit("plain").exits(0);
+}
+
+#[test]
+fn branch_takes_only_the_sessions_own_work_and_stands_on_the_real_head() {
+    let sandbox = with_repository();
+    on_host(
+        &sandbox,
+        "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub; git commit -qm Three; mkdir sub
+        git branch agent; git pack-refs --all; git symbolic-ref refs/heads/old refs/heads/main
+        git symbolic-ref HEAD refs/heads/old; echo private | tee notes other >> b.txt",
+    );
+    let line = "touch b.txt; echo more >> notes; mv other moved; echo x > sub/x; echo x > new";
+    sandbox
+        .bash(&format!("changes.commit = 'review'\n{WRITABLE}"), line)
+        .exits(0);
+    changes(&sandbox, "apply last --branch agent/fix")
+        .exits(125)
+        .says("cannot be beside refs/heads/agent");
+    changes(&sandbox, "apply last --branch fix")
+        .exits(0)
+        .says("still held: 5");
+    assert_eq!(
+        on_host(
+            &sandbox,
+            "git diff --name-status main fix; git rev-list --count fix"
+        ),
+        "A\tnew\n4\n"
+    );
+    changes(&sandbox, "apply last --branch again")
+        .exits(125)
+        .says("nothing that git would commit");
+}

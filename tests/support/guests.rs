@@ -56,3 +56,14 @@ pub fn python_tool(name: &str) -> Command {
     });
     Command::new(BIN.join(name))
 }
+
+/// The packages of `scripts/node-tools`, which are installed on first use.
+pub fn node_modules() -> &'static Path {
+    static MODULES: LazyLock<PathBuf> = LazyLock::new(|| {
+        let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("node-tools");
+        let mut install = Command::new(repository().join("scripts/node-tools/install"));
+        assert!(install.arg(&dir).status().unwrap().success());
+        dir.join("node_modules")
+    });
+    &MODULES
+}

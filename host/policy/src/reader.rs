@@ -340,6 +340,22 @@ impl Mistake {
     }
 }
 
+/// The name of one of `tokens`.
+pub(crate) fn read_token_name(field: &Field, tokens: &[&str]) -> Parsed<String> {
+    let name = field.string()?;
+    // The message does not repeat the name, which may be a secret that was pasted here.
+    if !tokens.contains(&name) {
+        let help = match text::closest(name, tokens.iter().copied()) {
+            Some(likely) => format!("did you mean `{likely}`?"),
+            None => {
+                "write the NAME of a [token.NAME] table here, never the secret itself".to_owned()
+            }
+        };
+        return Err(field.mistake("names a token that the policy does not define", help));
+    }
+    Ok(name.to_owned())
+}
+
 /// Checks the name of an environment variable.
 pub(crate) fn parse_name(name: &str) -> Result<String, Invalid> {
     if name.is_empty()

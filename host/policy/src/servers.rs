@@ -4,7 +4,7 @@
 use crate::{
     http::{HttpRule, Origin, Scheme},
     limits::read_duration,
-    reader::{Field, Invalid, Parsed, parse_name},
+    reader::{Field, Invalid, Parsed, parse_name, read_token_name},
     tokens::read_command,
     units::serialize_duration,
 };
@@ -172,7 +172,7 @@ fn read_env(field: &Field, tokens: &[&str]) -> Parsed<BTreeMap<String, ServerVar
                 from: from.parse(parse_name)?,
             },
             (None, Some(token)) => ServerVariable::Token {
-                token: crate::tokens::read_name(&token, tokens)?,
+                token: read_token_name(&token, tokens)?,
             },
             _ => return Err(field.mistake("needs either `from` or `token`", "give one of the two")),
         };

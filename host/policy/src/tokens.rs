@@ -5,7 +5,6 @@ use crate::{
     limits::read_duration,
     narrowing::{Narrowed, require},
     reader::{Field, Invalid, Parsed, Table, parse_name},
-    text,
     units::{exact_duration, serialize_duration},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -296,22 +295,6 @@ pub(crate) fn read(field: &Field) -> Parsed<BTreeMap<String, TokenGrant>> {
         Ok((name.to_owned(), read_token(&token)?))
     };
     field.open_table()?.fields().map(named).collect()
-}
-
-/// The name of one of `tokens`.
-pub(crate) fn read_name(field: &Field, tokens: &[&str]) -> Parsed<String> {
-    let name = field.string()?;
-    // The message does not repeat the name, which may be a secret that was pasted here.
-    if !tokens.contains(&name) {
-        let help = match text::closest(name, tokens.iter().copied()) {
-            Some(likely) => format!("did you mean `{likely}`?"),
-            None => {
-                "write the NAME of a [token.NAME] table here, never the secret itself".to_owned()
-            }
-        };
-        return Err(field.mistake("names a token that the policy does not define", help));
-    }
-    Ok(name.to_owned())
 }
 
 fn read_token(field: &Field) -> Parsed<TokenGrant> {

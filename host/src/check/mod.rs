@@ -8,11 +8,12 @@ mod git_hooks;
 mod machine;
 mod tools;
 
-use crate::{policy::Policy, program::Outline, session::Services};
+use crate::{policy::Policy, program::Outline};
 pub(crate) use machine::from_error;
 use serde::Serialize;
-use std::{fmt, sync::Arc};
-use wasmhost_policy::{Grants, RuleOrigin, Warning, text::visible};
+use std::fmt;
+use wasmhost_outside::home::Home;
+use wasmhost_policy::{Error, Grants, RuleOrigin, Warning, text::visible};
 
 /// What each package or interface is for, by the start of its name.
 const ABILITIES: [(&str, &str); 14] = [
@@ -56,20 +57,19 @@ pub struct Check {
 }
 
 impl Check {
-    /// Blocks while it looks through the granted directories.
-    pub(crate) fn new(program: Option<Outline>, policy: &Policy, services: &Services) -> Self {
+    /// Blocks while it looks through the granted directories. `excess` is what a ceiling refused.
+    pub(crate) fn new(
+        program: Option<Outline>,
+        policy: &Policy,
+        home: &Home,
+        excess: Option<Error>,
+    ) -> Self {
         let grants = policy.grants();
         let of_program = program
             .as_ref()
             .map(|program| mismatches(program, grants))
             .unwrap_or_default();
-        let mut warnings = [
-            of_program,
-            machine::inspect(policy, &services.state.home),
-            grants.lint(),
-        ]
-        .concat();
-        let excess = services.require_under_ceilings(&policy.parsed, &[]).err();
+        let mut warnings = [of_program, machine::inspect(policy, home), grants.lint()].concat();
         warnings.extend(
             excess
                 .iter()
@@ -90,18 +90,14 @@ impl Check {
         }
     }
 
-    /// It starts no server of a policy that would be refused.
-    pub(crate) async fn ask_for_tools(&mut self, services: &Arc<Services>) {
-        if self
-            .warnings
-            .iter()
-            .all(|warning| warning.code != "refused")
-        {
-            match services.survey(&self.policy.parsed, &[], &[]).await {
-                Ok(survey) => self.add_tools(survey),
-                Err(error) if self.warnings.contains(&from_error(&error)) => {}
-                Err(error) => self.warnings.insert(0, from_error(&error)),
-            }
+    pub(crate) fn is_refused(&self) -> bool {
+        self.warnings.iter().any(|it| it.code == "refused")
+    }
+
+    pub(crate) fn add_failure(&mut self, error: &Error) {
+        let warning = from_error(error);
+        if !self.warnings.contains(&warning) {
+            self.warnings.insert(0, warning);
         }
     }
 

@@ -1,9 +1,8 @@
 //! The tools that a policy's servers offer, for a person to read and to pin.
 
 use super::Check;
-use crate::session::Survey;
 use serde::Serialize;
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 use wasmhost_policy::{
     Grants, Warning,
     text::{closest, visible},
@@ -28,21 +27,22 @@ enum State {
 }
 
 impl Check {
-    pub(crate) fn add_tools(&mut self, survey: Survey) {
+    /// `failures` says why the tools of some server are missing.
+    pub(crate) fn add_tools(&mut self, tools: BTreeMap<String, Function>, failures: &[String]) {
         let grants = self.policy.grants();
-        let failures = survey.failures.iter();
         let mut warnings = Vec::from_iter(
             failures
+                .iter()
                 .map(|why| Warning::new("unusable", why, "mend its [mcp] table, or the server")),
         );
         for grant in grants
             .tools
             .iter()
-            .filter(|it| !survey.tools.contains_key(&it.name))
+            .filter(|it| !tools.contains_key(&it.name))
         {
             let server = grants.server_of(&grant.name).map(|(_, server, _)| server);
-            if let Some(server) = server.filter(|_| survey.failures.is_empty()) {
-                let likely = closest(&grant.name, survey.tools.keys().map(String::as_str));
+            if let Some(server) = server.filter(|_| failures.is_empty()) {
+                let likely = closest(&grant.name, tools.keys().map(String::as_str));
                 warnings.push(Warning::never_applies(
                     format!("the server `{server}` has no tool {}", grant.name),
                     likely.map_or("remove its [[tool]] entry".to_owned(), |it| {
@@ -51,8 +51,7 @@ impl Check {
                 ));
             }
         }
-        self.tools = survey
-            .tools
+        self.tools = tools
             .into_values()
             .map(|tool| Offered::new(tool, grants))
             .collect();

@@ -2,7 +2,7 @@
 
 use super::{args, console, exec::read_source};
 use crate::{
-    check::{Check, from_error},
+    check::from_error,
     cli::status,
     host::Host,
     policy::Policy,
@@ -29,9 +29,9 @@ pub(super) async fn run(args: args::Check) -> Result<u8> {
     let outline = source
         .map(|source| outline(&host, &policy, source))
         .transpose()?;
-    let mut check = Check::new(outline, &policy, &host.services);
+    let mut check = host.services.check(outline, &policy).await;
     if !args.offline {
-        check.ask_for_tools(&host.services).await;
+        host.services.ask_for_tools(&policy, &mut check).await;
     }
     if needs_build && let Err(error) = host.services.state.home.require_place_to_build() {
         check.warnings.insert(0, from_error(&error));

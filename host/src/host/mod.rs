@@ -148,8 +148,11 @@ impl Host {
     /// It runs no guest, but it searches the granted directories for credentials. If the policy has
     /// MCP servers, it asks them for their tools as [`Self::tools`] does.
     pub async fn check(&self, program: Option<&Program>, policy: &Policy) -> Check {
-        let mut check = self.services.check(program, policy).await;
-        check.ask_for_tools(&self.services).await;
+        let mut check = self
+            .services
+            .check(program.map(Program::outline), policy)
+            .await;
+        self.services.ask_for_tools(policy, &mut check).await;
         check
     }
 

@@ -113,7 +113,7 @@ impl LiveSession {
         let check = self
             .services
             .check(
-                Some(&self.program),
+                Some(self.program.outline()),
                 &crate::policy::Policy {
                     parsed: self.policy.clone(),
                 },

@@ -44,5 +44,4 @@ pub(crate) use run::parse_labels;
 pub(crate) use services::Services;
 #[cfg(feature = "cli")]
 pub(crate) use stdout::write_fd;
-pub(crate) use survey::Survey;
 pub use task::Task;

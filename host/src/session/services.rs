@@ -4,7 +4,7 @@ use crate::{
     check::Check,
     isolation::Settings,
     policy::Policy,
-    program::{Compiler, Language, Program, Source},
+    program::{Compiler, Language, Outline, Program, Source},
     runtime::Runtimes,
     worker::Workers,
 };
@@ -140,11 +140,24 @@ impl Services {
     /// As `Host::check`, without asking any server. It runs on a blocking thread, since it searches the granted directories.
     pub(crate) async fn check(
         self: &Arc<Self>,
-        program: Option<&Program>,
+        program: Option<Outline>,
         policy: &Policy,
     ) -> Check {
-        let (services, program, policy) =
-            (self.clone(), program.map(Program::outline), policy.clone());
-        blocking(move || Check::new(program, &policy, &services)).await
+        let (services, policy) = (self.clone(), policy.clone());
+        blocking(move || {
+            let excess = services.require_under_ceilings(&policy.parsed, &[]).err();
+            Check::new(program, &policy, &services.state.home, excess)
+        })
+        .await
+    }
+
+    /// It starts no server of a policy that would be refused.
+    pub(crate) async fn ask_for_tools(self: &Arc<Self>, policy: &Policy, check: &mut Check) {
+        if !check.is_refused() {
+            match self.survey(&policy.parsed, &[], &[]).await {
+                Ok(survey) => check.add_tools(survey.tools, &survey.failures),
+                Err(error) => check.add_failure(&error),
+            }
+        }
     }
 }

@@ -17,7 +17,8 @@ async def python(client, code, **more):
 async def test_scripts_run_fresh_and_the_descriptions_give_the_grants(sandbox, way):
     async with sandbox.connect(way, WRITABLE + "hide = ['.env']") as client:
         tools = {tool.name: tool.description for tool in (await client.list_tools()).tools}
-        assert list(tools) == ["run_python", "run_javascript", "run_bash", "close_session"]
+        assert list(tools)[:4] == ["run_python", "run_javascript", "run_bash", "close_session"]
+        assert list(tools)[4:] == ["read_file", "write_file", "list_files", "diff"]
         assert "read and write /work" in tools["run_python"]
         assert ".env" not in tools["run_python"] and str(sandbox.root) not in tools["run_python"]
 

@@ -2,7 +2,7 @@
 
 use super::{
     PROCESSES, StoreData,
-    guest_api::{Definition, ToolError},
+    guest_types::{Definition, ToolError},
     linker, script,
 };
 use crate::call;

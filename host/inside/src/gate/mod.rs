@@ -20,6 +20,7 @@ mod fuel;
 mod group;
 mod guest;
 mod guest_api;
+mod guest_types;
 mod held;
 mod hiding;
 mod http;

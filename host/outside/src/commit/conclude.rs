@@ -100,7 +100,13 @@ impl Conclusion<'_> {
             concluded.commit = None;
             return Ok(());
         }
-        history::examine(&mut plan, &self.files.rules, &disk, &staged);
+        history::examine(
+            &mut plan,
+            &self.files.rules,
+            &disk,
+            &staged,
+            self.control.cancellation(),
+        );
         concluded.diff_sha256 = Some(patch::record(
             &plan,
             self.recorder,

@@ -1,7 +1,7 @@
 //! What a plan keeps of a git directory, once `history` has judged it.
 
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Of one git directory.
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
@@ -13,6 +13,8 @@ pub(super) struct History {
     pub(super) packed: BTreeMap<String, Option<String>>,
     /// For each index by its real path, a digest of the entries that it had.
     pub(super) indexes: BTreeMap<String, String>,
+    /// The objects that the repository had, and that the new ones and the refs name.
+    pub(super) relies_on: BTreeSet<String>,
 }
 
 impl History {

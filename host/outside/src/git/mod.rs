@@ -2,9 +2,11 @@
 
 mod objects;
 mod outline;
+mod patience;
 
 pub(crate) use objects::{HASH, Objects};
-pub(crate) use outline::{Commit, Outline};
+pub(crate) use outline::{Commit, Outline, differing_paths};
+pub(crate) use patience::Patience;
 
 use std::io;
 

@@ -86,57 +86,55 @@ impl Outline {
 impl Commit {
     /// The paths that differ from its first parent's, and whether those are all.
     pub(crate) fn paths(&self, objects: &Objects) -> io::Result<(Vec<String>, bool)> {
-        let parent = self
-            .parent
-            .map(|id| objects.read(id, Kind::Commit))
-            .transpose()?
-            .flatten();
-        let old = parent
-            .as_ref()
-            .map(|bytes| CommitRef::from_bytes(bytes, HASH).map(|it| it.tree()));
-        let mut pending = vec![(
-            String::new(),
-            [old.transpose().map_err(malformed)?, Some(self.tree)],
-        )];
-        let (mut paths, mut directories) = (BTreeSet::new(), 0);
-        while let Some((directory, trees)) = pending.pop() {
-            let mut sides: BTreeMap<_, [Option<(EntryMode, ObjectId)>; 2]> = BTreeMap::new();
-            for (side, id) in trees
-                .into_iter()
-                .enumerate()
-                .filter_map(|(side, id)| Some((side, id?)))
+        let old = self.parent.map(|id| objects.tree_of(id)).transpose()?;
+        differing_paths(objects, [old.flatten(), Some(self.tree)], &|_| true)
+    }
+}
+
+/// Of the paths at which two trees differ, those that `is_told` takes, and whether those are all.
+pub(crate) fn differing_paths(
+    objects: &Objects,
+    trees: [Option<ObjectId>; 2],
+    is_told: &dyn Fn(&str) -> bool,
+) -> io::Result<(Vec<String>, bool)> {
+    let mut pending = vec![(String::new(), trees)];
+    let (mut paths, mut directories) = (BTreeSet::new(), 0);
+    while let Some((directory, trees)) = pending.pop() {
+        let mut sides: BTreeMap<_, [Option<(EntryMode, ObjectId)>; 2]> = BTreeMap::new();
+        for (side, id) in trees
+            .into_iter()
+            .enumerate()
+            .filter_map(|(side, id)| Some((side, id?)))
+        {
+            let bytes = objects
+                .read(id, Kind::Tree)?
+                .or(id.is_empty_tree().then(Vec::new));
+            let bytes = bytes.ok_or_else(|| malformed(format!("the tree {id} is missing")))?;
+            for entry in TreeRef::from_bytes(&bytes, HASH)
+                .map_err(malformed)?
+                .entries
             {
-                let bytes = objects
-                    .read(id, Kind::Tree)?
-                    .or(id.is_empty_tree().then(Vec::new));
-                let bytes = bytes.ok_or_else(|| malformed(format!("the tree {id} is missing")))?;
-                for entry in TreeRef::from_bytes(&bytes, HASH)
-                    .map_err(malformed)?
-                    .entries
-                {
-                    let known = &mut sides
-                        .entry((entry.filename.to_owned(), entry.mode.is_tree()))
-                        .or_default()[side];
-                    if known.replace((entry.mode, entry.oid.to_owned())).is_some() {
-                        return Err(malformed(format!("the tree {id} has a name twice")));
-                    }
-                }
-            }
-            for ((name, is_tree), entries) in sides.into_iter().filter(|(_, [old, new])| old != new)
-            {
-                let path = shorten(&format!("{directory}{name}"), 1024).into_owned();
-                directories += usize::from(is_tree);
-                if paths.len() == MAX_PATHS || directories > MAX_DIRECTORIES {
-                    return Ok((paths.into_iter().collect(), false));
-                } else if is_tree {
-                    pending.push((path + "/", entries.map(|entry| Some(entry?.1))));
-                } else {
-                    paths.insert(path);
+                let known = &mut sides
+                    .entry((entry.filename.to_owned(), entry.mode.is_tree()))
+                    .or_default()[side];
+                if known.replace((entry.mode, entry.oid.to_owned())).is_some() {
+                    return Err(malformed(format!("the tree {id} has a name twice")));
                 }
             }
         }
-        Ok((paths.into_iter().collect(), true))
+        for ((name, is_tree), entries) in sides.into_iter().filter(|(_, [old, new])| old != new) {
+            let path = shorten(&format!("{directory}{name}"), 1024).into_owned();
+            directories += usize::from(is_tree);
+            if paths.len() == MAX_PATHS || directories > MAX_DIRECTORIES {
+                return Ok((paths.into_iter().collect(), false));
+            } else if is_tree {
+                pending.push((path + "/", entries.map(|entry| Some(entry?.1))));
+            } else if is_told(&path) {
+                paths.insert(path);
+            }
+        }
     }
+    Ok((paths.into_iter().collect(), true))
 }
 
 /// Such as `1a2b3c4d5e6f Mend the parser (A Name <a@example.org>)`. Escape it before it is shown.

@@ -180,6 +180,22 @@ impl Repository {
         (self.top, self.git_dirs)
     }
 
+    /// The files of attributes that hold for the whole of its working tree.
+    pub(crate) fn attributes_files(&self) -> Vec<PathBuf> {
+        let named = self
+            .settings
+            .values_of("attributesfile")
+            .map(|it| &*it.value);
+        let usual = ["/etc/gitattributes", "~/.config/git/attributes"];
+        let by_variable =
+            env::var_os("XDG_CONFIG_HOME").map(|dir| Path::new(&dir).join("git/attributes"));
+        let files = named.chain(usual).map(|path| locate(path, &self.top));
+        files
+            .chain(by_variable)
+            .chain([self.git_dirs[1].join("info/attributes")])
+            .collect()
+    }
+
     /// The paths in its index. There are none if that cannot be read.
     pub fn tracked_files(&self) -> Vec<String> {
         let path = self.git_dirs[0].join("index");

@@ -2,10 +2,11 @@
 //!
 //! Only what every server reads alike is let through: plain commands, and then a pack.
 
-use crate::git::{Objects, Outline};
+use crate::git::{Objects, Outline, Patience};
 use bytes::Bytes;
 use http::HeaderMap;
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 use wasmhost_policy::{Branches, as_cgi_reads_it};
 use wasmhost_protocol::record::BranchMove;
 
@@ -81,8 +82,8 @@ impl Push {
     }
 
     /// For a question. It blocks.
-    pub(super) fn describe(&self) -> Value {
-        let objects = Objects::over(None)
+    pub(super) fn describe(&self, cancel: &CancellationToken) -> Value {
+        let objects = Objects::over(None, &Patience::new(cancel))
             .and_then(|mut objects| objects.add_pack(self.pack.clone()).map(|_| objects));
         let describe = |moved: &BranchMove| {
             let outline = objects.as_ref().ok().zip(moved.new.parse().ok());

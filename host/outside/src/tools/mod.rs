@@ -2,11 +2,9 @@
 //! grants them.
 
 mod calls;
-mod finding;
 mod servers;
 
-pub use calls::Toolbox;
-pub use finding::{Offer, Served};
+pub use calls::{Offer, Served, Toolbox};
 use futures::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};

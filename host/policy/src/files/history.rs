@@ -230,6 +230,10 @@ fn part_of(name: &str, is_dir: bool) -> Option<GitPart> {
 
 /// Others, such as `refs/replace`, change what git takes an object to be.
 pub fn is_history_ref(name: &str) -> bool {
+    // git would take the directory that holds such a file for a part of another repository.
+    if fold(name).split('/').any(|name| name == "commondir") {
+        return false;
+    }
     let mut kinds = ["refs/heads/", "refs/tags/", "refs/remotes/"].into_iter();
     name == "refs/stash"
         || kinds.any(|kind| {

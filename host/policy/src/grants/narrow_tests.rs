@@ -28,14 +28,27 @@ const HOSTS: [&str; 7] = [
     "https://a.example.com:*",
     "a.example.com:8443",
 ];
-const PATTERNS: [&str; 10] = [
-    "/**", "/a/**", "/a/*", "/a/b", "/*/b", "/a/b*", "/**/b", "/a/*/**", "/a*b", "/",
+const PATTERNS: [&str; 13] = [
+    "!/a/b", "!/a/**", "!/**/b", "/**", "/a/**", "/a/*", "/a/b", "/*/b", "/a/b*", "/**/b",
+    "/a/*/**", "/a*b", "/",
 ];
-const PATHS: [&str; 11] = [
-    "/", "/a", "/a/", "/a/b", "/a/bc", "/a/c", "/c/b", "/a/c/b", "/ab", "/a%2Fb", "/a/b;x",
+const PATHS: [&str; 13] = [
+    "/a/B",
+    "/a/git-receive-pack",
+    "/",
+    "/a",
+    "/a/",
+    "/a/b",
+    "/a/bc",
+    "/a/c",
+    "/c/b",
+    "/a/c/b",
+    "/ab",
+    "/a%2Fb",
+    "/a/b;x",
 ];
 const METHODS: [&str; 3] = ["GET", "POST", "TRACE"];
-const FILES: [&str; 9] = [
+pub(super) const FILES: [&str; 9] = [
     "/r/w/f",
     "/r/w/a/f",
     "/r/w/a/b/f",
@@ -47,7 +60,7 @@ const FILES: [&str; 9] = [
     "/r/f",
 ];
 
-fn http_rule() -> impl Strategy<Value = Value> {
+pub(super) fn http_rule() -> impl Strategy<Value = Value> {
     let some_of = |items: &'static [&'static str]| option::weighted(0.7, subsequence(items, 1..3));
     (select(&HOSTS[..]), some_of(&METHODS), some_of(&PATTERNS), option::weighted(0.3, select(&["s", "m"][..])), prop::bool::weighted(0.2)).prop_map(
         |(host, methods, paths, token, private)| json!({ "host": host, "methods": methods, "paths": paths, "token": token, "private": private }),
@@ -77,7 +90,7 @@ fn http_family() -> impl Strategy<Value = (Vec<Value>, Vec<Value>)> {
         })
 }
 
-fn dirs(paths: &'static [&'static str]) -> impl Strategy<Value = Vec<Value>> {
+pub(super) fn dirs(paths: &'static [&'static str]) -> impl Strategy<Value = Vec<Value>> {
     let patterns = || {
         subsequence(
             &["*.pem", "b/", "/a/f", "f", "!f", "!*.pem", "!.git/", "*"][..],
@@ -95,13 +108,13 @@ fn dirs(paths: &'static [&'static str]) -> impl Strategy<Value = Vec<Value>> {
     })
 }
 
-fn parent(mut tables: Value) -> Policy {
+pub(super) fn parent(mut tables: Value) -> Policy {
     tables["token"] =
         json!({ "s": { "env": "S" }, "m": { "mint": { "audience": "x", "scopes": ["r", "w"] } } });
     value_to_toml(&tables).unwrap().parse::<Policy>().unwrap()
 }
 
-fn rules_of(policy: &Policy) -> Arc<FileRules> {
+pub(super) fn rules_of(policy: &Policy) -> Arc<FileRules> {
     let grants = policy
         .grants()
         .dirs
@@ -110,8 +123,29 @@ fn rules_of(policy: &Policy) -> Arc<FileRules> {
     Arc::new(FileRules::new(grants.collect(), &Reserved::default()))
 }
 
+pub(super) fn requests() -> Vec<RequestLine> {
+    let origins = [
+        "example.com",
+        "a.example.com",
+        "b.example.com",
+        "b.a.example.com",
+        "c.b.a.example.com",
+        "a.example.com:8443",
+        "a.example.com:1",
+    ];
+    (origins.iter().flat_map(|origin| {
+        METHODS
+            .iter()
+            .flat_map(move |method| PATHS.map(|path| (origin, method, path)))
+    }))
+    .map(|(origin, method, path)| {
+        RequestLine::parse(method, "https", origin, path, &HeaderMap::new()).unwrap()
+    })
+    .collect()
+}
+
 /// How many of `cases` were accepted. Too few would make the property hollow.
-fn accepted<S: Strategy>(
+pub(super) fn accepted<S: Strategy>(
     cases: u32,
     strategy: S,
     test: impl Fn(S::Value) -> Result<bool, TestCaseError>,
@@ -126,24 +160,7 @@ fn accepted<S: Strategy>(
 
 #[test]
 fn no_accepted_rule_covers_a_request_that_the_parent_refuses() {
-    let origins = [
-        "example.com",
-        "a.example.com",
-        "b.example.com",
-        "b.a.example.com",
-        "c.b.a.example.com",
-        "a.example.com:8443",
-        "a.example.com:1",
-    ];
-    let requests: Vec<RequestLine> = (origins.iter().flat_map(|origin| {
-        METHODS
-            .iter()
-            .flat_map(move |method| PATHS.map(|path| (origin, method, path)))
-    }))
-    .map(|(origin, method, path)| {
-        RequestLine::parse(method, "https", origin, path, &HeaderMap::new()).unwrap()
-    })
-    .collect();
+    let requests = requests();
     let count = accepted(600, http_family(), |(above, below)| {
         let parent = parent(json!({ "http": above }));
         let Ok(child) = parent.narrow(&json!({ "http": below }).to_string()) else {

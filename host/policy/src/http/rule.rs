@@ -9,8 +9,7 @@ use super::{
 use crate::{
     flow::Flow,
     narrowing::{Narrowed, require},
-    reader::{Field, Invalid, Parsed},
-    tokens,
+    reader::{self, Field, Invalid, Parsed},
 };
 use serde::Serialize;
 use std::{fmt, ops::Not};
@@ -391,7 +390,7 @@ fn parse_method(text: &str) -> Result<String, Invalid> {
 }
 
 fn read_token_name(field: &Field, host: &OriginPattern, tokens: &[&str]) -> Parsed<String> {
-    let name = tokens::read_name(field, tokens)?;
+    let name = reader::read_token_name(field, tokens)?;
     if !host.is_confidential() {
         return Err(field.mistake(
             format!("would be sent to {host} unencrypted"),

@@ -2,8 +2,9 @@
 
 use super::{
     Server,
+    arguments::{parse, wrong},
     catalog::{self, BASH, CLOSE, Entry, JAVASCRIPT, PYTHON, SEARCH},
-    files::FileTool,
+    file_tools::FileTool,
     for_model, result,
     route::{Asked, Route},
 };
@@ -16,7 +17,7 @@ use rmcp::{
     ErrorData,
     model::{CallToolResult, ContentBlock},
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::{
     sync::Arc,
@@ -25,7 +26,7 @@ use std::{
 use tokio::{sync::mpsc, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use wasmhost_outside::machine;
-use wasmhost_policy::{Error, ErrorKind, Result, text};
+use wasmhost_policy::{Result, text};
 
 /// How long a call waits for a place on a busy server. A client is not told when a call that it has
 /// cancelled is over, so its next call may arrive while that one still has the place.
@@ -278,13 +279,4 @@ impl Server {
             .await?;
         Ok(self.answer(&report))
     }
-}
-
-pub(super) fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
-    serde_path_to_error::deserialize(arguments)
-        .map_err(|cause| wrong(&text::shorten(&cause.to_string(), 500)))
-}
-
-pub(super) fn wrong(why: &str) -> Error {
-    Error::new(ErrorKind::Input, format!("the arguments are wrong: {why}"))
 }

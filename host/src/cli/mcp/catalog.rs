@@ -1,6 +1,6 @@
 //! The tools that the server offers, and what it tells a model about them.
 
-use super::files::FileTool;
+use super::{arguments::object, file_tools::FileTool};
 use crate::{
     cli::{console, runtime},
     describe,
@@ -286,10 +286,6 @@ fn describe(name: &str, program: &Program, function: Option<&Function>, policy: 
         function.input_schema.clone(),
         function.output_schema.clone(),
     )
-}
-
-pub(super) fn object(properties: Value, required: &[&str]) -> Value {
-    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
 }
 
 /// Describes a tool. Its output schema is that of the report, with the schema of what the function

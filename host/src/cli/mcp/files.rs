@@ -2,17 +2,17 @@
 
 use super::{
     Server,
-    calls::{Caller, parse, wrong},
-    catalog::{CLOSE, object},
+    arguments::{parse, wrong},
+    calls::Caller,
+    catalog::CLOSE,
+    file_tools::FileTool,
 };
 use crate::session::Session;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use rmcp::model::{
-    CallToolResult, ContentBlock, Resource, ResourceContents, ResourceTemplate, Tool,
-};
+use rmcp::model::{CallToolResult, ContentBlock, Resource, ResourceContents, ResourceTemplate};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use wasmhost_policy::{Result, text};
 use wasmhost_protocol::report::EntryType;
 
@@ -27,14 +27,6 @@ const MAX_RESOURCE_BYTES: usize = 32 << 20;
 /// A model's API refuses a much larger one.
 const MAX_EMBEDDED_BYTES: usize = 3 << 20;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum FileTool {
-    Read,
-    Write,
-    List,
-    Diff,
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Arguments {
@@ -42,57 +34,6 @@ struct Arguments {
     path: Option<String>,
     text: Option<String>,
     base64: Option<String>,
-}
-
-impl FileTool {
-    pub(super) const ALL: [Self; 4] = [Self::Read, Self::Write, Self::List, Self::Diff];
-
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Read => "read_file",
-            Self::Write => "write_file",
-            Self::List => "list_files",
-            Self::Diff => "diff",
-        }
-    }
-
-    pub(super) fn describe(self) -> Tool {
-        let string = |description: &str| json!({ "type": "string", "description": description });
-        let mut arguments = json!({ "session": string("The id of an open session, or \"new\".") });
-        if self != Self::Diff {
-            arguments["path"] = string("As the session's code would name it.");
-        }
-        if self == Self::Write {
-            arguments["text"] = string("What the file is to hold.");
-            arguments["base64"] = string("The same for bytes that are not text.");
-        }
-        let (description, required): (_, &[_]) = match self {
-            Self::Read => (
-                "Returns a file of a session, as a resource. An image is shown.",
-                &["session", "path"],
-            ),
-            Self::Write => (
-                "Writes a file in a session, and makes its directories.",
-                &["session", "path"],
-            ),
-            Self::List => (
-                "Lists a directory of a session, by default its working directory.",
-                &["session"],
-            ),
-            Self::Diff => (
-                "Shows a session's file changes so far, as a patch.",
-                &["session"],
-            ),
-        };
-        Tool::new(
-            self.name(),
-            description,
-            object(arguments, required)
-                .as_object()
-                .cloned()
-                .unwrap_or_default(),
-        )
-    }
 }
 
 pub(super) fn template() -> ResourceTemplate {

@@ -8,10 +8,12 @@
 //! tools for a session's files. Over HTTP, `callers` and `jwt` say who is calling, and each caller has
 //! a `Server` of its own.
 
+mod arguments;
 mod callers;
 mod calls;
 mod catalog;
 mod elicit;
+mod file_tools;
 mod files;
 mod for_model;
 mod handler;

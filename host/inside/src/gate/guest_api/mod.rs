@@ -7,13 +7,14 @@ mod pending;
 mod served;
 mod tasks;
 mod tools;
-mod types;
 
 pub(super) use pending::Pending;
 
-use super::{StoreData, import::Interface};
-pub(crate) use types::{Definition, ToolError};
-use types::{Denial, Level};
+use super::{
+    StoreData,
+    guest_types::{Denial, Level},
+    import::Interface,
+};
 use wasmhost_protocol::seam::{Note, Notice};
 use wasmtime::component::Linker;
 

@@ -1,12 +1,13 @@
 //! `wasmhost:guest/tasks`: sub-tasks.
 
-use super::{
-    pending::Pending,
-    types::{Outcome, Program, Request, StartError},
-};
+use super::pending::Pending;
 use crate::{
     fs::{FsError, Loan},
-    gate::{Gate, import::Interface},
+    gate::{
+        Gate,
+        guest_types::{Outcome, Program, Request, StartError},
+        import::Interface,
+    },
 };
 use std::sync::Arc;
 use wasmhost_policy::text;

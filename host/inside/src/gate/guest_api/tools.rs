@@ -1,11 +1,11 @@
 //! `wasmhost:guest/tools`: calls to the embedder's functions.
 
-use super::{
-    pending::Pending,
-    served::Caller,
-    types::{CallError, Definition},
+use super::{pending::Pending, served::Caller};
+use crate::gate::{
+    guest_types::{CallError, Definition},
+    held::Held,
+    import::Interface,
 };
-use crate::gate::{held::Held, import::Interface};
 use wasmhost_policy::text;
 use wasmhost_protocol::seam::{ToolAnswer, ToolFailure};
 use wasmtime::component::Resource;

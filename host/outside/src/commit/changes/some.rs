@@ -75,7 +75,11 @@ impl Changes {
             let offered = offered.as_ref().unwrap_or(whole);
             let branch = Branch::new(&name, offered)?;
             let chosen = branch
-                .choose(offered)
+                .choose(
+                    offered,
+                    whole,
+                    &held::open_files(&self.state.home, &self.session)?.dir,
+                )
                 .map_err(|cause| not_applied(cause.into(), &self.session).1)?;
             let part = whole.among(&chosen);
             if part.items.is_empty() {

@@ -2,14 +2,15 @@
 
 use crate::{
     commit::NOT_SHOWN,
-    git::{Commit, Objects, Outline, malformed},
+    git::{Commit, Objects, Outline, differing_paths, malformed},
 };
 use gix_hash::ObjectId;
 use std::{collections::HashSet, io};
 use wasmhost_policy::{FileRules, join, split, text};
 
-/// The user's own branches come first, so that no number of fetched refs can crowd them out.
-const MAX_LINES: usize = 5_000;
+/// Past this, commits are left out. The line of a ref that moves or goes never is.
+const MAX_DETAIL_LINES: usize = 5_000;
+const MAX_LINES: usize = 100_000;
 const MAX_FETCHED: usize = 20;
 
 pub(super) struct Account<'a> {
@@ -17,7 +18,7 @@ pub(super) struct Account<'a> {
     /// The real path of the working tree.
     top: &'a str,
     lines: Vec<String>,
-    /// Of remotes' branches, and of new tags.
+    /// Of new tags, and of remotes' new branches.
     fetched: Vec<String>,
     told: HashSet<String>,
     /// The commits whose parents git will not look at.
@@ -46,19 +47,15 @@ impl<'a> Account<'a> {
             title(name),
             old.unwrap_or_default()
         );
-        if name.starts_with("refs/remotes/") {
-            &mut self.fetched
-        } else {
-            &mut self.lines
-        }
-        .push(line);
+        self.note(line);
     }
 
+    /// `start` is where the ref was, or else where `HEAD` was.
     pub(super) fn moved(
         &mut self,
         name: &str,
         old: Option<String>,
-        new: ObjectId,
+        (start, new): (Option<ObjectId>, ObjectId),
         objects: &Objects,
     ) -> io::Result<Outline> {
         let (title, short) = (title(name), new.to_hex_with_len(12));
@@ -67,7 +64,12 @@ impl<'a> Account<'a> {
             None => format!("{title} is new, at {short}"),
         };
         if name.starts_with("refs/remotes/") || (name.starts_with("refs/tags/") && old.is_none()) {
-            self.fetched.push(line);
+            if old.is_some() {
+                &mut self.lines
+            } else {
+                &mut self.fetched
+            }
+            .push(line);
             return Ok(Outline::default());
         }
         let outline = Outline::of(objects, new, &self.shallow)?;
@@ -90,16 +92,40 @@ impl<'a> Account<'a> {
                 ", and not just by the commits below"
             },
         );
+        let mut is_cut = outline.is_cut;
         for commit in &outline.commits {
-            if self.told.insert(commit.id.clone()) && self.lines.len() < MAX_LINES {
+            is_cut |= self.lines.len() >= MAX_DETAIL_LINES;
+            if self.lines.len() < MAX_DETAIL_LINES && self.told.insert(commit.id.clone()) {
                 self.tell(commit, objects)?;
             }
         }
-        self.lines.extend(
-            outline
-                .is_cut
-                .then(|| format!("  and earlier commits, {NOT_SHOWN}")),
-        );
+        self.lines
+            .extend(is_cut.then(|| format!("  and earlier commits, {NOT_SHOWN}")));
+        let other_bases = outline
+            .bases
+            .iter()
+            .filter(|it| ![start, Some(new)].contains(&Some(**it)));
+        let other_bases = Vec::from_iter(other_bases.map(|id| id.to_hex_with_len(12).to_string()));
+        if !other_bases.is_empty() {
+            self.note(format!(
+                "  on top of {}",
+                text::shorten(&other_bases.join(", "), 200)
+            ));
+        }
+        // A merge, or a commit that was there, can change what no commit above is shown to.
+        if let Some(start) = start {
+            let trees = [objects.tree_of(start)?, objects.tree_of(new)?];
+            let (paths, are_all) = differing_paths(objects, trees, &|path| self.is_guarded(path))?;
+            let paths = paths
+                .iter()
+                .take(MAX_FETCHED)
+                .map(|path| format!("  in all, it changes what is GUARDED by the policy: {path}"));
+            self.lines.extend(
+                paths.chain(
+                    (!are_all).then(|| format!("  and more that may be GUARDED, {NOT_SHOWN}")),
+                ),
+            );
+        }
         Ok(outline)
     }
 
@@ -117,23 +143,20 @@ impl<'a> Account<'a> {
         self.lines.extend(guarded.into_iter().take(MAX_FETCHED));
     }
 
-    pub(super) fn lines(self) -> Vec<String> {
-        let cut = |mut lines: Vec<String>, most: usize, noun| {
-            let more = lines.drain(most.min(lines.len())..).count();
-            lines.extend(
-                (more > 0).then(|| format!("and {}, {NOT_SHOWN}", text::count(more, noun))),
-            );
-            lines
-        };
-        let lines = [
-            cut(self.lines, MAX_LINES, "more line"),
-            cut(self.fetched, MAX_FETCHED, "more ref"),
-        ]
-        .concat();
-        lines
-            .iter()
-            .map(|line| text::visible(line).into_owned())
-            .collect()
+    pub(super) fn lines(mut self) -> io::Result<Vec<String>> {
+        if self.lines.len() > MAX_LINES {
+            return Err(malformed("it moves too many refs to review"));
+        }
+        let more = self
+            .fetched
+            .drain(MAX_FETCHED.min(self.fetched.len())..)
+            .count();
+        let more =
+            (more > 0).then(|| format!("and {}, {NOT_SHOWN}", text::count(more, "more new ref")));
+        let lines = self.lines.into_iter().chain(self.fetched).chain(more);
+        Ok(lines
+            .map(|line| text::visible(&line).into_owned())
+            .collect())
     }
 
     fn tell(&mut self, commit: &Commit, objects: &Objects) -> io::Result<()> {

@@ -1,11 +1,12 @@
 //! What a session has written to git directories under `git = "commit"`, whatever program wrote it.
 //!
-//! `examine` reads each file, with `formats`, and `account` tells a person what has happened. The
+//! `examine` reads each file, with `formats` and `index`, and `account` tells a person what has happened. The
 //! policy has already judged the names.
 
 mod account;
 mod examine;
 mod formats;
+mod index;
 
 pub(super) use examine::examine;
 
@@ -14,6 +15,9 @@ use super::{
     history_facts::{Histories, History},
     item::{Bytes, Item},
 };
+use crate::git::HASH;
+use gix_hash::ObjectId;
+use gix_object::Exists;
 use std::{collections::BTreeMap, io};
 use wasmhost_policy::{EntryKind, GitEntry, GitPart, join};
 
@@ -37,6 +41,20 @@ pub(super) fn conflicts(
             format!(
                 "{} has been moved by someone else",
                 join(&history.guest_path, name)
+            )
+        }));
+    }
+    for (git_dir, history) in histories.iter().filter(|(_, it)| !it.relies_on.is_empty()) {
+        let objects = gix_odb::at(join(git_dir, "objects"), HASH).ok();
+        let is_there = |id: &String| {
+            let both = objects.as_ref().zip(id.parse::<ObjectId>().ok());
+            both.is_some_and(|(objects, id)| objects.exists(&id))
+        };
+        let lost = history.relies_on.iter().find(|id| !is_there(id));
+        found.extend(lost.map(|id| {
+            format!(
+                "{} has lost {id}, which the new history needs",
+                history.guest_path
             )
         }));
     }
@@ -78,7 +96,7 @@ pub(super) fn is_refreshed_index(
     let Some(digest) = history.and_then(|history| history.indexes.get(&item.edit.path)) else {
         return Ok(false);
     };
-    let now = formats::Index::read(&real_bytes(&item.edit.path, disk)?.unwrap_or_default());
+    let now = index::Index::read(&real_bytes(&item.edit.path, disk)?.unwrap_or_default());
     Ok(now.is_ok_and(|index| index.digest() == *digest))
 }
 

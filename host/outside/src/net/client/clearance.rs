@@ -219,9 +219,11 @@ impl Client {
             none if none.is_empty() => line.to_string(),
             branches => format!("{line}, which pushes {branches}"),
         };
+        let cancel = self.oversight.control.cancellation().child_token();
+        let _unwanted = cancel.clone().drop_guard();
         let commits = match pushed {
             Some(push) => Some(
-                tokio::task::spawn_blocking(move || push.describe())
+                tokio::task::spawn_blocking(move || push.describe(&cancel))
                     .await
                     .map_err(|_| HttpFailure::Terminated)?,
             ),

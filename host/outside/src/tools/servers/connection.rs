@@ -1,6 +1,6 @@
 //! The protocol, over either transport. Each error reads on from the server's name.
 
-use super::stdio::Process;
+use super::{MAX_MESSAGE_BYTES, TOO_LARGE, stdio::Process};
 use rmcp::{
     RoleClient, ServiceError,
     model::{
@@ -18,9 +18,6 @@ use std::time::Duration;
 use wasmhost_policy::{parse_tool_name, units::exact_duration};
 use wasmhost_protocol::call::Function;
 
-/// Of one message, and of all the pages of a list.
-pub(super) const MAX_MESSAGE_BYTES: usize = 16 << 20;
-pub(super) const TOO_LARGE: &str = "sent more than 16MiB at once";
 const MAX_PAGES: usize = 1000;
 const GOODBYE: Duration = Duration::from_secs(1);
 
@@ -45,7 +42,12 @@ impl Connection {
         };
         let starting =
             ClientConfig::new(Default::default(), us).serve_with_lifecycle(transport, lifecycle);
-        let service = match within(timeout, Box::pin(starting)).await? {
+        let started = within(timeout, Box::pin(starting)).await?;
+        let started = started.map_err(|error| match error {
+            ClientInitializeError::LegacyFallbackFailed { fallback, .. } => *fallback,
+            other => other,
+        });
+        let service = match started {
             Ok(service) => service,
             Err(ClientInitializeError::JsonRpcError(error)) => {
                 return Err(format!("failed: {}", error.message));

@@ -13,6 +13,10 @@ use tokio::sync::Mutex;
 use wasmhost_policy::{Transport, text};
 use wasmhost_protocol::call::Function;
 
+/// Of one message, and of all the pages of a list.
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
+const TOO_LARGE: &str = "sent more than 16MiB at once";
+
 /// A server chooses the text, which names no path of the host unless it does.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("the MCP server `{server}` {problem}")]

@@ -1,6 +1,6 @@
 //! A server that the host runs. It has the operator's authority, but only the variables that it is given.
 
-use super::connection::{MAX_MESSAGE_BYTES, TOO_LARGE};
+use super::{MAX_MESSAGE_BYTES, TOO_LARGE};
 use crate::{
     audit::Recorder,
     command::{Command, Environment, own_environment},

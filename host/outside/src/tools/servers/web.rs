@@ -1,7 +1,7 @@
 //! A server over streamable HTTP. The requests go through the session's own client, and so have its
 //! address check, its limits, its tokens and its log.
 
-use super::connection::{MAX_MESSAGE_BYTES, TOO_LARGE};
+use super::{MAX_MESSAGE_BYTES, TOO_LARGE};
 use crate::net::Client;
 use bytes::Bytes;
 use futures::{StreamExt, stream::BoxStream};

@@ -5,6 +5,8 @@
 
 mod dirs;
 mod requests;
+#[cfg(test)]
+mod tests;
 
 use super::{Grants, narrow::compare_limits};
 use crate::{

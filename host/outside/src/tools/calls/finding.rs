@@ -1,6 +1,7 @@
 //! Which tools a session has, and which of them a name stands for.
 
-use super::{Servers, Tool, Toolbox};
+use super::Toolbox;
+use crate::tools::{Servers, Tool};
 use serde_json::Value;
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 use wasmhost_policy::{Conditions, Grants};

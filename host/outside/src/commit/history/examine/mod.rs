@@ -1,23 +1,21 @@
 //! Judging the content of each file that a session has written to a git directory.
 
-use super::{
-    History,
-    account::Account,
-    formats::{self, Index, Target},
-    real_bytes, real_packed_refs,
-};
+mod refs;
+
+use super::{History, account::Account, formats, index::Index, real_bytes, real_packed_refs};
 use crate::{
     commit::{disk::Disk, item::Item, plan::Plan, staging::LOCK_FILE},
-    git::{HASH, Objects, Outline, malformed},
+    git::{HASH, Objects, Patience, malformed},
 };
 use cap_std::fs::{Dir, MetadataExt};
 use gix_hash::ObjectId;
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     io,
     path::Path,
 };
-use wasmhost_policy::{EntryKind, FileRules, GitEntry, GitPart, is_history_ref, join, split, text};
+use tokio_util::sync::CancellationToken;
+use wasmhost_policy::{EntryKind, FileRules, GitEntry, GitPart, join, split, text};
 use wasmhost_protocol::entry::{Content, Stamp};
 
 /// Each is read whole, and the packs are kept until the end.
@@ -30,17 +28,25 @@ struct Examiner<'a> {
     staged: &'a Dir,
     objects: Objects,
     packed: BTreeMap<String, String>,
+    packed_after: BTreeMap<String, String>,
     /// The real `packed-refs` has changed since the session started.
     was_repacked: bool,
     account: Account<'a>,
     history: History,
     /// The names of the refs that are new, or have moved.
     moved: BTreeSet<String>,
-    room: u64,
+    /// What is left of `MAX_BYTES`, which is for all the plan's repositories.
+    room: &'a mut u64,
 }
 
 /// Gives `plan` its histories, or the reason why it must never be applied.
-pub(in crate::commit) fn examine(plan: &mut Plan, rules: &FileRules, disk: &Disk, staged: &Dir) {
+pub(in crate::commit) fn examine(
+    plan: &mut Plan,
+    rules: &FileRules,
+    disk: &Disk,
+    staged: &Dir,
+    cancel: &CancellationToken,
+) {
     let mut groups: BTreeMap<&str, Vec<(&Item, GitEntry)>> = BTreeMap::new();
     for item in &plan.items {
         for kind in [
@@ -54,11 +60,12 @@ pub(in crate::commit) fn examine(plan: &mut Plan, rules: &FileRules, disk: &Disk
             }
         }
     }
-    let (mut histories, mut refusal) = (BTreeMap::new(), None);
+    let (mut histories, mut refusal) = (BTreeMap::new(), shared_file(plan, rules));
+    let (patience, mut room) = (Patience::new(cancel), MAX_BYTES);
     for (git_dir, entries) in groups {
         let guest_path = rules.guest_path(None, git_dir);
-        let examined =
-            Examiner::new(git_dir, plan, rules, disk, staged).and_then(|it| it.run(entries));
+        let examined = Examiner::new(git_dir, plan, rules, disk, staged, (&patience, &mut room))
+            .and_then(|it| it.run(entries));
         let history = examined.unwrap_or_else(|cause| {
             let why = format!("git = \"commit\" does not allow what is in {guest_path}: {cause}");
             let account = vec![text::visible(refusal.insert(why)).into_owned()];
@@ -78,6 +85,35 @@ pub(in crate::commit) fn examine(plan: &mut Plan, rules: &FileRules, disk: &Disk
     (plan.histories, plan.refusal) = (histories, refusal);
 }
 
+/// Under a second name, a file of a git directory could later be written with nothing judged.
+fn shared_file(plan: &Plan, rules: &FileRules) -> Option<String> {
+    let is_history = |path: &str| rules.history_at(path, false).is_some();
+    let mut first_names = HashMap::new();
+    let shared = plan.items.iter().find(|Item { edit, .. }| {
+        let entry = edit
+            .after
+            .iter()
+            .filter(|entry| entry.content != Content::Dir);
+        let blob = edit.content().and_then(|it| {
+            if let Content::Staged(blob) = it {
+                Some(*blob)
+            } else {
+                None
+            }
+        });
+        let first = blob.map(|blob| *first_names.entry(blob).or_insert(&edit.path));
+        let mut others = entry
+            .flat_map(|it| &it.source)
+            .map(|source| &source.path)
+            .chain(first);
+        others.any(|other| *other != edit.path && (is_history(other) || is_history(&edit.path)))
+    })?;
+    Some(format!(
+        "git = \"commit\" does not allow {}: it is moved or linked, to or from a git directory",
+        shared.guest_path
+    ))
+}
+
 impl<'a> Examiner<'a> {
     fn new(
         git_dir: &'a str,
@@ -85,6 +121,7 @@ impl<'a> Examiner<'a> {
         rules: &'a FileRules,
         disk: &'a Disk,
         staged: &'a Dir,
+        (patience, room): (&Patience, &'a mut u64),
     ) -> io::Result<Self> {
         let objects = join(git_dir, "objects");
         let has_objects = disk.kind(&objects)?.is_some();
@@ -92,18 +129,20 @@ impl<'a> Examiner<'a> {
         let packed_at = disk
             .stat(&join(git_dir, "packed-refs"))?
             .map(|it| Stamp::of(&it).modified);
+        let packed = real_packed_refs(git_dir, disk)?;
         Ok(Self {
             git_dir,
             plan,
             disk,
             staged,
-            objects: Objects::over(has_objects.then_some(Path::new(&objects)))?,
-            packed: real_packed_refs(git_dir, disk)?,
+            objects: Objects::over(has_objects.then_some(Path::new(&objects)), patience)?,
+            packed_after: packed.clone(),
+            packed,
             was_repacked: packed_at.is_some_and(|time| time > started),
             account: Account::new(rules, git_dir),
             history: History::default(),
             moved: BTreeSet::new(),
-            room: MAX_BYTES,
+            room,
         })
     }
 
@@ -113,6 +152,7 @@ impl<'a> Examiner<'a> {
             (
                 !entry.name.starts_with("objects/"),
                 entry.part != GitPart::Shallow,
+                entry.part != GitPart::PackedRefs,
             )
         });
         let shallow = real_bytes(&join(self.git_dir, "shallow"), self.disk)?;
@@ -125,8 +165,12 @@ impl<'a> Examiner<'a> {
             })?;
         }
         self.note_namesakes()?;
+        let relied_on = self.objects.require_whole(&self.account.shallow)?;
+        self.history
+            .relies_on
+            .extend(relied_on.iter().map(ToString::to_string));
         Ok(History {
-            account: self.account.lines(),
+            account: self.account.lines()?,
             ..self.history
         })
     }
@@ -160,16 +204,16 @@ impl<'a> Examiner<'a> {
             (GitPart::Index, Some(new)) => self.judge_index(item, name, &new),
             (GitPart::PackedRefs, new) => self.judge_packed(path, &new.unwrap_or_default()),
             (GitPart::Shallow, new) => self.judge_shallow(&new.unwrap_or_default()),
-            (GitPart::Log, new) if name == "logs/refs/stash" => {
-                let entries = formats::line_starts(&new.unwrap_or_default())?.len();
-                self.account.note(format!(
-                    "the stash now has {}",
-                    text::count(entries, "change")
-                ));
+            (GitPart::Log, new) => self.judge_log(item, name, &new.unwrap_or_default()),
+            (GitPart::Bookmark, new) => {
+                let first = formats::line_starts(&new.unwrap_or_default())?
+                    .into_iter()
+                    .next();
+                let now = first.map_or("gone".to_owned(), |id| {
+                    format!("at {}", id.to_hex_with_len(12))
+                });
+                self.account.note(format!("{name} is now {now}"));
                 Ok(())
-            }
-            (GitPart::Log | GitPart::Bookmark, new) => {
-                formats::line_starts(&new.unwrap_or_default()).map(drop)
             }
             (GitPart::Object, Some(new)) => match self.objects.add_loose(new)?.to_string() {
                 id if name == format!("objects/{}/{}", &id[..2], &id[2..]) => Ok(()),
@@ -193,51 +237,6 @@ impl<'a> Examiner<'a> {
         }
     }
 
-    fn judge_ref(&mut self, item: &Item, name: &str, new: Option<Vec<u8>>) -> io::Result<()> {
-        let loose = real_bytes(&item.edit.path, self.disk)?;
-        let loose = loose
-            .as_ref()
-            .map(|bytes| String::from_utf8_lossy(bytes).trim().to_owned());
-        let (packed, mut outline) = (self.packed.get(name).cloned(), Outline::default());
-        let old = loose.or(packed.clone());
-        match new.as_deref().map(formats::target).transpose()? {
-            None => self.account.deleted(name, old),
-            Some(Target::Object(id)) => outline = self.moved(name, old, id)?,
-            // Through any other, a later commit would move a branch that nobody meant.
-            Some(Target::Ref(target))
-                if name.starts_with("refs/remotes/") && target.starts_with("refs/remotes/") => {}
-            Some(Target::Ref(_)) => return Err(malformed("it stands for another ref")),
-        }
-        if item.edit.before.is_none() {
-            let is_built_on = |id: &String| outline.bases.iter().any(|base| base == id);
-            let expected = packed.filter(|id| !self.was_repacked || is_built_on(id));
-            self.history.packed.insert(name.to_owned(), expected);
-        }
-        Ok(())
-    }
-
-    fn judge_head(&mut self, item: &Item, name: &str, new: &[u8]) -> io::Result<()> {
-        match formats::target(new)? {
-            Target::Ref(target) => {
-                let branch = target
-                    .strip_prefix("refs/heads/")
-                    .ok_or_else(|| malformed("it names no branch"))?;
-                self.account
-                    .note(format!("{name} is now on the branch {branch}"));
-            }
-            Target::Object(id) => {
-                let old = real_bytes(&item.edit.path, self.disk)?
-                    .and_then(|it| String::from_utf8(it).ok());
-                self.moved(
-                    name,
-                    old.map(|old| old.trim().replace("ref: refs/heads/", "")),
-                    id,
-                )?;
-            }
-        }
-        Ok(())
-    }
-
     fn judge_index(&mut self, item: &Item, name: &str, new: &[u8]) -> io::Result<()> {
         let bytes = real_bytes(&item.edit.path, self.disk)?;
         let old = bytes.map_or_else(|| Ok(Index::empty()), |bytes| Index::read(&bytes))?;
@@ -254,43 +253,6 @@ impl<'a> Examiner<'a> {
             self.history
                 .indexes
                 .insert(item.edit.path.clone(), old.digest());
-        }
-        Ok(())
-    }
-
-    fn judge_packed(&mut self, path: &str, new: &[u8]) -> io::Result<()> {
-        formats::judge_packed_refs(real_bytes(path, self.disk)?.as_deref(), new)?;
-        let (old, new) = (self.packed.clone(), formats::packed_refs(new)?);
-        let gone = old
-            .keys()
-            .filter(|name| !new.contains_key(*name))
-            .map(|name| (name, None));
-        let changed = new
-            .iter()
-            .filter(|(name, id)| old.get(*name) != Some(id))
-            .map(|(name, id)| (name, Some(id)));
-        for (name, id) in gone.chain(changed) {
-            if !is_history_ref(name) {
-                return Err(malformed(format!(
-                    "{} is no branch or tag",
-                    text::shorten(name, 200)
-                )));
-            }
-            match id {
-                Some(id) => drop(self.moved(
-                    name,
-                    old.get(name).cloned(),
-                    id.parse().map_err(malformed)?,
-                )?),
-                None if self
-                    .plan
-                    .find(&join(self.git_dir, name))
-                    .is_some_and(|item| {
-                        [item.edit.before_kind(), item.edit.after_kind()]
-                            .contains(&Some(EntryKind::File))
-                    }) => {}
-                None => self.account.deleted(name, old.get(name).cloned()),
-            }
         }
         Ok(())
     }
@@ -320,29 +282,6 @@ impl<'a> Examiner<'a> {
         Ok(())
     }
 
-    /// git takes a name for a tag before a branch, so the branch that was reviewed might not be merged.
-    fn note_namesakes(&mut self) -> io::Result<()> {
-        let short = self
-            .moved
-            .iter()
-            .filter_map(|name| name.splitn(3, '/').nth(2));
-        for name in BTreeSet::from_iter(short) {
-            let mut kinds = 0;
-            for full in ["heads", "tags", "remotes"].map(|kind| format!("refs/{kind}/{name}")) {
-                let is_loose = self.disk.kind(&join(self.git_dir, &full))? == Some(EntryKind::File);
-                kinds += usize::from(
-                    is_loose || self.moved.contains(&full) || self.packed.contains_key(&full),
-                );
-            }
-            if kinds > 1 {
-                self.account.note(format!(
-                    "AMBIGUOUS: {name} is the name of several refs, and git takes a tag first"
-                ));
-            }
-        }
-        Ok(())
-    }
-
     /// git finds objects through the index, so that must say what the pack really has.
     fn judge_pack(&mut self, path: &str, pack: Vec<u8>) -> io::Result<()> {
         let index = self
@@ -356,6 +295,9 @@ impl<'a> Examiner<'a> {
             && index
                 .verify_checksum(&mut gix_utils::progress::Discard, &Default::default())
                 .is_ok();
+        if !path.ends_with(&format!("/pack-{}.pack", index.pack_checksum())) {
+            return Err(malformed("its name is not its checksum"));
+        }
         let listed = self.objects.add_pack(pack.into())?;
         let is_listed = |(place, (id, offset, crc)): (u32, &(ObjectId, u64, u32))| {
             index.lookup(id) == Some(place)
@@ -371,19 +313,11 @@ impl<'a> Examiner<'a> {
         }
     }
 
-    fn moved(&mut self, name: &str, old: Option<String>, new: ObjectId) -> io::Result<Outline> {
-        if !self.objects.has(new) {
-            return Err(malformed("it names an object that the repository lacks"));
-        }
-        self.moved.insert(name.to_owned());
-        self.account.moved(name, old, new, &self.objects)
-    }
-
     fn read(&mut self, item: &Item) -> io::Result<Vec<u8>> {
         let bytes = item
             .after_bytes(self.disk, self.staged)?
             .ok_or_else(|| malformed("it is no file"))?;
-        self.room = self
+        *self.room = self
             .room
             .checked_sub(bytes.len())
             .ok_or_else(|| malformed("the new history is over 1 GiB"))?;

@@ -1,7 +1,9 @@
 //! Committing held changes to a new branch. It touches no checkout, and runs no hook or filter.
 
+mod choosing;
+
 use super::{
-    disk::Disk,
+    disk::{Disk, sync_filesystem},
     item::{Bytes, Item},
     permissions::mode_of_file,
     plan::Plan,
@@ -14,13 +16,14 @@ use cap_std::fs::Dir;
 use gix_hash::ObjectId;
 use gix_object::{FindExt, Kind, Write, tree};
 use gix_ref::transaction::{Change, LogChange, PreviousValue, RefEdit};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use std::{
-    collections::{BTreeSet, HashMap},
-    fs, io,
+    fs::File,
+    io,
     path::{Path, PathBuf},
 };
-use wasmhost_policy::{EntryKind, Error, ErrorKind, Result, fold, is_branch_name, relative, text};
+use wasmhost_policy::{
+    EntryKind, Error, ErrorKind, Result, fold, is_branch_name, is_within, relative, text,
+};
 
 const AUTHOR: (&str, &str) = ("wasmhost", "wasmhost@localhost");
 
@@ -29,18 +32,11 @@ pub(super) struct Branch {
     name: gix_ref::FullName,
     top: String,
     common_dir: PathBuf,
+    /// Those that hold for the whole working tree.
+    attributes_files: Vec<PathBuf>,
     refs: gix_ref::file::Store,
     objects: gix_odb::Handle,
     parent: Option<ObjectId>,
-}
-
-/// The patterns of the files of one name in a working tree, and of one in its git directory.
-struct Patterns<'a> {
-    branch: &'a Branch,
-    names: (&'static str, &'static str),
-    /// Gives the pattern of a line, if it counts.
-    pattern_of: fn(&str) -> Option<&str>,
-    read: HashMap<PathBuf, Gitignore>,
 }
 
 impl Branch {
@@ -71,6 +67,7 @@ impl Branch {
                 );
                 refuse(message, "apply them without --branch")
             })?;
+        let attributes_files = repository.attributes_files();
         let (top, [own, common_dir]) = repository.into_places();
         let unreadable = |cause: io::Error| Error::io(ErrorKind::Host, "read", &top, cause);
         let refs = gix_ref::file::Store::for_linked_worktree(own, common_dir.clone(), HASH);
@@ -83,14 +80,31 @@ impl Branch {
                 "give --branch a new name",
             ));
         }
-        let head = find("HEAD".try_into().expect("it is a name"))?.map(|head| head.target);
-        let target = match head {
-            Some(gix_ref::Target::Symbolic(branch)) => {
-                find(branch.as_ref())?.map(|branch| branch.target)
+        let mut target = Some(gix_ref::Target::Symbolic(
+            "HEAD".try_into().expect("it is a name"),
+        ));
+        // As many links as git follows.
+        for _ in 0..5 {
+            if let Some(gix_ref::Target::Symbolic(name)) = &target {
+                target = find(name.as_ref())?.map(|found| found.target);
             }
-            other => other,
-        };
+        }
+        let packed = refs
+            .open_packed_buffer()
+            .map_err(malformed)
+            .map_err(unreadable)?;
+        for other in packed.iter().flat_map(|it| it.iter()).flatten().flatten() {
+            let (ours, theirs) = (full.to_string(), other.name.as_bstr().to_string());
+            if is_within(&ours, &theirs) || is_within(&theirs, &ours) {
+                let message = format!(
+                    "the branch {shown} cannot be beside {}",
+                    text::inert(&theirs)
+                );
+                return Err(refuse(message, "give --branch another name"));
+            }
+        }
         Ok(Self {
+            attributes_files,
             name: full,
             parent: target.and_then(|target| target.try_id().map(ToOwned::to_owned)),
             objects: gix_odb::at(common_dir.join("objects"), HASH).map_err(unreadable)?,
@@ -98,39 +112,6 @@ impl Branch {
             common_dir,
             refs,
         })
-    }
-
-    /// The real paths of the items that git would commit: those in the working tree that it does not ignore.
-    pub(super) fn choose(&self, plan: &Plan) -> io::Result<BTreeSet<String>> {
-        let mut ignored = Patterns::new(self, (".gitignore", "info/exclude"), |line| Some(line));
-        let mut filtered = Patterns::new(self, (".gitattributes", "info/attributes"), |line| {
-            line.split_whitespace()
-                .next()
-                .filter(|_| line.contains("filter="))
-        });
-        let (mut chosen, mut buffer) = (BTreeSet::new(), Vec::new());
-        for item in &plan.items {
-            let Some(path) = self.path_of(item) else {
-                continue;
-            };
-            let is_dir = item.edit.after_kind().or(item.edit.before_kind()) == Some(EntryKind::Dir);
-            let root = self
-                .objects
-                .find_tree_iter(&self.tree()?, &mut buffer)
-                .map_err(malformed)?;
-            let tracked = root
-                .lookup_entry_by_path(&self.objects, &mut Vec::new(), path)
-                .map_err(malformed)?;
-            if tracked.is_none() && ignored.cover(path, is_dir)? {
-                continue;
-            } else if !is_dir && filtered.cover(path, false)? {
-                return Err(malformed(format!(
-                    "{path} has a filter, which --branch does not run; apply it, and commit with git"
-                )));
-            }
-            chosen.insert(item.edit.path.clone());
-        }
-        Ok(chosen)
     }
 
     pub(super) fn commit(
@@ -210,6 +191,10 @@ impl Branch {
         prepared
             .and_then(|it| it.commit(author.to_ref(&mut Default::default())))
             .map_err(malformed)?;
+        // The held changes are about to be deleted, and these are then the only copy.
+        if !sync_filesystem(&File::open(&self.common_dir)?)? {
+            rustix::fs::sync();
+        }
         Ok(id)
     }
 
@@ -236,56 +221,5 @@ impl Branch {
         let is_foreign = fold(path).split('/').any(|name| name == ".git")
             || above.any(|dir| dir.join(".git").exists());
         (!is_foreign).then_some(path)
-    }
-}
-
-impl<'a> Patterns<'a> {
-    fn new(
-        branch: &'a Branch,
-        names: (&'static str, &'static str),
-        pattern_of: fn(&str) -> Option<&str>,
-    ) -> Self {
-        Self {
-            branch,
-            names,
-            pattern_of,
-            read: HashMap::new(),
-        }
-    }
-
-    /// The file that is nearest to `path` and has a pattern for it decides.
-    fn cover(&mut self, path: &str, is_dir: bool) -> io::Result<bool> {
-        let top = Path::new(&self.branch.top);
-        let in_tree = Path::new(path)
-            .ancestors()
-            .skip(1)
-            .map(|dir| (dir, top.join(dir).join(self.names.0)));
-        for (dir, file) in
-            in_tree.chain([(Path::new(""), self.branch.common_dir.join(self.names.1))])
-        {
-            if !self.read.contains_key(&file) {
-                let (text, mut builder) = (
-                    file.is_file().then(|| fs::read(&file)).transpose()?,
-                    GitignoreBuilder::new("."),
-                );
-                let text = String::from_utf8_lossy(text.as_deref().unwrap_or_default());
-                for pattern in text
-                    .trim_start_matches('\u{feff}')
-                    .lines()
-                    .filter_map(self.pattern_of)
-                {
-                    // git too passes over a line that it cannot read.
-                    _ = builder.add_line(None, pattern);
-                }
-                self.read
-                    .insert(file.clone(), builder.build().map_err(malformed)?);
-            }
-            let inside = Path::new(path).strip_prefix(dir).map_err(malformed)?;
-            match self.read[&file].matched_path_or_any_parents(inside, is_dir) {
-                ignore::Match::None => {}
-                found => return Ok(found.is_ignore()),
-            }
-        }
-        Ok(false)
     }
 }

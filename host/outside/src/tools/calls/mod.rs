@@ -1,13 +1,14 @@
 //! One session's tool calls: judged, logged, and each run as a task of its own.
 
-use super::{
-    ToolError,
-    finding::{Callee, Offer},
-};
+mod finding;
+
+use super::ToolError;
 use crate::{
     audit::Author,
     oversight::{NewQuestion, Oversight},
 };
+use finding::Callee;
+pub use finding::{Offer, Served};
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -30,8 +31,8 @@ type Answering = BoxFuture<'static, Result<ToolAnswer, ToolFailure>>;
 
 /// The tools, as one session may call them.
 pub struct Toolbox {
-    pub(super) offer: Offer,
-    pub(super) oversight: Oversight,
+    offer: Offer,
+    oversight: Oversight,
     calls: Mutex<Calls>,
 }
 
@@ -104,7 +105,7 @@ impl Toolbox {
             .map_err(|denial| self.deny(denial))
     }
 
-    pub(super) fn deny(&self, denial: Denial) -> ToolFailure {
+    fn deny(&self, denial: Denial) -> ToolFailure {
         let told = format!("{}: {}", denial.target, denial.reason);
         self.oversight.recorder.deny(denial);
         ToolFailure::Denied(told)
