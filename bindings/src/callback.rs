@@ -13,7 +13,7 @@ use tokio::io::AsyncWrite;
 use wasmhost::{Answer, Approver, Question, TokenProvider, Tool};
 
 #[derive(FromPyObject)]
-pub(crate) struct ToolParts(String, String, String, Py<PyAny>);
+pub(crate) struct ToolParts(String, String, String, Option<String>, Py<PyAny>);
 
 #[derive(FromPyObject)]
 pub(crate) struct ProviderParts(String, Py<PyAny>, Option<Py<PyAny>>);
@@ -34,7 +34,7 @@ type Writing = Pin<Box<dyn Future<Output = Result<String, String>> + Send>>;
 
 impl ToolParts {
     pub(crate) fn build(self) -> PyResult<Tool> {
-        let Self(name, description, schema, function) = self;
+        let Self(name, description, input_schema, output_schema, function) = self;
         let function = Arc::new(function);
         let call = move |input: Value| {
             let asking = ask(function.clone(), input.to_string().into_bytes());
@@ -43,9 +43,13 @@ impl ToolParts {
                     .map_err(|cause| format!("its result is not JSON: {cause}"))
             }
         };
-        Ok(Tool::new(name, call)
+        let tool = Tool::new(name, call)
             .description(description)
-            .input_schema(from_json(&schema)?))
+            .input_schema(from_json(&input_schema)?);
+        Ok(match output_schema {
+            Some(schema) => tool.output_schema(from_json(&schema)?),
+            None => tool,
+        })
     }
 }
 

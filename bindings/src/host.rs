@@ -1,8 +1,9 @@
-//! The host, its programs and its policies.
+//! The host and its programs.
 
 use crate::{
-    from_json,
+    callback::{ProviderParts, ToolParts},
     job::{Job, Output},
+    policy::Policy,
     raise,
     session::Session,
     task::{Options, Source},
@@ -24,21 +25,17 @@ pub(crate) struct Host {
 #[pyclass(frozen, module = "wasmhost")]
 pub(crate) struct Program(pub(crate) wasmhost::Program);
 
-/// Everything that a guest may do, parsed once.
-#[pyclass(frozen, module = "wasmhost")]
-pub(crate) struct Policy(pub(crate) wasmhost::Policy);
-
 #[pymethods]
 impl Host {
     #[new]
     fn new(
-        py: Python<'_>,
         home: Option<PathBuf>,
         runtimes: Option<PathBuf>,
         proxy: Option<String>,
         roots: Vec<PathBuf>,
         isolation: Option<String>,
         require: Vec<String>,
+        ceiling: Option<Bound<'_, Policy>>,
     ) -> PyResult<Self> {
         let mut builder = home
             .into_iter()
@@ -47,6 +44,9 @@ impl Host {
         builder = roots
             .into_iter()
             .fold(builder, HostBuilder::root_certificates);
+        if let Some(ceiling) = ceiling {
+            builder = builder.ceiling(ceiling.get().0.clone());
+        }
         if let Some(isolation) = isolation {
             builder = builder.isolation(isolation.parse().map_err(raise)?);
         }
@@ -61,7 +61,7 @@ impl Host {
             }
         });
         Ok(Self {
-            host: py.detach(|| builder.build()).map_err(raise)?,
+            host: Python::attach(|py| py.detach(|| builder.build())).map_err(raise)?,
             closing: CancellationToken::new(),
         })
     }
@@ -117,6 +117,22 @@ impl Host {
             };
             let check = host.check(program.as_ref(), &policy).await;
             Ok(Output::Json(to_json(&(&check, check.to_string()))))
+        })
+    }
+
+    fn describe(
+        &self,
+        policy: &Policy,
+        tools: Vec<ToolParts>,
+        providers: Vec<ProviderParts>,
+    ) -> PyResult<Job> {
+        let policy = policy.0.clone();
+        let tools = tools.into_iter().map(ToolParts::build);
+        let tools = tools.collect::<PyResult<Vec<_>>>()?;
+        let providers = Vec::from_iter(providers.into_iter().map(ProviderParts::build));
+        self.job(|host| async move {
+            let tools = host.tools_with(&policy, &tools, &providers).await?;
+            Ok(Output::Json(to_json(&policy.describe_with(&tools))))
         })
     }
 
@@ -211,38 +227,6 @@ impl Program {
     #[getter]
     fn sha256(&self) -> &str {
         self.0.sha256()
-    }
-
-    fn __repr__(&self) -> String {
-        format!("{:?}", self.0)
-    }
-}
-
-#[pymethods]
-impl Policy {
-    #[staticmethod]
-    fn load(path: PathBuf) -> PyResult<Self> {
-        wasmhost::Policy::load(path).map(Self).map_err(raise)
-    }
-
-    #[staticmethod]
-    fn parse(toml: &str) -> PyResult<Self> {
-        toml.parse().map(Self).map_err(raise)
-    }
-
-    #[staticmethod]
-    fn from_json(json: &str) -> PyResult<Self> {
-        wasmhost::Policy::from_value(&from_json(json)?)
-            .map(Self)
-            .map_err(raise)
-    }
-
-    fn to_json(&self) -> String {
-        to_json(&self.0)
-    }
-
-    fn describe(&self) -> String {
-        self.0.describe()
     }
 
     fn __repr__(&self) -> String {

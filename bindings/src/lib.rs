@@ -7,11 +7,12 @@ mod callback;
 mod events;
 mod host;
 mod job;
+mod policy;
 mod session;
 mod task;
 
 use pyo3::prelude::*;
-use std::ffi::OsString;
+use std::{error::Error, ffi::OsString, io};
 
 #[pymodule(name = "_native")]
 mod native {
@@ -19,8 +20,9 @@ mod native {
     use super::{
         command,
         events::{Request, event_pipe, take_events},
-        host::{Host, Policy, Program},
+        host::{Host, Program},
         job::Job,
+        policy::Policy,
         session::Session,
     };
 
@@ -35,10 +37,12 @@ fn command(py: Python<'_>, args: Vec<OsString>) -> u8 {
 }
 
 fn raise(error: wasmhost::Error) -> PyErr {
+    let cause = error.source().and_then(|it| it.downcast_ref::<io::Error>());
     let details = (
         error.to_string(),
         format!("{:?}", error.kind()),
         error.help(),
+        cause.map(|it| format!("{:?}", it.kind())),
     );
     Python::attach(|py| {
         let made = py

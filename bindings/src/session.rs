@@ -1,12 +1,12 @@
 //! A session of several steps.
 
 use crate::job::{Job, Output};
-use crate::raise;
-use pyo3::prelude::*;
+use crate::{raise, to_json};
+use pyo3::{prelude::*, pybacked::PyBackedBytes};
 use std::sync::Arc;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard};
 use tokio_util::sync::CancellationToken;
-use wasmhost::{Interrupter, Language, Report};
+use wasmhost::{Error, ErrorKind, Interrupter, Language, Report};
 
 #[pyclass(frozen)]
 pub(crate) struct Session {
@@ -23,6 +23,8 @@ struct OpenOrEnded {
     report: Option<Report>,
 }
 
+type Open = OwnedMappedMutexGuard<OpenOrEnded, wasmhost::Session>;
+
 impl Session {
     pub(crate) fn new(session: wasmhost::Session, cancel: CancellationToken) -> Self {
         Self {
@@ -33,6 +35,15 @@ impl Session {
                 report: None,
             })),
             cancel,
+        }
+    }
+
+    /// Waits for the calls before this one.
+    fn open(&self) -> impl Future<Output = wasmhost::Result<Open>> + use<> {
+        let (state, id) = (self.state.clone(), self.id.clone());
+        async move {
+            OwnedMutexGuard::try_map(state.lock_owned().await, |state| state.open.as_mut())
+                .map_err(|_| Error::new(ErrorKind::Ended, format!("session {id} is closed")))
         }
     }
 
@@ -55,17 +66,14 @@ impl Session {
 
 #[pymethods]
 impl Session {
-    /// Gives no bytes if it is closed.
     fn run(&self, source: String, labels: Vec<String>, language: Option<&str>) -> PyResult<Job> {
         let language = language
             .map(str::parse::<Language>)
             .transpose()
             .map_err(raise)?;
-        let state = self.state.clone();
+        let open = self.open();
         self.job(async move {
-            let Some(session) = &mut state.lock().await.open else {
-                return Ok(Output::Bytes(Vec::new()));
-            };
+            let mut session = open.await?;
             session.add_labels(labels)?;
             Ok(match language {
                 Some(language) => session.run_in(language, source).await?,
@@ -73,6 +81,29 @@ impl Session {
             }
             .into())
         })
+    }
+
+    fn read_file(&self, path: String) -> PyResult<Job> {
+        let open = self.open();
+        self.job(async move { Ok(Output::Bytes(open.await?.read_file(&path).await?)) })
+    }
+
+    fn write_file(&self, path: String, bytes: PyBackedBytes) -> PyResult<Job> {
+        let (open, bytes) = (self.open(), bytes.to_vec());
+        self.job(async move {
+            open.await?.write_file(&path, bytes).await?;
+            Ok(Output::Bytes(Vec::new()))
+        })
+    }
+
+    fn list(&self, path: String) -> PyResult<Job> {
+        let open = self.open();
+        self.job(async move { Ok(Output::Json(to_json(&open.await?.list(&path).await?))) })
+    }
+
+    fn diff(&self) -> PyResult<Job> {
+        let open = self.open();
+        self.job(async move { Ok(Output::Bytes(open.await?.diff().await?)) })
     }
 
     fn interrupt(&self) {

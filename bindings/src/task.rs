@@ -3,7 +3,8 @@
 use crate::{
     callback::{self, ProviderParts, Sink, ToolParts},
     from_json,
-    host::{Policy, Program},
+    host::Program,
+    policy::Policy,
     raise,
 };
 use pyo3::{prelude::*, pybacked::PyBackedBytes};

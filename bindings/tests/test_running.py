@@ -48,13 +48,16 @@ def test_a_report_is_typed_and_held_changes_can_be_reviewed(tmp_path, writable):
     assert (stopped.outcome, stopped.limit) == ("limit", "fuel")
 
 
-def test_held_changes_go_in_part_to_the_tree_and_to_a_branch(host, tmp_path):
+def test_held_changes_go_in_part_to_the_tree_and_to_a_branch(tmp_path):
+    host = wasmhost.default_host()
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
     policy = {"dir": [{"path": str(tmp_path), "access": "write"}], "changes": {"commit": "review"}}
     session = host.run("for name in 'ab': open(name, 'w').write(name)", policy).session
     host.apply(session, only=["a"])
     commit = host.commit_to_branch(session, "agent/fix", message="Add b")
-    shown = subprocess.check_output(["git", "show", "--format=%H %s", "--name-only", "agent/fix"], cwd=tmp_path)
+    shown = subprocess.check_output(
+        ["git", "show", "--format=%H %s", "--name-only", "agent/fix"], cwd=tmp_path
+    )
     assert shown.decode() == f"{commit} Add b\n\nb\n"
     assert (tmp_path / "a").exists() and not (tmp_path / "b").exists()
 

@@ -9,13 +9,26 @@ print(report.stdout)
 """
 
 from ._callbacks import Answer, Question, TokenProvider, TokenRequest
-from ._errors import Error, ErrorKind, ToolError
-from ._host import Host, arun, asession, default_host, run, session, verify_log
+from ._errors import Error, ErrorKind, FileError, ToolError
+from ._host import Host, arun, asession, default_host, describe, run, session, verify_log
 from ._native import VERSION as __version__
 from ._native import Policy, Program
 from ._options import Language
 from ._outputs import Output
-from ._reports import Change, Check, Confinement, Denial, Function, PolicyWarning, Report, Step, Usage
+from ._reports import (
+    Change,
+    Check,
+    Confinement,
+    Denial,
+    DirEntry,
+    Function,
+    OfferedTool,
+    PolicyWarning,
+    Report,
+    RuleOrigin,
+    Step,
+    Usage,
+)
 from ._session import AsyncSession, Session
 from ._tools import Tool
 
@@ -26,17 +39,21 @@ __all__ = [
     "Check",
     "Confinement",
     "Denial",
+    "DirEntry",
     "Error",
     "ErrorKind",
+    "FileError",
     "Function",
     "Host",
     "Language",
+    "OfferedTool",
     "Output",
     "Policy",
     "PolicyWarning",
     "Program",
     "Question",
     "Report",
+    "RuleOrigin",
     "Session",
     "Step",
     "TokenProvider",
@@ -48,6 +65,7 @@ __all__ = [
     "arun",
     "asession",
     "default_host",
+    "describe",
     "run",
     "session",
     "verify_log",

@@ -9,7 +9,7 @@ import json
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,6 +19,7 @@ from ._jobs import Caller, settle, wait
 from ._native import Program
 from ._options import (
     Defaults,
+    DescribeOptions,
     Language,
     PolicyLike,
     ProgramLike,
@@ -32,7 +33,7 @@ from ._options import (
 )
 from ._reports import Check, Function, Report, read_check, read_report
 from ._session import AsyncSession, Session
-from ._tools import Tool
+from ._tools import ToolLike
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -47,13 +48,14 @@ class Host:
     Logs, keys and compiled code go under `home`: by default `$WASMHOST_HOME`, or the platform's directories.
     `proxy` overrides the environment's, and "" means none. With `isolation`, or `$WASMHOST_ISOLATION`, each
     guest runs in a confined process, and a session that lacks a protection named in `require` is refused.
+    So is a policy that grants more than `ceiling`, or than the file that `$WASMHOST_CEILING` names.
     """
 
     def __init__(
         self,
         home: str | os.PathLike[str] | None = None,
         *,
-        tools: Iterable[Tool | Callable[..., Any]] = (),
+        tools: Iterable[ToolLike] = (),
         approver: Approver | Literal["terminal"] | None = None,
         token_providers: Iterable[TokenProvider] = (),
         proxy: str | None = None,
@@ -61,6 +63,7 @@ class Host:
         runtimes: str | os.PathLike[str] | None = None,
         isolation: Literal["off", "auto", "required"] | None = None,
         require: Iterable[str] = (),
+        ceiling: PolicyLike = None,
     ) -> None:
         self._native = _native.Host(
             home,
@@ -69,6 +72,7 @@ class Host:
             root_certificates,
             isolation,
             to_strings("require", require),
+            None if ceiling is None else to_policy(ceiling),
         )
         self._defaults = Defaults(to_tools(tools), approver, list(token_providers))
         _hosts.add(self)
@@ -119,9 +123,22 @@ class Host:
         ]
 
     def check(self, policy: PolicyLike, program: ProgramLike | None = None) -> Check:
-        """What `policy` grants, and what is risky. Nothing runs."""
+        """What `policy` grants, and what is risky. No guest runs, but its MCP servers are asked."""
         source = None if program is None else to_source(program, "python")
         return read_check(wait(self._native.check(source, to_policy(policy))))
+
+    def describe(self, policy: PolicyLike, **options: Unpack[DescribeOptions]) -> str:
+        """What `policy` grants, in words for a model, with the shell's commands and each tool's signature.
+
+        It starts or reaches the policy's MCP servers, and raises if one fails.
+        """
+        text: str = json.loads(wait(self._describe(policy, options, None)))
+        return text
+
+    async def adescribe(self, policy: PolicyLike, **options: Unpack[DescribeOptions]) -> str:
+        """As `describe`."""
+        text: str = json.loads(await settle(self._describe(policy, options, asyncio.get_running_loop())))
+        return text
 
     def build_packages(self, policy: PolicyLike) -> None:
         """Fetches the packages that `policy` declares, and builds those that have native code.
@@ -136,7 +153,7 @@ class Host:
         return patch
 
     def apply(self, session: str, *, only: Sequence[str] | None = None) -> None:
-        """Applies held changes: all of them, or none. `only` takes those at some paths, and holds the rest."""
+        """Applies held changes: all or none. `only` takes those at some paths, and holds the rest."""
         wait(self._native.apply(session, only))
 
     def commit_to_branch(
@@ -182,6 +199,12 @@ class Host:
         native = to_native(policy, options, RunOptions, self._defaults, Caller(loop))
         return self._native.run(to_source(program, options.get("language", "python")), native)
 
+    def _describe(
+        self, policy: PolicyLike, options: DescribeOptions, loop: asyncio.AbstractEventLoop | None
+    ) -> _native.Job:
+        native = to_native(policy, options, DescribeOptions, self._defaults, Caller(loop))
+        return self._native.describe(native["policy"], native["tools"], native["token_providers"])
+
     def _open(
         self, policy: PolicyLike, options: SessionOptions, loop: asyncio.AbstractEventLoop | None
     ) -> tuple[_native.Job, Caller]:
@@ -197,7 +220,7 @@ _making_default = threading.Lock()
 
 
 def default_host() -> Host:
-    """The host of `run`, `arun`, `session` and `asession`."""
+    """The host of `run`, `arun`, `session`, `asession` and `describe`."""
     global _default
     with _making_default:
         _default = _default or Host()
@@ -222,6 +245,11 @@ def session(policy: PolicyLike = None, **options: Unpack[SessionOptions]) -> Ses
 def asession(policy: PolicyLike = None, **options: Unpack[SessionOptions]) -> AsyncSession:
     """See `AsyncSession`."""
     return default_host().asession(policy, **options)
+
+
+def describe(policy: PolicyLike, **options: Unpack[DescribeOptions]) -> str:
+    """What `policy` grants, in words for a model. See `Host.describe`."""
+    return default_host().describe(policy, **options)
 
 
 def verify_log(path: str | os.PathLike[str], key: str | None = None) -> int:

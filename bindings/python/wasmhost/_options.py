@@ -14,7 +14,7 @@ from ._errors import Error
 from ._jobs import Caller
 from ._native import Policy, Program
 from ._to_json import to_json
-from ._tools import Tool, write_result
+from ._tools import Tool, ToolLike, write_result
 
 Language: TypeAlias = Literal["python", "javascript", "typescript", "bash"]
 PolicyLike: TypeAlias = Policy | Mapping[str, Any] | str | os.PathLike[str] | None
@@ -29,11 +29,18 @@ class SessionOptions(TypedDict, total=False):
     language: Language
     trigger: str | None
     labels: Iterable[str]
-    tools: Iterable[Tool | Callable[..., Any]]
+    tools: Iterable[ToolLike]
     approver: Approver | Literal["terminal"] | None
     token_providers: Iterable[TokenProvider]
     on_stdout: Callable[[str], object] | None
     on_stderr: Callable[[str], object] | None
+
+
+class DescribeOptions(TypedDict, total=False):
+    """What the sessions will be given."""
+
+    tools: Iterable[ToolLike]
+    token_providers: Iterable[TokenProvider]
 
 
 class RunOptions(SessionOptions, total=False):
@@ -56,10 +63,16 @@ def to_policy(policy: PolicyLike) -> Policy:
     if isinstance(policy, Policy | None):
         return policy or _NOTHING
     if isinstance(policy, Mapping):
-        return Policy.from_json(to_json(policy))
+        return Policy.from_dict(policy)
     if isinstance(policy, str) and "\n" in policy:
         raise Error("a str is the path of a policy; for its text, use wasmhost.Policy.parse(text)", "policy")
     return Policy.load(policy)
+
+
+def to_parameters(parameters: Mapping[str, str | os.PathLike[str]]) -> dict[str, str]:
+    if wrong := [name for name, value in parameters.items() if not isinstance(value, str | os.PathLike)]:
+        raise TypeError(f"the parameter {wrong[0]!r} must be a str or a path")
+    return {name: os.fspath(value) for name, value in parameters.items()}
 
 
 def to_source(program: ProgramLike, language: str) -> Any:
@@ -74,8 +87,14 @@ def to_source(program: ProgramLike, language: str) -> Any:
     raise TypeError(f"a program is source as a str, a Path, bytes or a Program, not {type(program).__name__}")
 
 
-def to_tools(tools: Iterable[Tool | Callable[..., Any]]) -> list[Tool]:
+def to_tools(tools: Iterable[ToolLike]) -> list[Tool]:
     return [tool if isinstance(tool, Tool) else Tool(tool) for tool in tools]
+
+
+def to_granted(policy: Policy, tools: Iterable[ToolLike]) -> list[object]:
+    """Those that `policy` names, to be described and not to be called."""
+    names = {each["name"] for each in json.loads(policy.to_json()).get("tool", ())}
+    return [(*_described(tool), None) for tool in to_tools(tools) if tool.name in names]
 
 
 def to_strings(name: str, items: Iterable[str]) -> list[str]:
@@ -89,7 +108,7 @@ def to_strings(name: str, items: Iterable[str]) -> list[str]:
 
 def to_native(
     policy: PolicyLike, given: Mapping[str, Any], known: type, defaults: Defaults, caller: Caller
-) -> dict[str, object]:
+) -> dict[str, Any]:
     if unknown := given.keys() - known.__annotations__.keys():
         raise TypeError(f"unexpected argument {min(unknown)!r}; there are {', '.join(known.__annotations__)}")
     if given.get("input") is not None and not given.get("call"):
@@ -112,9 +131,14 @@ def to_native(
     }
 
 
+def _described(tool: Tool) -> tuple[str, str, str, str | None]:
+    result = to_json(tool.output_schema) if tool.output_schema else None
+    return tool.name, tool.description, to_json(tool.input_schema), result
+
+
 def _tool(tool: Tool, caller: Caller) -> object:
     answer = caller.answering(f"the tool {tool.name}", tool.function, tool.call, write_result)
-    return tool.name, tool.description, to_json(tool.input_schema), caller.lending(answer)
+    return *_described(tool), caller.lending(answer)
 
 
 def _approver(approver: Approver | Literal["terminal"], caller: Caller) -> object:

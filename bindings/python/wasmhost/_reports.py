@@ -32,6 +32,14 @@ class Change:
 
 
 @dataclass(frozen=True)
+class DirEntry:
+    """One name in a directory of a session. A link is not followed."""
+
+    name: str
+    type: Literal["file", "directory", "link"]
+
+
+@dataclass(frozen=True)
 class Usage:
     """What a session used."""
 
@@ -168,6 +176,23 @@ class Function:
 
 
 @dataclass(frozen=True)
+class OfferedTool(Function):
+    """A tool that a policy's MCP server offers. `sha256` is what a `[[tool]]` entry pins."""
+
+    sha256: str
+    state: Literal["not-granted", "unpinned", "pinned", "changed"]
+
+
+@dataclass(frozen=True)
+class RuleOrigin:
+    """Where a rule stands, in a policy that extends another."""
+
+    rule: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
 class PolicyWarning:
     """Something in a policy that its author should look at."""
 
@@ -185,6 +210,8 @@ class Check:
     warnings: tuple[PolicyWarning, ...]
     program: dict[str, Any] | None
     text: str = field(repr=False)
+    origins: tuple[RuleOrigin, ...] = ()
+    tools: tuple[OfferedTool, ...] = ()
 
     def __str__(self) -> str:
         return self.text
@@ -217,7 +244,15 @@ def read_step(parts: tuple[str, bytes, bytes]) -> Step:
 def read_check(text: str) -> Check:
     facts, shown = json.loads(text)
     warnings = tuple(PolicyWarning(**each) for each in facts["warnings"])
-    return Check(tuple(facts["grants"]), tuple(facts["terms"]), warnings, facts["program"], shown)
+    origins = tuple(RuleOrigin(**each) for each in facts.get("origins", ()))
+    tools = tuple(OfferedTool(**each) for each in facts.get("tools", ()))
+    return Check(
+        tuple(facts["grants"]), tuple(facts["terms"]), warnings, facts["program"], shown, origins, tools
+    )
+
+
+def read_entries(text: str) -> list[DirEntry]:
+    return [DirEntry(**each) for each in json.loads(text)]
 
 
 def _denials(facts: Iterable[Mapping[str, Any]]) -> tuple[Denial, ...]:

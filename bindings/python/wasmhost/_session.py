@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable
-from typing import Any
+import builtins
+import contextlib
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any, TypeAlias
 
 from . import _native
-from ._errors import Error
+from ._errors import Error, FileError
 from ._jobs import Caller, settle, wait
 from ._native import Job
 from ._options import Language, to_strings
-from ._reports import Report, Step, read_report, read_step
+from ._reports import DirEntry, Report, Step, read_entries, read_report, read_step
+
+GuestPath: TypeAlias = str | os.PathLike[str]
 
 
 class _Steps:
@@ -40,11 +45,18 @@ class _Steps:
         self._native.interrupt()
 
     def _step(self, parts: Any) -> Step:
-        if not parts:
-            raise Error(f"session {self.id} is closed", "ended")
         step = read_step(parts)
         self._report = step.report or self._report
         return step
+
+    @contextlib.contextmanager
+    def _at(self, path: GuestPath) -> Iterator[str]:
+        with self._caller.awaited():
+            try:
+                yield os.fspath(path)
+            except FileError as error:
+                error.filename = os.fspath(path)
+                raise
 
     def _ended(self, parts: Any) -> Report:
         self._report = read_report(parts)
@@ -70,6 +82,32 @@ class Session(_Steps):
         given = to_strings("labels", labels)
         with self._caller.awaited():
             return self._step(wait(self._native.run(code, given, language), self._interrupt))
+
+    def read_file(self, path: GuestPath) -> bytes:
+        """A file of at most 256 MiB, as the guest would read it now.
+
+        `path` is the guest's, and a relative one starts at the first grant. The policy, its labels and the
+        log apply as to the guest. Where the guest would fail, this raises `FileError`.
+        """
+        with self._at(path) as name:
+            content: bytes = wait(self._native.read_file(name), self._interrupt)
+        return content
+
+    def write_file(self, path: GuestPath, content: str | bytes) -> None:
+        """Stages a file as the guest would, and makes the directories on the way. See `read_file`."""
+        with self._at(path) as name:
+            wait(self._native.write_file(name, _to_bytes(content)), self._interrupt)
+
+    def list(self, path: GuestPath = ".") -> builtins.list[DirEntry]:
+        """What the guest would find in a directory, sorted by name. See `read_file`."""
+        with self._at(path) as name:
+            return read_entries(wait(self._native.list(name), self._interrupt))
+
+    def diff(self) -> bytes:
+        """Its changes so far, as a patch. That shows what the files held, so it sets their labels."""
+        with self._caller.awaited():
+            patch: bytes = wait(self._native.diff(), self._interrupt)
+        return patch
 
     def close(self) -> Report:
         """Its changes go where the policy says."""
@@ -100,6 +138,32 @@ class AsyncSession(_Steps):
         with self._caller.awaited():
             return self._step(await settle(native.run(code, given, language), self._interrupt))
 
+    async def read_file(self, path: GuestPath) -> bytes:
+        """See `Session.read_file`."""
+        native = self._started()
+        with self._at(path) as name:
+            content: bytes = await settle(native.read_file(name), self._interrupt)
+        return content
+
+    async def write_file(self, path: GuestPath, content: str | bytes) -> None:
+        """See `Session.write_file`."""
+        native = self._started()
+        with self._at(path) as name:
+            await settle(native.write_file(name, _to_bytes(content)), self._interrupt)
+
+    async def list(self, path: GuestPath = ".") -> builtins.list[DirEntry]:
+        """See `Session.list`."""
+        native = self._started()
+        with self._at(path) as name:
+            return read_entries(await settle(native.list(name), self._interrupt))
+
+    async def diff(self) -> bytes:
+        """See `Session.diff`."""
+        native = self._started()
+        with self._caller.awaited():
+            patch: bytes = await settle(native.diff(), self._interrupt)
+        return patch
+
     async def close(self) -> Report:
         """Its changes go where the policy says."""
         native = self._started()
@@ -127,3 +191,7 @@ class AsyncSession(_Steps):
         if not hasattr(self, "_native"):
             raise Error("the session has not started; await it, or use it in `async with`")
         return self._native
+
+
+def _to_bytes(content: str | bytes) -> bytes:
+    return content.encode() if isinstance(content, str) else content

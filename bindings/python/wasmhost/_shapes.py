@@ -67,9 +67,13 @@ ANY = Shape({}, lambda value: value)
 
 
 class Shapes:
-    """The shapes of one function's parameters. `definitions` is the `$defs` of the schema that holds them."""
+    """The shapes of one function's parameters. `definitions` is the `$defs` of the schema that holds them.
 
-    def __init__(self) -> None:
+    With `is_result`, the schemas are of what is written, and not of what can be read.
+    """
+
+    def __init__(self, is_result: bool = False) -> None:
+        self._is_result = is_result
         self.definitions: dict[str, Any] = {}
         self._records: dict[type, Shape | None] = {}
 
@@ -135,6 +139,8 @@ class Shapes:
                 raise Mismatch(f"is not one of {names}", f".{min(unknown)}")
             return kind(**{name: fields[name].read(value, f".{name}") for name, value in members.items()})
 
+        if self._is_result and issubclass(kind, tuple):
+            return _tuple(list(fields.values()))
         # A named tuple is written as an array, and has to be read back.
         kinds = ["object", "array"] if issubclass(kind, tuple) else "object"
         properties = {name: shape.schema for name, shape in fields.items()}
@@ -144,7 +150,9 @@ class Shapes:
         # Whoever wrote the annotation has imported it. This package does not depend on it.
         pydantic = sys.modules["pydantic"]
         adapter = pydantic.TypeAdapter(annotation)
-        schema = adapter.json_schema()
+        schema = adapter.json_schema(
+            **({"mode": "serialization", "by_alias": False} if self._is_result else {})
+        )
         self.definitions.update(schema.pop("$defs", {}))
 
         def make(value: Any) -> Any:

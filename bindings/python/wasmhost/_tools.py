@@ -6,11 +6,14 @@ import functools
 import inspect
 import json
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from ._errors import ToolError
+from ._foreign_tools import LangChainTool, adapt
 from ._shapes import Mismatch, Shapes, resolved
 from ._to_json import NotJson, to_json
+
+ToolLike: TypeAlias = "Tool | Callable[..., Any] | LangChainTool"
 
 
 class Tool:
@@ -18,17 +21,27 @@ class Tool:
 
     A bare function will do wherever a `Tool` is taken. Its name, docstring and annotations describe it, and
     each argument is checked against its annotation and converted to it. It runs with your authority on the
-    guest's input.
+    guest's input. A LangChain or smolagents tool will do too, and brings its own description.
     """
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., Any] | LangChainTool,
         *,
         name: str | None = None,
         description: str | None = None,
         input_schema: Mapping[str, Any] | None = None,
+        output_schema: Mapping[str, Any] | None = None,
     ) -> None:
+        if foreign := adapt(function):
+            function, name = foreign.function, name or foreign.name
+            description = description or foreign.description
+            input_schema = input_schema or foreign.input_schema
+            output_schema = output_schema or foreign.output_schema
+        if not callable(function):
+            raise TypeError(
+                f"a tool is a function, or LangChain's or smolagents', not {type(function).__name__}"
+            )
         self.function = function
         inner = function.func if isinstance(function, functools.partial) else function
         self.name: str = name or getattr(inner, "__name__", type(inner).__name__)
@@ -38,6 +51,8 @@ class Tool:
         shapes = Shapes()
         self._shapes = {name: shapes.of(each.annotation) for name, each in self._signature.parameters.items()}
         self.input_schema = dict(input_schema or self._infer_schema(shapes.definitions))
+        result = Any if isinstance(inner, type) else self._signature.return_annotation
+        self.output_schema = dict(output_schema or _schema_of_result(result)) or None
 
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
@@ -84,10 +99,22 @@ def _signature_of(function: Callable[..., Any], inner: object, fixed: Collection
     """Without the keywords that a `partial` has `fixed`: those are the host's choice."""
     defined = inner if inspect.isroutine(inner) else type(inner).__call__
     names = getattr(inspect.unwrap(defined), "__globals__", {})
-    parameters = [each for each in inspect.signature(function).parameters.values() if each.name not in fixed]
+    whole = inspect.signature(function)
+    parameters = [each for each in whole.parameters.values() if each.name not in fixed]
     return inspect.Signature(
-        [each.replace(annotation=resolved(each.annotation, names)) for each in parameters]
+        [each.replace(annotation=resolved(each.annotation, names)) for each in parameters],
+        return_annotation=resolved(whole.return_annotation, names),
     )
+
+
+def _schema_of_result(annotation: Any) -> dict[str, Any]:
+    shapes = Shapes(is_result=True)
+    try:
+        schema = shapes.of(annotation).schema
+    # It only describes, so a type that has no schema must not keep the tool from working.
+    except Exception:
+        return {}
+    return {**schema, **({"$defs": shapes.definitions} if shapes.definitions else {})}
 
 
 def _is_named(parameter: inspect.Parameter) -> bool:

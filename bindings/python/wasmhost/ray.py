@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ._errors import Error
+from ._errors import Error, missing_extra
 from ._host import Host, verify_log
 from ._native import Policy
 from ._options import Language, PolicyLike, to_policy
@@ -25,9 +25,7 @@ try:
     import ray
     from tqdm.auto import tqdm
 except ImportError as error:
-    raise ImportError(
-        "wasmhost.ray needs the extra `ray`: install wasmhost-sandbox[ray] from its path or git URL"
-    ) from error
+    raise missing_extra(__name__, "ray") from error
 
 __all__ = ["Result", "Task", "map", "stream"]
 
