@@ -39,4 +39,6 @@ print(pathlib.Path(wasmhost.__file__).with_name("py.typed").exists())
     assert (done.stdout, done.returncode) == ("hi\n", 3)
     assert run("wasmhost", "exec", guest("hello")).stdout == "hello\n"
     assert run("wasmhost", "audit", "verify", "last").returncode == 0
-    assert "needs the extra `ray`" in run("python", "-c", "import wasmhost.ray").stderr
+    extras = {"ray": "ray", "deepagents": "deepagents", "smolagents": "smolagents", "inspect_ai": "inspect"}
+    for module, extra in extras.items():
+        assert f"needs the extra `{extra}`" in run("python", "-c", f"import wasmhost.{module}").stderr
