@@ -67,13 +67,13 @@ impl ProviderParts {
         let (issuing, revoking) = (scope.clone(), scope.clone());
         let provider = TokenProvider::new(self.name, move |request| {
             let request = json!(request).to_string();
-            issuing.clone().ask(self.issue, request.into())
+            issuing.clone().ask_provider(self.issue, request.into())
         });
         let Some(revoke) = self.revoke else {
             return provider;
         };
         provider.on_revoke(move |secret: String| {
-            let asking = revoking.clone().ask(revoke, secret.into());
+            let asking = revoking.clone().ask_provider(revoke, secret.into());
             async { asking.await.map(drop) }
         })
     }

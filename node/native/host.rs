@@ -193,7 +193,10 @@ impl Host {
                 )
             }
             Request::Discard(chosen) => Output::of(chosen.open(&host)?.discard().await?),
-            Request::Drain | Request::Close => Output::of(host.shutdown().await),
+            Request::Drain | Request::Close => {
+                host.shutdown().await;
+                Output::default()
+            }
         })
     }
 }

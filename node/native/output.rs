@@ -36,7 +36,11 @@ impl Output {
 
     pub(crate) fn into_object(self, env: &Env) -> napi::Result<JsObject> {
         let mut object = env.create_object()?;
-        let copy = |bytes| Ok(env.create_buffer_copy(bytes)?.into_raw());
+        // napi would make a slice of an empty buffer's null pointer.
+        let copy = |bytes: &Vec<u8>| match bytes.is_empty() {
+            true => Ok(None),
+            false => Ok(Some(env.create_buffer_copy(bytes)?.into_raw())),
+        };
         let buffers: napi::Result<Vec<_>> = self.buffers.iter().map(copy).collect();
         object.set("json", self.json.to_string())?;
         object.set("buffers", buffers?)?;

@@ -112,16 +112,29 @@ impl Scope {
     }
 
     /// Calls the function that JavaScript has under the number `callback`.
+    ///
+    /// If that can never answer, this waits to be dropped with the cancelled session. An error could
+    /// reach the guest first, which might then finish and commit.
     pub(crate) async fn ask(self: Arc<Self>, callback: u32, payload: Vec<u8>) -> Answer {
+        match self.request(callback, payload, false).await {
+            Some(answer) => answer,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// As [`Self::ask`], but it fails instead, since even a cancelled session waits for a provider.
+    pub(crate) async fn ask_provider(self: Arc<Self>, callback: u32, payload: Vec<u8>) -> Answer {
+        let answer = self.request(callback, payload, true).await;
+        answer.unwrap_or_else(|| Err("its JavaScript thread has ended".to_owned()))
+    }
+
+    async fn request(&self, callback: u32, payload: Vec<u8>, is_needed: bool) -> Option<Answer> {
         let (request, (reply, answer)) = (self.queue.new_id(), oneshot::channel());
         self.queue.state.lock().requests.insert(request, reply);
         let _withdrawal = WithdrawOnDrop(&self.queue, request);
-        let question = Output::of(json!({ "request": request, "callback": callback }));
-        self.post("asked", question.with_bytes(payload));
-        let answer = self.queue.alive.run_until_cancelled(answer).await;
-        answer
-            .and_then(Result::ok)
-            .unwrap_or_else(|| Err("its JavaScript thread has ended".to_owned()))
+        let question = json!({ "request": request, "callback": callback, "isNeeded": is_needed });
+        self.post("asked", Output::of(question).with_bytes(payload));
+        self.queue.alive.run_until_cancelled(answer).await?.ok()
     }
 }
 

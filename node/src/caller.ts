@@ -49,7 +49,7 @@ export class Caller implements Listener {
 
   hear(request: Request): void {
     const callback = this.#callbacks[request.callback]!;
-    if (isExiting() && !callback.runsAtExit) return request.answer({ Err: "the process is exiting" });
+    if (isExiting() && !callback.runsAtExit) return;
     this.#inContext(() => {
       const mark: Mark = { caller: this };
       const outer = inside.getStore()?.filter(({ caller }) => caller) ?? [];

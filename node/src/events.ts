@@ -30,13 +30,14 @@ export interface Listener {
 type Event = { id: number } & (
   | { event: "done"; value: unknown }
   | { event: "failed"; value: Failure }
-  | { event: "asked"; value: { request: number; callback: number } }
+  | { event: "asked"; value: { request: number; callback: number; isNeeded: boolean } }
   | { event: "withdrawn" | "released" }
 );
 
 const jobs = new Map<number, { resolve(outcome: Outcome<any>): void; reject(error: Error): void }>();
 const listeners = new Map<number, Listener>();
-const requests = new Map<number, AbortController>();
+/** Even a cancelled session waits for one that `isNeeded`. */
+const requests = new Map<number, { withdrawal: AbortController; isNeeded: boolean }>();
 // It never does anything. Only while there is a job does it keep the process alive.
 let anchor: NodeJS.Timeout | undefined;
 
@@ -67,7 +68,9 @@ export function finishNow(awaited: number[], milliseconds: number): void {
   const deadline = performance.now() + milliseconds;
   while (awaited.some((job) => jobs.has(job)) && performance.now() < deadline) {
     // No promise will settle any more.
-    for (const request of requests.keys()) answer(request, { Err: "the process is exiting" });
+    for (const [request, { isNeeded }] of requests) {
+      if (isNeeded) answer(request, { Err: "the process is exiting" });
+    }
     deliver(native.next(100));
   }
 }
@@ -80,26 +83,27 @@ function deliver(message: Message | null): void {
   if (!message) return;
   const event: Event = JSON.parse(message.json);
   const { id } = event;
+  const buffers = message.buffers.map((buffer) => buffer ?? Buffer.alloc(0));
   switch (event.event) {
     case "done":
-      jobs.get(id)?.resolve({ value: event.value, buffers: message.buffers, handle: message.handle });
+      jobs.get(id)?.resolve({ value: event.value, buffers, handle: message.handle });
       return forget(id);
     case "failed":
       jobs.get(id)?.reject(readFailure(event.value));
       return forget(id);
     case "asked": {
-      const { request, callback } = event.value;
+      const { request, callback, isNeeded } = event.value;
       const withdrawal = new AbortController();
-      requests.set(request, withdrawal);
+      requests.set(request, { withdrawal, isNeeded });
       return listeners.get(id)?.hear({
         callback,
-        payload: message.buffers[0]!,
+        payload: buffers[0]!,
         signal: withdrawal.signal,
         answer: (given) => answer(request, given),
       });
     }
     case "withdrawn":
-      requests.get(id)?.abort();
+      requests.get(id)?.withdrawal.abort();
       return void requests.delete(id);
     case "released":
       listeners.get(id)?.release();

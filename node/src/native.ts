@@ -9,7 +9,8 @@ export type Handle<Of extends string> = { readonly handleOf: Of };
 
 export interface Message {
   json: string;
-  buffers: Buffer[];
+  /** `null` for one that is empty. */
+  buffers: (Buffer | null)[];
   handle?: unknown;
 }
 

@@ -117,7 +117,8 @@ export class Step extends Account {
 
   /** Its output and value as text for a model, with each cut to `limit` characters. */
   summary(limit: number = SUMMARY_LIMIT): string {
-    const isUnprinted = this.interrupted || !this.stderr;
+    // A shell's error only repeats its status.
+    const isUnprinted = this.interrupted || !(this.stderr || this.exitCode);
     const notes = [
       ...(this.error && isUnprinted ? [cut(this.error, limit)] : []),
       ...(this.exitCode ? [`exit code ${this.exitCode}`] : []),

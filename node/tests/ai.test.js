@@ -51,6 +51,7 @@ test("aborting the generation stops the guest", async () => {
   const stop = new AbortController();
   const steps = await session({ onStdout: () => stop.abort() });
   const model = modelThatRuns(python("print(1)\nwhile True: pass"));
-  await Promise.allSettled([generate(model, await sandboxTool(steps), { abortSignal: stop.signal })]);
+  const sandbox = await sandboxTool(steps);
+  await Promise.allSettled([generate(model, sandbox, { abortSignal: stop.signal })]);
   assert.equal(steps.report.outcome, "cancelled");
 });

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { test } from "node:test";
-import { execute, node, scratch, SPIN, writable } from "./support.js";
+import { calling, execute, node, scratch, SPIN, writable } from "./support.js";
 
 const COMMAND = "node_modules/wasmhost-sandbox/dist/command.js";
 
@@ -15,7 +15,7 @@ const prelude = (dir) => `
   const issue = () => "s3cr3t-token";
   const host = new Host({ tokenProviders: { p: { issue, revoke: () => say("revoked\\n") } } });
   const slowly = { p: { issue, revoke: () => sleep(50).then(() => say("revoked\\n")) } };
-  const policy = { ...${JSON.stringify(writable(dir))}, token: { t: { provider: "p" } } };
+  const policy = { ...${JSON.stringify(writable(dir))}, token: { t: { provider: "p" } }, tool: [{ name: "act" }] };
   const spin = ${JSON.stringify(SPIN)};
 `;
 
@@ -24,13 +24,20 @@ async function lastOutcome(t) {
   return JSON.parse(stdout).at(-1).outcome;
 }
 
+// It would commit, if it were told that the tool had failed.
+const IGNORING = `open('a', 'w').close()\n${calling("tools.act()")}`;
 const OPEN = `globalThis.steps = await host.session({ policy }); await steps.run("open('a', 'w').close()");`;
 
 for (const [how, program, status] of [
   ["runs out of work", OPEN.replace("{ policy }", "{ policy, tokenProviders: slowly }"), 0],
   ["exits", `${OPEN} process.exit(3)`, 3],
   ["throws", `${OPEN} throw new Error()`, 1],
-  ["exits in a callback", "await host.run(spin, { policy, onStdout: () => process.exit(4) })", 4],
+  [
+    "exits in a tool",
+    `await host.run(${JSON.stringify(IGNORING)}, { policy, tools: { act: () => process.exit(5) } })`,
+    5,
+  ],
+  ["exits in a sink", "await host.run(spin, { policy, onStdout: () => process.exit(4) })", 4],
 ]) {
   test(`a session is revoked and sealed when its process ${how}`, async (t) => {
     const dir = scratch();
@@ -40,13 +47,12 @@ for (const [how, program, status] of [
   });
 }
 
-test("an async revocation does not hold up process.exit", async (t) => {
+test("a revocation that process.exit cuts short is finished by the next session", async (t) => {
   const never = `{ p: { issue, revoke: () => new Promise(() => {}) } }`;
-  const program = `globalThis.steps = await host.session({ policy, tokenProviders: ${never} });
-    await steps.run("1"); say(steps.id); process.exit()`;
-  const { stdout } = await node(t, prelude(scratch()) + program);
-  const log = await execute(t, process.execPath, [COMMAND, "audit", "show", stdout]);
-  assert.match(log.stdout, /the process is exiting/);
+  const program = `${OPEN.replace("{ policy }", `{ policy, tokenProviders: ${never} }`)} process.exit()`;
+  assert.equal((await node(t, prelude(scratch()) + program)).status, 0);
+  assert.equal(await lastOutcome(t), "cancelled");
+  assert.equal((await node(t, `${prelude(scratch())} await host.run("1")`)).stdout, "revoked\n");
 });
 
 test("a listener for beforeExit can still commit", async (t) => {

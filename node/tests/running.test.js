@@ -3,10 +3,11 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { resolve } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { defaultHost, Host, Policy, run, verifyLog, WasmhostError } from "wasmhost-sandbox";
-import { granting, guest, scratch, SPIN, writable } from "./support.js";
+import { defaultHost, Host, Policy, run, session, verifyLog, WasmhostError } from "wasmhost-sandbox";
+import { granting, guest, node, scratch, SPIN, writable } from "./support.js";
 
 test("a policy is a path, an object or text, and by default grants nothing", async () => {
   const dir = scratch();
@@ -14,7 +15,7 @@ test("a policy is a path, an object or text, and by default grants nothing", asy
   writeFileSync(`${dir}/a.txt`, "one");
   writeFileSync(file, "[[dir]]\npath = '.'");
   const read = "print(open('/work/a.txt').read())";
-  const parsed = Policy.parse(`[[dir]]\npath = '${dir}'`);
+  const parsed = Policy.parse(`[[dir]]\npath = '${dir}'\nmount = '/work'`);
   for (const policy of [writable(pathToFileURL(dir)), file, pathToFileURL(file), parsed, parsed.toJSON()]) {
     assert.equal((await run(read, { policy })).stdout, "one\n");
   }
@@ -99,7 +100,7 @@ test("a component is loaded once, called and checked", async () => {
   const repeat = (await host.functions(program)).find(({ name }) => name === "repeat");
   assert.deepEqual(repeat.inputSchema.required, ["text", "times"]);
   const report = await host.run(program, { call: "repeat", input: { text: "ab", times: 2 } });
-  assert.deepEqual([report.result, report.summary()], ["abab", "abab"]);
+  assert.deepEqual([report.result, report.summary()], ["abab", "repeating\nabab"]);
   const check = await host.check({ http: [{ host: "a.test" }] }, program);
   assert.deepEqual(
     check.warnings.map(({ code }) => code),
@@ -150,7 +151,7 @@ test("a summary and a description do not name what is hidden", async () => {
   const dir = scratch();
   writeFileSync(`${dir}/.env`, "secret");
   const policy = Policy.from({ dir: [{ path: dir, mount: "/work", hide: [".env"] }] });
-  const report = await run("import os; os.path.exists('/work/.env'); open('/work/a', 'w')", { policy });
+  const report = await run("import os; os.path.exists('/work/.env')\nopen('/work/a', 'w')", { policy });
   assert.match(JSON.stringify(report.denials), /hides/);
   assert.match(report.summary(), /denied by the policy: /);
   assert.match(policy.describe(), /\/work/);
@@ -165,6 +166,34 @@ test("a description has the signature of each tool that is granted", async () =>
   assert.ok(described.includes("tools.search({query: string}) -> integer\n    Finds."), described);
   assert.doesNotMatch(described, /tools\.other/);
   assert.deepEqual((await host.tools(granting("search")))[0].inputSchema, inputSchema);
+});
+
+test("an MCP server's tool is listed, described and called, beside Node's own children", async (t) => {
+  const command = [process.execPath, resolve("mcp-server.js")];
+  const policy = { mcp: { text: { command } }, ...granting("text.shout") };
+  const [offered] = (await defaultHost().check(policy)).tools;
+  assert.deepEqual(
+    [offered.name, offered.state, offered.inputSchema.type],
+    ["text.shout", "unpinned", "object"],
+  );
+  const tools = { child: async () => (await node(t, "console.log(1)")).stdout };
+  const steps = await session({ policy: { ...policy, ...granting("text.shout", "child") }, tools });
+  assert.match(await steps.describe(), /tools\.text\.shout\(\{text\?: string\}\)/);
+  const step = await steps.run("from wasmhost import tools; [tools.child(), tools.text.shout(text='hi')]");
+  assert.deepEqual(step.value, ["1\n", "HI"]);
+  await steps.close();
+  assert.equal(await tools.child(), "1\n");
+});
+
+test("what is displayed comes as bytes, and a summary has its tables", async () => {
+  const png = "b'\\x89PNG\\r\\n\\x1a\\n'";
+  const report = await run(`from wit_world.imports.outputs import show
+show('image/png', ${png}); show('text/csv', 'a,é'.encode())`);
+  assert.deepEqual(report.outputs, [
+    { mime: "image/png", data: Buffer.from("\x89PNG\r\n\x1a\n", "latin1") },
+    { mime: "text/csv", data: Buffer.from("a,é") },
+  ]);
+  assert.equal(report.summary(), "[displayed image/png]\na,é");
 });
 
 test("a signal or a closed host stops the guest and applies nothing", async () => {
@@ -212,7 +241,9 @@ test(
       policy: granting("two"),
     });
     assert.deepEqual([report.stdout, report.isolation.inForce.includes("landlock")], ["2\n", true]);
-    assert.equal((await host.run(guest("hello"))).stdout, "hello\n");
+    // With no cache, a worker has to compile it.
+    const fresh = new Host({ isolation: "required", home: scratch() });
+    assert.equal((await fresh.run(guest("hello"))).stdout, "hello\n");
     assert.equal((await new Host({ isolation: "off", require: ["landlock"] }).run("1")).outcome, "refused");
   },
 );

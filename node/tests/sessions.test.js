@@ -77,6 +77,7 @@ for (const isolation of process.platform === "linux" ? ["off", "required"] : ["o
       { name: "deep", type: "directory" },
       { name: "empty", type: "file" },
     ]);
+    assert.deepEqual(await steps.labels(), []);
     for (const [attempt, code] of [
       [() => steps.readFile("absent"), "ENOENT"],
       [() => steps.readFile(".env"), "ENOENT"],
@@ -84,13 +85,12 @@ for (const isolation of process.platform === "linux" ? ["off", "required"] : ["o
       [() => steps.readFile("deep"), "EISDIR"],
       [() => steps.readFile(""), "EINVAL"],
       [() => steps.list("empty"), "ENOTDIR"],
-      [() => steps.writeFile("/other/old", "new"), "EACCES"],
     ]) {
       await assert.rejects(attempt, { kind: "file", code }, String(attempt));
     }
-    assert.deepEqual(await steps.labels(), []);
     assert.equal(await steps.readFile("/other/old", "utf8"), "old");
     assert.deepEqual([await steps.labels(), readdirSync(dir)], [["private"], [".env"]]);
+    await assert.rejects(steps.writeFile("/other/old", "new"), { code: "EACCES", message: /read-only/ });
     await steps.close();
     assert.equal(readFileSync(`${dir}/b`, "utf8"), "é\n");
     await assert.rejects(steps.readFile("b"), { kind: "ended" });
