@@ -56,6 +56,12 @@ print(sorted(os.listdir('/etc')) if os.path.exists('/etc') else None)",
 }
 
 #[test]
+fn the_directory_above_the_home_lists_it() {
+    let run = sandbox_for("py").script("py", "", "import os; print(os.listdir('/home'))");
+    assert!(run.prints("['guest']\n").denials().is_empty());
+}
+
+#[test]
 fn a_script_has_a_home_that_is_never_committed() {
     let source =
         "import os; print(os.listdir('/home/guest')); open('/home/guest/.rc', 'w').write('x')";

@@ -101,6 +101,8 @@ save(\"deep\", b\"DIRC\\0\\0\\0\\2\\0\\0\\0\\0TREE\" + len(tree).to_bytes(4, \"b
         index compressed git update-index --index-version 4; index skipping git update-index --skip-worktree b.txt
         tree=$(printf '100644 blob %040d\\tx\\n' 1 | git mktree --missing)
         mkdir -p ../made/lacking/${tree:0:2}; cp .git/objects/${tree:0:2}/${tree:2} ../made/lacking/${tree:0:2}
+        huge=$(head -c 129M /dev/zero | git hash-object -w --stdin)
+        mkdir -p ../made/huge/${huge:0:2}; cp .git/objects/${huge:0:2}/${huge:2} ../made/huge/${huge:0:2}
         pack evil $blob; pack good $(git rev-parse HEAD:b.txt)",
     );
     let policy = format!("{}[[dir]]\npath = './made'", committing());
@@ -127,6 +129,7 @@ save(\"deep\", b\"DIRC\\0\\0\\0\\2\\0\\0\\0\\0TREE\" + len(tree).to_bytes(4, \"b
             "cp -r /made/lacking/* .git/objects",
             "which the repository lacks",
         ),
+        ("cp -r /made/huge/* .git/objects", "128 MiB"),
         ("cp /made/cut .git/index", "more than plain entries"),
         ("cp /made/deep .git/index", "more than plain entries"),
         ("cp /made/compressed .git/index", "more than plain entries"),

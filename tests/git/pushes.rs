@@ -337,6 +337,13 @@ fn a_hand_written_request_is_judged_however_it_is_encoded() {
             &format!("-H 'X-Original-URL: {PATH}/git-receive-pack' $url/other"),
         ),
         (main, "cat", "$url/git-receive-pack"),
+        (
+            &format!(
+                "{allowed}; for n in $(seq 100); do line \"$none $new refs/heads/agent/$n\"; done"
+            ),
+            "cat",
+            plain,
+        ),
     ] {
         let run = send(command, encode, flags).says("denied by the sandbox's policy");
         assert!(run.records("request").is_empty(), "{command} {flags}");

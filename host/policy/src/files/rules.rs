@@ -209,6 +209,15 @@ impl FileRules {
             .any(|(root, grant)| !is_scratch(root) && is_within(&grant.mount, path))
     }
 
+    /// Whether `path`, which no grant holds, lists the names that lead to mounts. With no grant at all `/` does
+    /// not: it is the working directory then, and the denial says what to add.
+    pub fn can_list_above(&self, path: &str) -> bool {
+        match path {
+            "/" => self.leads_to_a_granted_mount(path),
+            _ => self.leads_to_a_mount(path),
+        }
+    }
+
     pub fn is_for_a_subtask(&self) -> bool {
         self.parent.is_some()
     }

@@ -325,6 +325,22 @@ fn a_sessions_own_policy_is_always_accepted_for_a_subtask() {
 }
 
 #[test]
+fn a_subtask_pushes_to_no_more_branches_than_its_parent() {
+    let parent = parent(json!({ "http": [{ "host": "a.example", "push": ["agent/*"] }] }));
+    for (keys, is_accepted) in [
+        ("push = ['agent/*']", true),
+        ("push = ['agent/fix']", true),
+        ("push = []", true),
+        ("push = ['main']", false),
+        ("push = ['agent*']", false),
+        ("push = ['agent/fix', '*']", false),
+    ] {
+        let child = parent.narrow(&format!("[[http]]\nhost = 'a.example'\n{keys}"));
+        assert_eq!(child.is_ok(), is_accepted, "{keys}");
+    }
+}
+
+#[test]
 fn the_hosts_own_terms_are_denials_and_slips_are_only_mistakes() {
     let parent = parent(json!({}));
     for wider in [

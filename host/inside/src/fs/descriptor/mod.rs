@@ -183,7 +183,7 @@ impl Descriptor {
         let found = match view.walk(base, path, last_link, intent)? {
             Reached::Entry(found) => found,
             // A program may open the directories above a mount on its way down to it.
-            Reached::Ungranted(path) if !writes && view.rules.leads_to_a_granted_mount(&path) => {
+            Reached::Ungranted(path) if !writes && view.rules.can_list_above(&path) => {
                 return Ok(Self::stand_in(&self.0.fs, &path));
             }
             Reached::Ungranted(path) => return Err(view.refuse_ungranted(&path, intent, wants_dir)),
@@ -242,11 +242,11 @@ impl Descriptor {
         Ok(Box::new(FileStream::new(self.clone(), offset)))
     }
 
-    /// A stand-in lists the names that lead to mounts, and is a denial if no granted one is below.
+    /// A stand-in lists the names that lead to mounts, and is otherwise a denial.
     pub(crate) fn list(&self) -> FsResult<Listing> {
         match self.base()? {
             Base::Dir { dir, .. } => Listing::new(&self.0.fs, dir),
-            Base::Above(path) if self.view().rules.leads_to_a_granted_mount(path) => {
+            Base::Above(path) if self.view().rules.can_list_above(path) => {
                 Ok(Listing::above_mounts(&self.0.fs, path))
             }
             Base::Above(path) => Err(self.view().deny_ungranted(path, Intent::Read, true)),
