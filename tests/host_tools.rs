@@ -186,10 +186,14 @@ async fn results_that_pile_up_meet_the_memory_limit() {
             outcome
         );
     }
+    let slow = Tool::new("big", |_: usize| async {
+        tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+        Ok::<_, Infallible>("")
+    });
     let flood = run(
         &sandbox.host(),
         &policy,
-        [big],
+        [slow],
         json!([{ "call": vec![json!(["big", 0]); 257] }]),
     )
     .await;

@@ -353,3 +353,54 @@ fn a_servers_program_is_protected_and_check_can_leave_it_alone() {
     );
     assert!(sandbox.has("was-run"));
 }
+
+#[test]
+fn a_servers_program_is_protected_on_its_own_path_too() {
+    let sandbox = Sandbox::new().with_files(&["bin/other"]);
+    sandbox.write_program("work/bin/server", "true");
+    let path = sandbox.path("work/bin");
+    let policy = format!("mcp.s = {{ command = ['server'], env.PATH = {path:?} }}\n{WRITABLE}");
+    sandbox
+        .probe(&policy, "write bin/server x")
+        .says("denied write /work/bin/server");
+    assert_has(
+        check(&sandbox, &policy, &["--offline"]).stdout,
+        "warning[command-in-grant]",
+    );
+}
+
+#[test]
+fn no_part_of_a_token_is_in_a_schema_or_in_an_error_that_is_cut() {
+    let sandbox = sandbox_for("py").with_env("TOKEN", SECRET);
+    let policy = format!(
+        "token.t.env = 'TOKEN'\n{}{}env.KEY.token = 't'",
+        granting("s.fail"),
+        odd("s")
+    );
+    let source = "for pad in range(16350, 16390, 3):
+    try: tools.s.fail(pad=pad)
+    except Exception as error: print(str(error).replace('x', ''))";
+    let (run, checked) = (
+        python(&sandbox, &policy, source).exits(0),
+        check(&sandbox, &policy, &[]),
+    );
+    for said in [run.log_text(), run.stdout, checked.stdout] {
+        assert!(said.contains("******") && !said.contains(&SECRET[..4]));
+    }
+}
+
+#[test]
+fn results_that_the_guest_never_takes_count_as_its_memory() {
+    let policy = format!(
+        "limits.memory = '64MiB'\n{}{}",
+        granting("s.huge"),
+        odd("s")
+    );
+    let source = "import { tools } from 'wasmhost';
+        for (let n = 0; n < 20; n++) tools.s.huge({ bytes: 8 << 20 });
+        for (;;);";
+    assert_eq!(
+        sandbox_for("js").script("js", &policy, source).report["limit"],
+        "memory"
+    );
+}

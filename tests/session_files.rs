@@ -175,3 +175,18 @@ async fn reading_listing_and_a_diff_set_labels() {
     );
     assert_eq!(session.labels(), ["secret"]);
 }
+
+#[tokio::test]
+async fn a_diff_is_logged_and_stays_within_the_limits() {
+    let sandbox = sandbox_for("py");
+    let mut session = open(&sandbox, &format!("limits.audit = '1MiB'\n{WORK}")).await;
+    for name in ["a", "b", "c", "d"] {
+        session
+            .write_file(name, "line\n".repeat(100_000))
+            .await
+            .unwrap();
+    }
+    let patch = String::from_utf8(session.diff().await.unwrap()).unwrap();
+    assert!(patch.len() < 2 << 20 && patch.contains("NOT SHOWN"));
+    assert_eq!(records(&session.close().await, "file")[4]["action"], "diff");
+}

@@ -72,6 +72,64 @@ fn a_cycle_a_missing_file_and_a_mistake_are_located() {
 }
 
 #[test]
+fn a_file_that_is_no_policy_is_not_quoted() {
+    let sandbox = Sandbox::new();
+    for text in ["\ns3cret", "\nKEY_s3cret = 's3cret'"] {
+        sandbox.write("key", text);
+        let run = check(&sandbox, "extends = 'key'", &[])
+            .exits(125)
+            .says("is no policy, at line 2");
+        assert!(!run.stderr.contains("s3cret"), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn what_a_ceiling_guards_without_naming_it_stays_guarded() {
+    let sandbox = Sandbox::new().with_files(&["config/dev.env", "v1/a"]);
+    sandbox.symlink("config/dev.env", "work/.env");
+    sandbox.symlink("v1", "work/current");
+    let ceiling = format!(
+        "packages.lock = 'work/lock'\n{WRITABLE}hide = ['.env']\n[[dir]]\npath = 'work/current'"
+    );
+    sandbox.write("ceiling.toml", ceiling);
+    let policy = format!("{WRITABLE}hide = ['**/.env']\n[[dir]]\npath = 'work/v1'");
+    for script in ["read config/dev.env", "write lock x", "rm current"] {
+        sandbox
+            .probe_with(&["--ceiling", "ceiling.toml"], &policy, script)
+            .says("wasmhost: denied");
+        assert!(
+            sandbox
+                .probe(&format!("changes.commit = 'never'\n{policy}"), script)
+                .denials()
+                .is_empty()
+        );
+    }
+}
+
+#[test]
+fn a_ceiling_cannot_be_got_round_by_a_second_grant_or_by_a_person() {
+    let sandbox = Sandbox::new();
+    let (asks, rule) = (
+        "approval.on_denied = 'ask'\n",
+        "[[http]]\nhost = 'a.test'\npaths = ['/**', '!/keys/**']\n",
+    );
+    sandbox.write("ceiling.toml", format!("{asks}{rule}{WRITABLE}"));
+    let flags = ["--ceiling", "ceiling.toml"];
+    check(&sandbox, &format!("{asks}{rule}{WRITABLE}"), &flags).exits(0);
+    assert_has(
+        check(&sandbox, asks, &flags).exits(126).stdout,
+        "a person could get round",
+    );
+    let twice = format!(
+        "{WRITABLE}protect = ['!.git/']\n[[dir]]\npath = 'work'\nmount = '/b'\ngit = 'commit'"
+    );
+    assert_has(
+        check(&sandbox, &twice, &flags).exits(126).stdout,
+        "git = \"commit\"",
+    );
+}
+
+#[test]
 fn each_file_of_a_policy_and_of_its_ceiling_is_protected() {
     let sandbox = Sandbox::new();
     let grant = "[[dir]]\npath = '.'\nmount = '/work'\naccess = 'write'";
@@ -143,7 +201,7 @@ fn a_parameter_is_filled_in_where_it_is_declared_and_nowhere_else() {
 
 #[test]
 fn a_parameters_value_widens_nothing_around_it() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().with_files(&["../.work/a"]);
     for (rule, wider) in [
         (
             "http = { host = '${x}.example.org' }",
@@ -154,6 +212,16 @@ fn a_parameters_value_widens_nothing_around_it() {
             &["*", "**", "..", "", "%2e"],
         ),
         ("http = { host = 'a.test', push = ['${x}'] }", &["*"]),
+        (
+            "http = { host = 'a.test', push = ['${x}*'] }",
+            &[" ", "refs/heads/"],
+        ),
+        (
+            "http = { host = 'a.test', paths = ['/${x}/**'] }",
+            &[" ", "a "],
+        ),
+        ("dir = { path = './.${x}' }", &["./other"]),
+        ("mcp.s.command = ['./${x}']", &["../../bin/echo"]),
         ("dir = { path = './${x}' }", &["..", "work/../..", "", "."]),
         ("dir = { path = '.', hide = ['*', '${x}'] }", &["!key"]),
         (

@@ -103,6 +103,7 @@ save(\"deep\", b\"DIRC\\0\\0\\0\\2\\0\\0\\0\\0TREE\" + len(tree).to_bytes(4, \"b
         mkdir -p ../made/lacking/${tree:0:2}; cp .git/objects/${tree:0:2}/${tree:2} ../made/lacking/${tree:0:2}
         huge=$(head -c 129M /dev/zero | git hash-object -w --stdin)
         mkdir -p ../made/huge/${huge:0:2}; cp .git/objects/${huge:0:2}/${huge:2} ../made/huge/${huge:0:2}
+        head -c 33M /dev/zero | tr '\\0' '\\n' > ../made/blank
         pack evil $blob; pack good $(git rev-parse HEAD:b.txt)",
     );
     let policy = format!("{}[[dir]]\npath = './made'", committing());
@@ -130,6 +131,11 @@ save(\"deep\", b\"DIRC\\0\\0\\0\\2\\0\\0\\0\\0TREE\" + len(tree).to_bytes(4, \"b
             "which the repository lacks",
         ),
         ("cp -r /made/huge/* .git/objects", "128 MiB"),
+        ("cp /made/blank .git/packed-refs", "over 32 MiB"),
+        (
+            "head -c 1M /made/blank > .git/packed-refs",
+            "can only be taken out",
+        ),
         ("cp /made/cut .git/index", "more than plain entries"),
         ("cp /made/deep .git/index", "more than plain entries"),
         ("cp /made/compressed .git/index", "more than plain entries"),

@@ -1,7 +1,7 @@
 //! Opening a policy's directories, and finding the real paths that no grant may reach.
 
 use crate::{
-    command::Command,
+    command::trusted_files_of,
     home::Home,
     machine::{
         files,
@@ -20,7 +20,8 @@ use std::{
     sync::Arc,
 };
 use wasmhost_policy::{
-    DirGrant, Error, ErrorKind, FileRules, Grants, Intent, Reserved, Result, is_within, join,
+    DirGrant, Error, ErrorKind, FileRules, Grants, Intent, Policy, Reserved, Result, is_within,
+    join,
 };
 use wasmhost_protocol::{entry::Identity, nofollow, seam::FileSetup};
 
@@ -34,19 +35,19 @@ pub struct GuardedPaths {
     pub protected: Vec<PathBuf>,
     /// These do not exist for a guest.
     pub hidden: Vec<PathBuf>,
+    /// What each of these would guard without naming it is guarded under any policy.
+    pub ceilings: Vec<Policy>,
 }
 
 impl GuardedPaths {
     /// Adds the files that `grants` was read from, takes its secrets from, or has the host run.
-    pub fn add_sources_of(&mut self, grants: &Grants) {
+    fn add_sources_of(&mut self, grants: &Grants) {
         let secrets = grants
             .tokens
             .values()
             .flat_map(|token| token.source.inputs().files);
         self.hidden.extend(secrets.map(Path::to_owned));
-        let programs = grants.host_programs();
-        let programs =
-            programs.flat_map(|(_, words, directory)| Command { words, directory }.trusted_files());
+        let programs = grants.host_programs().flat_map(|it| trusted_files_of(&it));
         let commands = grants.commands().iter().map(|command| command.path.clone());
         self.protected
             .extend(grants.files.iter().cloned().chain(programs).chain(commands));
@@ -77,12 +78,17 @@ pub fn open(
         real_grants.push((real, grant.clone()));
     }
 
-    let mut guarded = guarded.clone();
-    guarded.add_sources_of(grants);
+    let ceilings = guarded.ceilings.iter().map(Policy::grants);
+    let policies = ceilings.clone().chain([grants]);
+    let mut with_sources = guarded.clone();
+    policies
+        .clone()
+        .for_each(|it| with_sources.add_sources_of(it));
     let GuardedPaths {
         protected,
         mut hidden,
-    } = guarded;
+        ..
+    } = with_sources;
     hidden.push(PROC.into());
     let holds_a_grant = |top: &Path| {
         fs::canonicalize(top).is_ok_and(|top| {
@@ -97,7 +103,7 @@ pub fn open(
     if grants.packages.is_some() || (can_write && home.packages.exists()) {
         for_packages = package_managers::trusted_files(holds_a_grant);
     }
-    if let Some(packages) = &grants.packages {
+    for packages in policies.filter_map(|it| it.packages.as_ref()) {
         hidden.extend(package_managers::settings_files());
         for_packages.extend(packages.lock.clone());
     }
@@ -142,6 +148,13 @@ pub fn open(
     ));
 
     reserve_link_targets(&real_grants, &mut reserved);
+    for ceiling in ceilings {
+        let placed = ceiling
+            .dirs
+            .iter()
+            .map(|grant| (trace(&grant.path, &mut reserved.protected), grant.clone()));
+        reserve_link_targets(&Vec::from_iter(placed), &mut reserved);
+    }
     let obeyed = obeyed_by_git(&real_grants);
     let rules = FileRules::new(real_grants, &reserved).obeying(&obeyed);
     let roots = open_roots(&rules)?;

@@ -54,7 +54,7 @@ pub use limits::{Limit, Limits};
 pub use narrowing::NotStarted;
 pub use packages::{MAX_REQUIREMENTS, PackageSettings, Registry, Requirement};
 pub use reader::Invalid;
-pub use servers::{Endpoint, Server, ServerVariable, Transport};
+pub use servers::{Endpoint, HostProgram, Server, ServerVariable, Transport};
 pub use settings::{CommitMode, Payloads};
 pub use tokens::{Mint, TokenGrant, TokenSource};
 pub use tools::{Conditions, parse_tool_name};

@@ -9,7 +9,12 @@ use crate::{
     units::serialize_duration,
 };
 use serde::{Serialize, Serializer};
-use std::{collections::BTreeMap, ops::Not, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeMap,
+    ops::Not,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 const MAX_SERVERS: usize = 64;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -46,6 +51,16 @@ pub enum ServerVariable {
     Literal(String),
     Inherited { from: String },
     Token { token: String },
+}
+
+/// A program that the host runs for a policy.
+pub struct HostProgram<'a> {
+    /// The token or the server that it is for.
+    pub owner: String,
+    pub words: &'a [String],
+    pub directory: &'a Path,
+    /// What a server has in place of the host's variables.
+    pub env: Option<&'a BTreeMap<String, ServerVariable>>,
 }
 
 #[derive(Debug, Clone)]

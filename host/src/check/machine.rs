@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 use wasmhost_outside::{
-    command::Command, home, home::Home, machine::ulimits, mounts, packages::Lock,
+    command, command::Command, home, home::Home, machine::ulimits, mounts, packages::Lock,
 };
 use wasmhost_policy::{EnvValue, Error, FileRules, Grants, Result, Warning, join, text::count};
 
@@ -254,20 +254,18 @@ fn commands_in_grants(grants: &Grants, rules: &FileRules) -> Vec<Warning> {
                 .is_ok()
         })
     };
-    let exposed = grants
-        .host_programs()
-        .filter_map(|(owner, words, directory)| {
-            let files = Command { words, directory }.trusted_files().into_iter();
-            let beside = files
-                .filter(|file| file.is_file())
-                .filter_map(|file| Some(file.parent()?.to_owned()));
-            Some((
-                owner,
-                beside
-                    .chain([directory.to_owned()])
-                    .find(|dir| is_writable(dir))?,
-            ))
-        });
+    let exposed = grants.host_programs().filter_map(|program| {
+        let files = command::trusted_files_of(&program).into_iter();
+        let beside = files
+            .filter(|file| file.is_file())
+            .filter_map(|file| Some(file.parent()?.to_owned()));
+        Some((
+            program.owner,
+            beside
+                .chain([program.directory.to_owned()])
+                .find(|dir| is_writable(dir))?,
+        ))
+    });
     let mut exposed = Vec::from_iter(exposed);
     exposed.dedup_by(|a, b| a.0 == b.0);
     let warn = |(owner, dir): (String, PathBuf)| {

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use std::{io, sync::Arc};
 use wasmhost_outside::{commit::preview, machine};
-use wasmhost_policy::{Denial, Error, ErrorKind, Result, fits, text};
+use wasmhost_policy::{Denial, Error, ErrorKind, Limit, Result, fits, text};
 use wasmhost_protocol::{
     record::Record,
     report::EntryType,
@@ -74,15 +74,31 @@ impl Session {
     }
 
     /// Its changes so far, as a patch that `git apply` accepts. The paths are the guest's, from the
-    /// directory that the first line names.
+    /// directory that the first line names. Past `limits.audit` or `limits.memory`, files are only named.
     ///
     /// It shows what the files held before, so it sets their labels as reading them would. The guest
     /// wrote the rest: escape it before it reaches a terminal.
     pub async fn diff(&mut self) -> Result<Vec<u8>> {
-        let live = self.running().await?.live.clone();
+        let outside = self.running().await?;
+        let record = Record::File {
+            action: "diff".to_owned(),
+            path: "/".to_owned(),
+            bytes: None,
+            error: None,
+        };
+        let (is_logged, live) = (
+            outside.recorder.record(record).is_ok(),
+            outside.live.clone(),
+        );
+        drop(outside);
+        if !is_logged {
+            return Err(self.end_as_error().await);
+        }
         machine::blocking(move || {
             let home = &live.services.state.home;
-            preview::diff_for_guest(home, &live.id, &live.files.rules, &live.labels)
+            let limits = &live.policy.grants().limits;
+            let allowance = limits.get(Limit::Audit).min(limits.get(Limit::Memory));
+            preview::diff_for_guest(home, &live.id, &live.files.rules, &live.labels, allowance)
         })
         .await
     }

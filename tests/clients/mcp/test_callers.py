@@ -104,6 +104,16 @@ def test_the_protocols_own_session_is_one_callers_too(sandbox, listed):
         assert post(url, sandbox.env["WASMHOST_MCP_SECRET"]).status_code == 401
 
 
+def test_a_caller_has_only_so_many_clients(sandbox, listed):
+    with sandbox.serving("", *listed) as (url, _):
+        long = HELLO | {"params": HELLO["params"] | {"clientInfo": {"name": "x" * 70_000, "version": "1"}}}
+        assert post(url, SECRETS["ada"], long).status_code == 413
+        usual = {"authorization": f"Bearer {SECRETS['ada']}", "accept": "application/json, text/event-stream"}
+        with httpx2.Client(headers=usual) as web:
+            assert [web.post(url, json=HELLO).status_code for _ in range(257)] == [200] * 256 + [429]
+        assert post(url, SECRETS["bob"]).status_code == 200
+
+
 async def test_only_so_many_callers_are_at_work(sandbox, listed):
     with sandbox.serving("", *listed, "--max-callers", "1") as (url, _):
         async with calling(url, SECRETS["ada"]) as ada:

@@ -14,7 +14,7 @@ use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::Child,
 };
-use wasmhost_policy::describe_io;
+use wasmhost_policy::{HostProgram, ServerVariable, describe_io};
 
 /// How much of each of stdout and stderr is kept. The rest is read and dropped.
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
@@ -53,6 +53,21 @@ pub(crate) enum CommandError {
 
 pub(crate) fn own_environment() -> Environment {
     std::env::vars_os().collect()
+}
+
+/// As [`Command::trusted_files`], by the `PATH` and the `HOME` that `program` will have.
+pub fn trusted_files_of(program: &HostProgram) -> Vec<PathBuf> {
+    let mut environment = own_environment();
+    for (name, variable) in program.env.into_iter().flatten() {
+        let value = match variable {
+            ServerVariable::Literal(text) => Some(text.into()),
+            ServerVariable::Inherited { from } => std::env::var_os(from),
+            ServerVariable::Token { .. } => None,
+        };
+        environment.extend(value.map(|value| (name.into(), value)));
+    }
+    let (words, directory) = (program.words, program.directory);
+    Command { words, directory }.trusted_files_in(&environment)
 }
 
 impl Command<'_> {

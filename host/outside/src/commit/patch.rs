@@ -114,17 +114,18 @@ pub(super) fn record(
 }
 
 /// The same patch, for a session that is still running. With `guest_base`, it has the guest's paths,
-/// from that directory.
+/// from that directory. It takes about `allowance` bytes at most.
 pub(super) fn write(
     out: &mut impl Write,
     plan: &Plan,
     staged: &Dir,
     withheld: &[Change],
     guest_base: Option<String>,
+    allowance: u64,
 ) -> io::Result<()> {
     let disk = Disk::new()?;
     // There is nothing to blank: the session has withheld each change with a token's text in it.
-    let mut differ = Differ::new(plan, &disk, staged, Secrets::default(), u64::MAX);
+    let mut differ = Differ::new(plan, &disk, staged, Secrets::default(), allowance);
     differ.guest_base = guest_base;
     out.write_all(&differ.header())?;
     differ.each_diff(|_, _, diff| out.write_all(&diff))?;

@@ -98,6 +98,7 @@ pub fn diff_for_guest(
     session: &str,
     rules: &FileRules,
     labels: &Labels,
+    allowance: u64,
 ) -> Result<Vec<u8>> {
     let mut patch = Vec::new();
     let Some(preview) = read(home, session)?.filter(|it| !it.changes().is_empty()) else {
@@ -130,7 +131,7 @@ pub fn diff_for_guest(
         },
         base,
     ) = (&preview, Some(base.to_owned()));
-    let written = patch::write(&mut patch, plan, staged, withheld, base).map(|()| patch);
+    let written = patch::write(&mut patch, plan, staged, withheld, base, allowance).map(|()| patch);
     written.map_err(|cause| Error::io(ErrorKind::Host, "make the diff of", session.as_ref(), cause))
 }
 

@@ -26,7 +26,7 @@ impl Patience {
         }
     }
 
-    pub(super) fn require(&self) -> io::Result<()> {
+    pub(crate) fn require(&self) -> io::Result<()> {
         if self.cancel.is_cancelled() {
             return Err(malformed("the session was cancelled before all was read"));
         }

@@ -64,7 +64,8 @@ pub struct RuleOrigin {
 #[derive(Default)]
 struct Texts(Vec<(usize, PolicyText)>);
 
-pub(super) fn compose(top: PolicyText, around: &Surroundings) -> Result<Grants> {
+pub(super) fn compose(mut top: PolicyText, around: &Surroundings) -> Result<Grants> {
+    top.normalize();
     let mut texts = Texts::default();
     texts.add(top, &mut Vec::new(), around)?;
     let show = |mistake| texts.show(mistake);
@@ -96,26 +97,52 @@ pub(super) fn compose(top: PolicyText, around: &Surroundings) -> Result<Grants> 
     })
 }
 
+impl PolicyText {
+    /// TOML allows no lone carriage return. In a text without a line feed, each can only be meant as
+    /// the end of a line.
+    fn normalize(&mut self) {
+        if !self.text.contains('\n') {
+            self.text = self.text.replace('\r', "\n");
+        }
+    }
+
+    /// Where it is not TOML, or has a key at the top that no policy has.
+    fn first_line_of_no_policy(&self) -> Option<usize> {
+        let place = match parse::parse_toml(&self.text).map(Spanned::into_inner) {
+            Ok(DeValue::Table(table)) => {
+                let foreign = table
+                    .keys()
+                    .filter(|key| !parse::TABLES.contains(&&**key.get_ref()));
+                foreign.map(|key| key.span().start).min()?
+            }
+            other => other.err()?.span.start,
+        };
+        Some(
+            1 + self
+                .text
+                .bytes()
+                .take(place)
+                .filter(|byte| *byte == b'\n')
+                .count(),
+        )
+    }
+}
+
 impl Texts {
     /// Adds what `own` extends, and then `own`. `chain` has the real paths of those that led to it.
     fn add(
         &mut self,
-        mut own: PolicyText,
+        own: PolicyText,
         chain: &mut Vec<PathBuf>,
         around: &Surroundings,
     ) -> Result<()> {
-        // TOML allows no lone carriage return. In a text without a line feed, each can only be meant as
-        // the end of a line.
-        if !own.text.contains('\n') {
-            own.text = own.text.replace('\r', "\n");
-        }
         let show = |mistake: Mistake| mistake.show(&own.text, &own.name);
         let (value, base_at) = (parse::parse_toml(&own.text), |_| own.base.clone());
         let value = value.map_err(show)?;
         chain.extend(own.file.iter().map(|(_, real)| real.clone()));
         for field in extended_by(&Field::root(&value, &base_at)).map_err(show)? {
             let refuse = |problem: &str, help: &str| show(field.mistake(problem, help));
-            let other = (around.read)(&field.path().map_err(show)?).map_err(|error| {
+            let mut other = (around.read)(&field.path().map_err(show)?).map_err(|error| {
                 let cause = error.to_string();
                 refuse(
                     &format!("fails: {}", cause.lines().next().unwrap_or_default()),
@@ -135,6 +162,14 @@ impl Texts {
                 return Err(refuse(
                     &format!("makes a policy of over {MAX_FILES} files"),
                     "join some of them",
+                ));
+            }
+            other.normalize();
+            // It may be any file of the host, such as a token's, so an error must not quote it.
+            if let Some(line) = other.first_line_of_no_policy() {
+                return Err(refuse(
+                    &format!("is no policy, at line {line} of {}", other.name),
+                    "correct the path, or give that file to `wasmhost check --policy` to see why",
                 ));
             }
             self.add(other, chain, around)?;

@@ -35,7 +35,7 @@ use crate::{
     http::HttpRule,
     limits::Limits,
     packages::PackageSettings,
-    servers::{Server, Transport},
+    servers::{HostProgram, Server, Transport},
     settings::{AuditSettings, ChangeSettings, ProgramPins, SubtaskSettings, Version},
     tokens::TokenGrant,
     tools::ToolGrant,
@@ -182,19 +182,31 @@ impl Grants {
         self.parent().map_or(&self.commands, Self::commands)
     }
 
-    /// Each program that the host runs for this policy, with its working directory and what it is for.
-    pub fn host_programs(&self) -> impl Iterator<Item = (String, &[String], &Path)> {
+    /// Each program that the host runs for this policy.
+    pub fn host_programs(&self) -> impl Iterator<Item = HostProgram<'_>> {
         let of_tokens = self.tokens.iter().flat_map(|(name, token)| {
             let commands = token.commands();
-            commands.map(move |(words, dir)| (format!("token `{name}`"), words, dir))
+            commands.map(move |(words, dir)| HostProgram {
+                owner: format!("token `{name}`"),
+                words,
+                directory: dir,
+                env: None,
+            })
         });
         let of_servers = self
             .servers
             .iter()
             .filter_map(|(name, server)| match &server.transport {
                 Transport::Stdio {
-                    command, directory, ..
-                } => Some((format!("the server `{name}`"), &command[..], &**directory)),
+                    command,
+                    directory,
+                    env,
+                } => Some(HostProgram {
+                    owner: format!("the server `{name}`"),
+                    words: command,
+                    directory,
+                    env: Some(env),
+                }),
                 Transport::Http { .. } => None,
             });
         of_tokens.chain(of_servers)

@@ -5,6 +5,7 @@
 
 use crate::{
     error::{Error, ErrorKind, Result},
+    http::HEADS,
     reader::{Field, Mistake, Parsed},
     text,
 };
@@ -120,7 +121,7 @@ impl Filled {
             self.added_bytes += value.len();
             let is_all = written.len() == name.len() + "${}".len();
             let too_much = (self.added_bytes > MAX_BYTES).then_some("less than 4MiB in all");
-            if let Some(needed) = too_much.or(objection(key, value, result.is_empty(), is_all)) {
+            if let Some(needed) = too_much.or(objection(key, [&result, value, rest], is_all)) {
                 return Err(Mistake {
                     span,
                     message: format!("the parameter `{name}` cannot be \"{value}\" in `{key}`"),
@@ -138,11 +139,19 @@ impl Filled {
 }
 
 /// What `value` would have to be, if it could change the meaning of the text around it at `key`.
-fn objection(key: &str, value: &str, is_first: bool, is_all: bool) -> Option<&'static str> {
-    let leads_away = || {
-        value.split('/').all(|name| matches!(name, "" | "."))
-            || value.split(['/', '\\']).any(|name| name == "..")
-    };
+fn objection(key: &str, [before, value, after]: [&str; 3], is_all: bool) -> Option<&'static str> {
+    let is_first = before.is_empty();
+    // The text around it may finish a name that the value starts, or start one.
+    let (start, end) = (before.rsplit('/').next(), after.split('/').next());
+    let names = [start.unwrap_or_default(), value, end.unwrap_or_default()].concat();
+    let climbs = [value, &names]
+        .iter()
+        .any(|it| it.split(['/', '\\']).any(|name| name == ".."));
+    let leads_away =
+        || climbs || value != value.trim() || value.split('/').all(|name| matches!(name, "" | "."));
+    // A pattern of branches may start with this, which then counts for nothing.
+    let is_dropped = before.len() + value.len() <= HEADS.len()
+        && [before, value, after].concat().starts_with(HEADS);
     let is_pattern = value.contains(['*', '?', '[', ']', '{', '}', '!', '\\', '%', ';']);
     match Vec::from_iter(key.split('.'))[..] {
         ["env", ..] | ["mcp", _, "env", ..] => None,
@@ -151,10 +160,12 @@ fn objection(key: &str, value: &str, is_first: bool, is_all: bool) -> Option<&'s
             (value.is_empty() || value.contains("..") || !value.chars().all(is_plain))
                 .then_some("only letters, digits and _-.")
         }
+        [.., "push"] if is_dropped => Some("a branch's name"),
+        [.., "command" | "revoke"] if before.contains('/') => climbs.then_some("no `..`"),
         [.., "paths" | "push" | "hide" | "protect"] => (is_pattern || leads_away())
             .then_some("a name or a path, with no wildcard, escape or `..`"),
         [.., "path" | "mount" | "file" | "directory" | "lock"] if is_first => {
-            value.is_empty().then_some("a path")
+            value.trim().is_empty().then_some("a path")
         }
         [.., "path" | "mount" | "file" | "directory" | "lock"] => {
             leads_away().then_some("a name or a path, with no `..`")

@@ -15,6 +15,6 @@ pub use address::{ApprovedAddr, Reach};
 pub(crate) use origin::OriginPattern;
 pub use origin::{Origin, Scheme};
 pub use push::Branches;
-pub(crate) use push::{BranchPattern, Service};
+pub(crate) use push::{BranchPattern, HEADS, Service};
 pub use request::{CONNECTION_HEADERS, RequestLine, as_cgi_reads_it, is_credential};
 pub(crate) use rule::{HttpRule, Mismatch};

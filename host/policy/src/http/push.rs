@@ -5,7 +5,7 @@ use crate::{files::is_branch_name, reader::Invalid};
 use serde::{Serialize, Serializer};
 use std::sync::LazyLock;
 
-const HEADS: &str = "refs/heads/";
+pub(crate) const HEADS: &str = "refs/heads/";
 
 /// One item of `push`. A `*` stands for any text, slashes too.
 #[derive(Debug, Clone, PartialEq)]

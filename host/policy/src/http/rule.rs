@@ -142,7 +142,7 @@ impl HttpRule {
             .filter(|path| !path.is_exclusion())
     }
 
-    fn excluded(&self) -> impl Iterator<Item = &PathPattern> {
+    pub(crate) fn excluded(&self) -> impl Iterator<Item = &PathPattern> {
         self.paths
             .iter()
             .flatten()

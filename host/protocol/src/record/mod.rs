@@ -96,7 +96,7 @@ pub enum Record {
     /// The session's caller has read, written or listed a path, as the guest would. A large file has
     /// one record for each 4 MiB.
     File {
-        /// `read`, `write` or `list`.
+        /// `read`, `write`, `list` or `diff`.
         action: String,
         path: String,
         bytes: Option<Payload<'static>>,

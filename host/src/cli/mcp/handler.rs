@@ -63,8 +63,9 @@ impl ServerHandler for Handler {
         _: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
         // On a task of its own, since to drop the work would end the session.
-        let server = self.0.clone();
-        let read = tokio::spawn(async move { server.read_resource(&request.uri).await }).await;
+        let (server, place) = (self.0.clone(), self.0.places.clone().acquire_owned().await);
+        let reading = async move { (server.read_resource(&request.uri).await, place).0 };
+        let read = tokio::spawn(reading).await;
         let read = read.map_err(|cause| ErrorData::internal_error(cause.to_string(), None))?;
         let contents =
             read.map_err(|error| ErrorData::resource_not_found(for_model::error(&error), None))?;

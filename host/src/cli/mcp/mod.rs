@@ -164,6 +164,7 @@ pub(super) async fn run(args: Mcp) -> Result<u8> {
                 .chain(&args.callers)
                 .cloned()
                 .collect(),
+            ..GuardedPaths::default()
         },
         approver: args.approver.clone().map(Approver::command),
         offers_scripts: !args.no_scripts,

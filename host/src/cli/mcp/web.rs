@@ -13,6 +13,7 @@ use http::{Method, Request, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
+use rmcp::model::{ClientJsonRpcMessage, ClientRequest};
 use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::local::LocalSessionManager,
 };
@@ -25,6 +26,9 @@ const PATH: &str = "/mcp";
 const HEALTH: &str = "/healthz";
 /// How many requests one of several callers may have open, beside its calls. Each takes a connection.
 const SPARE_REQUESTS: usize = 32;
+/// The protocol keeps each `initialize` until its client leaves, or has been idle for five minutes.
+const MAX_CLIENTS: usize = 256;
+const MAX_GREETING_BYTES: usize = 64 << 10;
 
 /// Each caller that has been let in. One stays until the server stops, since its labels have to.
 #[derive(Clone, Default)]
@@ -35,6 +39,7 @@ struct Tenant {
     server: Arc<Server>,
     /// It has the protocol's own sessions, so another caller's id is of no use here.
     service: StreamableHttpService<Handler, LocalSessionManager>,
+    clients: Arc<LocalSessionManager>,
     requests: Arc<Semaphore>,
 }
 
@@ -114,10 +119,7 @@ impl Door {
                 return *refusal;
             }
         };
-        let Some(Tenant {
-            service, requests, ..
-        }) = tenant
-        else {
+        let Some(tenant) = tenant else {
             self.common.metrics.count_refusal("too_many_callers");
             let why = "the server has as many callers at work as it takes; try again later";
             return server::failure(
@@ -126,14 +128,14 @@ impl Door {
                 why,
             );
         };
-        let Ok(place) = requests.try_acquire_owned() else {
+        let Ok(place) = tenant.requests.clone().try_acquire_owned() else {
             self.common.metrics.count_refusal("too_many_requests");
             let why = "you have too many requests open; close some";
             return server::failure(StatusCode::TOO_MANY_REQUESTS, "slow_down", why);
         };
         // The place is kept for as long as the answer streams.
         let keeping = move |frame| (frame, &place).0;
-        answer(&service, request)
+        answer(&tenant, request)
             .await
             .map(|body| body.map_frame(keeping).boxed())
     }
@@ -190,14 +192,15 @@ impl Tenant {
             Some(_) => server.max_calls + SPARE_REQUESTS,
             None => Semaphore::MAX_PERMITS,
         };
-        let handled = server.clone();
+        let (handled, clients) = (server.clone(), Arc::<LocalSessionManager>::default());
         Self {
             server,
             service: StreamableHttpService::new(
                 move || Ok(Handler(handled.clone())),
-                Arc::default(),
+                clients.clone(),
                 config,
             ),
+            clients,
             requests: Arc::new(Semaphore::new(requests)),
         }
     }
@@ -207,10 +210,7 @@ fn healthy() -> Reply {
     server::json(StatusCode::OK, &json!({ "status": "ok" }))
 }
 
-async fn answer(
-    service: &StreamableHttpService<Handler, LocalSessionManager>,
-    request: Request<Incoming>,
-) -> Reply {
+async fn answer(tenant: &Tenant, request: Request<Incoming>) -> Reply {
     if request.uri().path().trim_end_matches('/') != PATH {
         return server::failure(
             StatusCode::NOT_FOUND,
@@ -226,19 +226,31 @@ async fn answer(
             "the body broke off",
         );
     };
-    if head.method == Method::POST
-        && let Err(fault) = message::read(&body)
-    {
-        let is_long = body.len() > message::MAX_BYTES;
-        let status = if is_long {
-            StatusCode::PAYLOAD_TOO_LARGE
-        } else {
-            StatusCode::BAD_REQUEST
-        };
-        return server::json(status, &json!(fault.answer()));
+    let is_greeting = match (head.method == Method::POST).then(|| message::read(&body)) {
+        Some(Err(fault)) => {
+            let status = match body.len() > message::MAX_BYTES {
+                true => StatusCode::PAYLOAD_TOO_LARGE,
+                false => StatusCode::BAD_REQUEST,
+            };
+            return server::json(status, &json!(fault.answer()));
+        }
+        Some(Ok(ClientJsonRpcMessage::Request(it))) => {
+            matches!(it.request, ClientRequest::InitializeRequest(_))
+        }
+        _ => false,
+    };
+    if is_greeting && tenant.server.caller.is_some() {
+        if body.len() > MAX_GREETING_BYTES {
+            let why = "`initialize` can have at most 64 KiB";
+            return server::failure(StatusCode::PAYLOAD_TOO_LARGE, "invalid_request", why);
+        } else if tenant.clients.sessions.read().await.len() >= MAX_CLIENTS {
+            let why = "you have too many clients connected; close some";
+            return server::failure(StatusCode::TOO_MANY_REQUESTS, "slow_down", why);
+        }
     }
     let is_goodbye = head.method == Method::DELETE;
-    let mut response = service
+    let mut response = tenant
+        .service
         .handle(Request::from_parts(head, Full::new(body)))
         .await;
     // The Python client takes 202 for a failure.

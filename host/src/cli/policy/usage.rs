@@ -116,7 +116,7 @@ impl Usage {
                 path,
                 error: None,
                 ..
-            } => self.add_path(&path, action == "list", action == "write"),
+            } if action != "diff" => self.add_path(&path, action == "list", action == "write"),
             // The call of a tool is what was used.
             Record::Request(request) if request.server.is_some() => {}
             Record::Request(request) if request.rule.is_none() => self.refuse(Denial {

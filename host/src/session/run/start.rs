@@ -88,9 +88,8 @@ impl Run {
             Some(files) => (files, Vec::new()),
             None => {
                 guarded.protected.extend_from_slice(&services.protected);
-                if !policy.grants().dirs.is_empty() {
-                    (services.ceilings.iter()).for_each(|it| guarded.add_sources_of(it.grants()));
-                }
+                guarded.ceilings =
+                    Vec::from_iter(services.ceilings.iter().map(|it| it.parsed.clone()));
                 let files =
                     mounts::open(policy.grants(), &state.home, &guarded, approver.as_ref())?;
                 // The policies of these two are wasmhost's own.

@@ -6,12 +6,13 @@ use crate::gate::{
     held::Held,
     import::Interface,
 };
+use tokio_util::task::AbortOnDropHandle;
 use wasmhost_policy::text;
 use wasmhost_protocol::seam::{ToolAnswer, ToolFailure};
 use wasmtime::component::Resource;
 
 /// The input and the result count against `limits.memory` until the guest drops the handle.
-type Call = Pending<(Result<String, ToolFailure>, Held)>;
+type Call = Pending<(Result<String, ToolFailure>, Option<Held>)>;
 
 pub(super) fn link(tools: &mut Interface) {
     tools.resource::<Call>("call");
@@ -32,15 +33,30 @@ pub(super) fn link(tools: &mut Interface) {
             let mut held = g.hold(input.len())?;
             let calling = g.outside.call_tool(name, input);
             let caller = Caller::of(g);
+            // A result counts from when it arrives, whether or not the guest asks for it. Past the limit the
+            // session ends, and the guest never gets it.
+            let arriving = AbortOnDropHandle::new(tokio::spawn(async move {
+                let answer = calling.await;
+                if let Ok(ToolAnswer::Json(json)) = &answer {
+                    _ = held.add(json.len());
+                }
+                (answer, held)
+            }));
             let call = Call::Running(Box::pin(async move {
-                let result = match calling.await {
+                let Ok((answer, mut held)) = arriving.await else {
+                    return (
+                        Err(ToolFailure::Failed("the call was lost".to_owned())),
+                        None,
+                    );
+                };
+                let result = match answer {
                     Ok(ToolAnswer::Json(json)) => Ok(json),
-                    Ok(ToolAnswer::Served(served)) => caller.run(served).await,
+                    Ok(ToolAnswer::Served(served)) => {
+                        (caller.run(served).await).inspect(|json| _ = held.add(json.len()))
+                    }
                     Err(failure) => Err(failure),
                 };
-                // Past the limit the session ends, and the guest never gets the result.
-                _ = held.add(result.as_ref().map_or(0, String::len));
-                (result, held)
+                (result, Some(held))
             }));
             Ok(g.table.push(call)?)
         },

@@ -162,6 +162,7 @@ impl Changes {
                         &preview.staged,
                         &preview.withheld,
                         None,
+                        u64::MAX,
                     )?;
                     let mut file = out.into_inner()?;
                     file.rewind().map(|()| file)

@@ -47,19 +47,18 @@ pub(super) fn packed_refs(bytes: &[u8]) -> io::Result<BTreeMap<String, String>> 
 /// git believes what the file says of its own order, and of where tags lead. So a guest can write a plain
 /// list where there is none, or take refs out of one.
 pub(super) fn judge_packed_refs(old: Option<&[u8]>, new: &[u8]) -> io::Result<()> {
-    fn records(bytes: &[u8]) -> Vec<Vec<&[u8]>> {
-        let lines = Vec::from_iter(bytes.split_inclusive(|byte| *byte == b'\n'));
-        lines
-            .chunk_by(|_, next| next.starts_with(b"^"))
-            .map(<[_]>::to_vec)
-            .collect()
+    /// Each line, together with those after it that say where a tag leads.
+    fn records(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+        bytes.chunk_by(|last, next| *last != b'\n' || *next == b'^')
     }
-    let mut old = old.map(|old| records(old).into_iter());
-    let is_sound = |record: &Vec<&[u8]>| match &mut old {
-        Some(old) => old.any(|known| known == *record),
-        None => matches!(record[..], [line] if !b"#^".contains(&line[0]) && line.ends_with(b"\n")),
+    let mut old = old.map(records);
+    let is_sound = |record: &[u8]| match &mut old {
+        Some(old) => old.any(|known| known == record),
+        None => {
+            !b"#^".contains(&record[0]) && memchr::memchr(b'\n', record) == Some(record.len() - 1)
+        }
     };
-    match records(new).iter().all(is_sound) {
+    match records(new).all(is_sound) {
         true => Ok(()),
         false => Err(malformed("refs can only be taken out of it")),
     }

@@ -21,7 +21,7 @@ use wasmhost_protocol::{
     seam::{ServedCall, ToolAnswer, ToolFailure},
 };
 
-/// Each open call is a task of the embedder's, and holds its result until the guest asks for it.
+/// Each open call is a task of the embedder's.
 const MAX_OPEN: usize = 256;
 /// The guest chooses the name, and a denial's fix repeats it.
 const MAX_NAME_BYTES: usize = 64 << 10;
@@ -40,7 +40,7 @@ pub struct Toolbox {
 struct Calls {
     /// The id of the latest call.
     started: u64,
-    /// Calls that are running, or whose result the guest has not taken yet.
+    /// Calls that are running, or whose result the inside has not taken yet.
     open: usize,
     /// Those that have no `tool_result` record yet.
     unanswered: BTreeSet<u64>,
@@ -154,7 +154,7 @@ impl Toolbox {
         };
         let answering = on_a_task(running.instrument(span));
         Ok(Box::pin(async move {
-            // The call counts as open until the guest takes its result, or gives up on it.
+            // The call counts as open until the inside takes its result, or gives up on it.
             let _open = open;
             answering.await
         }))
@@ -196,11 +196,12 @@ impl Toolbox {
     }
 
     fn answer(&self, id: u64, result: Result<String, ToolError>) -> Result<String, ToolFailure> {
-        let mut result =
-            result.map_err(|error| shorten(&error.to_string(), MAX_ERROR_BYTES).into_owned());
+        let mut result = result.map_err(|error| error.to_string());
         let (Ok(text) | Err(text)) = &mut result;
         // A tool may come across a token, and the guest must not be handed one.
         self.oversight.recorder.secrets().scrub_text(text);
+        // Only now, since half a token is not recognised.
+        let result = result.map_err(|error| shorten(&error, MAX_ERROR_BYTES).into_owned());
         let output = result.as_ref().ok().map(|json| {
             self.oversight.recorder.payload(
                 json,

@@ -68,7 +68,16 @@ impl Servers {
             let secrets = self.oversight.recorder.secrets();
             for tool in &mut tools {
                 tool.name = format!("{server}.{}", tool.name);
+                secrets.scrub_text(&mut tool.name);
                 secrets.scrub_text(&mut tool.description);
+                for schema in [&mut tool.input_schema]
+                    .into_iter()
+                    .chain(&mut tool.output_schema)
+                {
+                    let mut json = schema.to_string().into_bytes();
+                    secrets.scrub_json(&mut json);
+                    *schema = serde_json::from_slice(&json).map_err(|cause| cause.to_string())?;
+                }
             }
             Ok(Arc::from(tools))
         };

@@ -72,7 +72,7 @@ impl Comparison<'_> {
             let keeps_git = is_kept(root, &grant.git, |own| &own.git).is_none();
             require(keeps_git, &subject, "the ceiling protects .git")?;
             require(
-                grant.commits || is_lifted || !writing.iter().any(|own| own.commits),
+                grant.commits || is_lifted || !ours.iter().any(|(_, own)| own.commits),
                 &subject,
                 "the ceiling does not say git = \"commit\"",
             )?;

@@ -127,6 +127,7 @@ impl Comparison<'_> {
         tools.iter().try_for_each(|tool| self.compare_tool(tool))?;
         self.compare_packages(real)?;
         approval.require_within(&ceiling.approval)?;
+        self.compare_askable()?;
         let modes = [
             CommitMode::Never,
             CommitMode::Review,

@@ -6,6 +6,7 @@ use crate::{
     http::HttpRule,
     narrowing::{Narrowed, require},
 };
+use serde_json::json;
 
 impl Comparison<'_> {
     pub(super) fn compare_rule(&self, rule: &HttpRule) -> Narrowed<()> {
@@ -51,6 +52,31 @@ impl Comparison<'_> {
             )?;
         }
         self.compare_pushes(rule, &bare)
+    }
+
+    /// A person can allow what no rule covers, so a rule that guards must not be left out.
+    pub(super) fn compare_askable(&self) -> Narrowed<()> {
+        let terms = |rule: &HttpRule| {
+            json!(HttpRule {
+                token: None,
+                ..rule.clone()
+            })
+        };
+        let mut guards = self.ceiling.http.iter().filter(|it| {
+            it.push.is_some() || it.excluded().next().is_some() || !it.flow.labels.is_empty()
+        });
+        guards.try_for_each(|guard| {
+            require(
+                !self.policy.approval.asks_when_denied()
+                    || self
+                        .policy
+                        .http
+                        .iter()
+                        .any(|own| terms(own) == terms(guard)),
+                "on_denied = \"ask\"",
+                format!("a person could get round the ceiling's rule for {guard}, so repeat that"),
+            )
+        })
     }
 
     /// Whether an earlier rule of the policy takes all of `guard`'s requests from `rule`.

@@ -20,6 +20,9 @@ use wasmhost_protocol::entry::{Content, Stamp};
 
 /// Each is read whole, and the packs are kept until the end.
 const MAX_BYTES: u64 = 1 << 30;
+/// What is read from any other file takes several times its size.
+const MAX_INDEX_BYTES: u64 = 128 << 20;
+const MAX_TEXT_BYTES: u64 = 32 << 20;
 
 struct Examiner<'a> {
     git_dir: &'a str,
@@ -27,6 +30,7 @@ struct Examiner<'a> {
     disk: &'a Disk,
     staged: &'a Dir,
     objects: Objects,
+    patience: Patience,
     packed: BTreeMap<String, String>,
     packed_after: BTreeMap<String, String>,
     /// The real `packed-refs` has changed since the session started.
@@ -136,6 +140,7 @@ impl<'a> Examiner<'a> {
             disk,
             staged,
             objects: Objects::over(has_objects.then_some(Path::new(&objects)), patience)?,
+            patience: patience.clone(),
             packed_after: packed.clone(),
             packed,
             was_repacked: packed_at.is_some_and(|time| time > started),
@@ -159,6 +164,7 @@ impl<'a> Examiner<'a> {
         self.account.shallow =
             HashSet::from_iter(formats::line_starts(&shallow.unwrap_or_default())?);
         for (item, entry) in entries {
+            self.patience.require()?;
             let judged = self.judge(item, entry);
             judged.map_err(|cause| {
                 malformed(format!("{}: {cause}", text::shorten(entry.name, 200)))
@@ -182,7 +188,7 @@ impl<'a> Examiner<'a> {
             (None | Some(Content::Dir), None) => None,
             (Some(Content::Dir), Some(mode)) if mode & 0o700 == 0o700 && !is_there => None,
             (Some(Content::Staged(_)), mode) if mode.is_none_or(|mode| mode & 0o511 == 0o400) => {
-                Some(self.read(item)?)
+                Some(self.read(item, part)?)
             }
             _ => {
                 return Err(malformed(
@@ -288,8 +294,12 @@ impl<'a> Examiner<'a> {
             .plan
             .find(&sibling(path, "idx"))
             .ok_or_else(|| malformed("it has no index"))?;
-        let index = gix_pack::index::File::from_data(self.read(index)?, path.into(), HASH)
-            .map_err(malformed)?;
+        let index = gix_pack::index::File::from_data(
+            self.read(index, GitPart::PackIndex)?,
+            path.into(),
+            HASH,
+        )
+        .map_err(malformed)?;
         let is_its_own = pack.ends_with(index.pack_checksum().as_slice())
             && index.version() == gix_pack::index::Version::V2
             && index
@@ -313,10 +323,18 @@ impl<'a> Examiner<'a> {
         }
     }
 
-    fn read(&mut self, item: &Item) -> io::Result<Vec<u8>> {
+    fn read(&mut self, item: &Item, part: GitPart) -> io::Result<Vec<u8>> {
         let bytes = item
             .after_bytes(self.disk, self.staged)?
             .ok_or_else(|| malformed("it is no file"))?;
+        let most = match part {
+            GitPart::Object | GitPart::Pack | GitPart::PackIndex => MAX_BYTES,
+            GitPart::Index => MAX_INDEX_BYTES,
+            _ => MAX_TEXT_BYTES,
+        };
+        if bytes.len() > most {
+            return Err(malformed(format!("it is over {} MiB", most >> 20)));
+        }
         *self.room = self
             .room
             .checked_sub(bytes.len())

@@ -93,6 +93,7 @@ impl Examiner<'_> {
             .filter(|(name, id)| old.get(*name) != Some(id))
             .map(|(name, id)| (name, Some(id)));
         for (name, id) in gone.chain(changed) {
+            self.patience.require()?;
             if !is_history_ref(name) {
                 return Err(malformed(format!(
                     "{} is no branch or tag",
@@ -125,6 +126,7 @@ impl Examiner<'_> {
             .iter()
             .filter_map(|name| name.splitn(3, '/').nth(2));
         for name in BTreeSet::from_iter(short) {
+            self.patience.require()?;
             let mut kinds = 0;
             for full in ["heads", "tags", "remotes"].map(|kind| format!("refs/{kind}/{name}")) {
                 let is_loose = self.disk.kind(&join(self.git_dir, &full))? == Some(EntryKind::File);
