@@ -31,7 +31,9 @@ test("a search finds sessions by their words, and by what they did", async (t) =
     await page.getByRole("searchbox").fill(typed);
     await page.locator(".session:only-child", { hasText: name }).waitFor();
   }
-  for (const key of ["Escape", "j", "Enter"]) await page.keyboard.press(key);
+  for (const key of ["Escape", "?"]) await page.keyboard.press(key);
+  await click(page, "Close");
+  for (const key of ["j", "Enter"]) await page.keyboard.press(key);
   await page.getByRole("heading", { name: "reader.sh" }).waitFor();
 });
 
