@@ -1,6 +1,7 @@
 //! Speed and memory, each as a ratio to a peer measured in the same run. Run it with
 //! `scripts/bench`.
 
+mod audit;
 mod bench;
 mod command;
 mod files;
@@ -25,7 +26,7 @@ use bench::Bench;
 
 type Case = (&'static str, fn(&Bench));
 
-const CASES: [Case; 26] = [
+const CASES: [Case; 27] = [
     ("fresh-session", session::fresh),
     ("python-fresh", |bench| python::run(bench, "fresh")),
     ("python-confined", |bench| python::run(bench, "confined")),
@@ -51,6 +52,7 @@ const CASES: [Case; 26] = [
     ("idle-memory", memory::idle),
     ("grant-size", files::grant_size),
     ("commit-time", files::commit_time),
+    ("audit-search", audit::search),
     ("big-file", files::big_file),
 ];
 

@@ -578,3 +578,28 @@ fn an_approver_can_ask_on_the_terminal() {
         "200 ok",
     );
 }
+
+#[tokio::test]
+async fn a_library_session_asks_the_page_through_its_own_state_directory() {
+    use wasmhost_outside::{home::Home, oversight::Desk};
+    for (answer, outcome) in [
+        (Answer::No, Outcome::Refused),
+        (Answer::Once, Outcome::Exited),
+    ] {
+        let sandbox = Sandbox::new();
+        let running = run_with(&sandbox, "approval.start = true", "exit 0", |task| {
+            task.approver(Approver::review_page())
+        });
+        let answering = async {
+            let desk = Desk::open(&Home::open(Some(sandbox.home.clone())).unwrap()).unwrap();
+            loop {
+                if let Some(name) = desk.waiting().unwrap().pop() {
+                    assert_eq!(desk.read(&name).unwrap()["kind"], "start");
+                    return desk.answer(&name, answer).unwrap();
+                }
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        assert_eq!(tokio::join!(running, answering).0.outcome, outcome);
+    }
+}

@@ -86,7 +86,8 @@ async fn real_sessions_write_every_kind_of_record_and_only_what_the_schema_descr
     ] {
         _ = session.run(source).await.unwrap();
     }
-    session.read_file("a").await.unwrap();
+    sandbox.write("work/b", "text");
+    session.read_file("b").await.unwrap();
     let report = session.close().await;
     host.changes(&report.session)
         .unwrap()

@@ -211,6 +211,23 @@ fn sandbox_with_format_2(name: &str) -> Sandbox {
 }
 
 #[test]
+fn a_retired_key_still_verifies_and_an_export_goes_on_where_it_was() {
+    let sandbox = sandbox_with_format_2("rotated");
+    for name in ["audit.jsonl", "changes.diff"] {
+        let name = format!("state/sessions/{SESSION}/{name}");
+        sandbox.write(&name, fs::read(fixture(&name)).unwrap());
+    }
+    sandbox.wasmhost(&["audit", "verify", SESSION]).exits(0);
+    let export = |cursor| {
+        sandbox
+            .wasmhost(&["audit", "export", "--cursor", cursor])
+            .exits(0)
+            .stdout
+    };
+    assert!(export("siem").is_empty() && export("other").contains(SESSION));
+}
+
+#[test]
 fn held_history_of_format_2_applies_after_a_part_was_taken() {
     let sandbox = sandbox_with_format_2("history");
     let shown = sandbox.wasmhost(&["changes", "show", "--summary", "last"]);

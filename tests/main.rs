@@ -13,6 +13,7 @@ mod commit;
 mod commit_conditions;
 mod confused_deputy;
 mod depth;
+mod evidence;
 mod example_tools;
 #[cfg(target_os = "linux")]
 mod faults;

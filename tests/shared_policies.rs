@@ -74,7 +74,7 @@ fn a_cycle_a_missing_file_and_a_mistake_are_located() {
 #[test]
 fn a_file_that_is_no_policy_is_not_quoted() {
     let sandbox = Sandbox::new();
-    for text in ["\ns3cret", "\nKEY_s3cret = 's3cret'"] {
+    for text in ["\ns3cret", "\ntoken = 's3cret'", "\nKEY_s3cret = 's3cret'"] {
         sandbox.write("key", text);
         let run = check(&sandbox, "extends = 'key'", &[])
             .exits(125)
@@ -104,6 +104,31 @@ fn what_a_ceiling_guards_without_naming_it_stays_guarded() {
                 .is_empty()
         );
     }
+}
+
+#[test]
+fn the_hooks_of_a_ceilings_repository_stay_protected() {
+    let sandbox = Sandbox::new().with_files(&["pre-commit"]);
+    let script = "git init -q repo && git -C repo config core.hooksPath \"$PWD/work\"";
+    assert!(
+        sandbox
+            .tool("sh")
+            .args(["-c", script])
+            .status()
+            .unwrap()
+            .success()
+    );
+    sandbox.write(
+        "ceiling.toml",
+        format!("{WRITABLE}[[dir]]\npath = 'repo'\naccess = 'write'"),
+    );
+    let write = |flags| {
+        sandbox
+            .probe_with(flags, WRITABLE, "write pre-commit x")
+            .denials()
+            .len()
+    };
+    assert_eq!([write(&["--ceiling", "ceiling.toml"]), write(&[])], [1, 0]);
 }
 
 #[test]
@@ -222,6 +247,8 @@ fn a_parameters_value_widens_nothing_around_it() {
         ),
         ("dir = { path = './.${x}' }", &["./other"]),
         ("mcp.s.command = ['./${x}']", &["../../bin/echo"]),
+        ("mcp.s.command = ['tools${x}']", &["/../../bin/echo"]),
+        ("packages.python = ['acme-${x}==1.0']", &["x>=0,!=2,"]),
         ("dir = { path = './${x}' }", &["..", "work/../..", "", "."]),
         ("dir = { path = '.', hide = ['*', '${x}'] }", &["!key"]),
         (

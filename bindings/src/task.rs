@@ -37,6 +37,7 @@ pub(crate) struct Options<'py> {
     /// A name, and the input as JSON.
     call: Option<(String, String)>,
     trigger: Option<String>,
+    traceparent: Option<String>,
     labels: Vec<String>,
     tools: Vec<ToolParts>,
     approver: Option<callback::ApproverParts>,
@@ -79,6 +80,7 @@ impl Options<'_> {
             stdin,
             call,
             trigger,
+            traceparent,
             labels,
             tools,
             approver,
@@ -103,6 +105,7 @@ impl Options<'_> {
                 .into_iter()
                 .fold(task, |task, (name, input)| task.call(name, input));
             task = trigger.into_iter().fold(task, Task::trigger);
+            task = traceparent.into_iter().fold(task, Task::traceparent);
             task = tools.into_iter().fold(task, Task::tool);
             task = approver
                 .map(callback::ApproverParts::build)

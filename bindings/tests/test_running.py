@@ -32,8 +32,10 @@ def test_a_report_is_typed_and_held_changes_can_be_reviewed(tmp_path, writable):
         "open('b', 'w').write('new')",
         {**writable, "changes": {"commit": "review"}},
         trigger="test",
+        traceparent=f"00-{'a' * 32}-{'b' * 16}-01",
         labels=[],
     )
+    assert f'"traceparent":"00-{"a" * 32}' in report.audit.read_text()
     assert (report.changes, report.commit) == ((wasmhost.Change("/work/b", "added"),), "held")
     assert (
         report.usage.fuel > 0

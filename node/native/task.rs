@@ -16,6 +16,7 @@ pub(crate) struct Options {
     args: Vec<String>,
     call: Option<(String, Value)>,
     trigger: Option<String>,
+    traceparent: Option<String>,
     labels: Vec<String>,
     pub(crate) tools: Vec<ToolParts>,
     approver: Option<ApproverParts>,
@@ -34,6 +35,7 @@ impl Options {
         if let Some(trigger) = self.trigger {
             task = task.trigger(trigger);
         }
+        task = self.traceparent.into_iter().fold(task, Task::traceparent);
         for tool in self.tools {
             task = task.tool(tool.build(scope));
         }

@@ -30,6 +30,8 @@ export interface SessionOptions extends Callbacks {
   language?: Language;
   /** What caused it, for the log. */
   trigger?: string;
+  /** The caller's place in a trace, by W3C Trace Context. */
+  traceparent?: string;
   /** The flow labels that it starts with. */
   labels?: Iterable<string>;
   onStdout?: Sink;
@@ -53,6 +55,7 @@ export const SESSION_OPTIONS = [
   "policy",
   "language",
   "trigger",
+  "traceparent",
   "labels",
   ...CALLBACKS,
   "onStdout",
@@ -74,6 +77,7 @@ export function toTask(options: RunOptions, defaults: Callbacks, caller: Caller)
     args: toStrings("args", options.args),
     call: call === undefined ? undefined : [call, input ?? {}],
     trigger: options.trigger,
+    traceparent: options.traceparent,
     labels: toStrings("labels", options.labels),
     tools: tools.map(([name, tool]) => offerTool(name, tool, caller)),
     approver: approver && offerApprover(approver, caller),

@@ -76,7 +76,9 @@ test("held changes are reviewed, and go in part to the tree, to a branch or nowh
 });
 
 test("a log verifies only unaltered, and with its host's key", async () => {
-  const { audit, usage } = await run("1", { trigger: "nightly" });
+  const traceparent = `00-${"a".repeat(32)}-${"b".repeat(16)}-01`;
+  const { audit, usage } = await run("1", { trigger: "nightly", traceparent });
+  assert.ok(readFileSync(audit, "utf8").includes(traceparent));
   assert.ok((await verifyLog(audit)) > 1 && usage.fuel > 0 && usage.memoryBytes > 0);
   await assert.rejects(verifyLog(audit, new Host({ home: scratch() }).auditKey), { kind: "tampered" });
   const copy = `${scratch()}/log.jsonl`;

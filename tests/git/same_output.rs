@@ -167,6 +167,18 @@ fn it_commits_in_a_shallow_clone_and_in_a_linked_worktree() {
 }
 
 #[test]
+fn a_patch_needs_no_last_newline_and_one_with_crlf_says_so() {
+    let apply = |change| {
+        let line = format!(
+            "echo new >> b.txt; git diff > /tmp/p; git restore b.txt; {change} /tmp/p | git apply && tail -n1 b.txt"
+        );
+        with_repository().bash(WRITABLE, &line)
+    };
+    apply("head -c -1").prints("new\n");
+    apply("sed 's/$/\\r/'").exits(1).says("saved with CRLF");
+}
+
+#[test]
 fn what_it_lacks_fails_aloud() {
     let sandbox = with_repository();
     sandbox

@@ -28,6 +28,7 @@ class SessionOptions(TypedDict, total=False):
 
     language: Language
     trigger: str | None
+    traceparent: str | None
     labels: Iterable[str]
     tools: Iterable[ToolLike]
     approver: Approver | Literal["terminal"] | None
@@ -123,6 +124,7 @@ def to_native(
         "stdin": stdin.encode() if isinstance(stdin, str) else stdin,
         "call": (given["call"], to_json(given.get("input") or {})) if given.get("call") else None,
         "trigger": given.get("trigger"),
+        "traceparent": given.get("traceparent"),
         "labels": to_strings("labels", given.get("labels", ())),
         "tools": [_tool(tool, caller) for tool in tools],
         "approver": approver and _approver(approver, caller),

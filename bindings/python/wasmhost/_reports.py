@@ -159,7 +159,7 @@ class Step(_Streams):
     def summary(self, limit: int = 16_000) -> str:
         """Its output and value as text for a model, with each cut to `limit` characters."""
         notes = [*_fate(self.report), "the session has ended"] if self.report else []
-        is_unprinted = self.interrupted or not self.stderr_bytes
+        is_unprinted = self.interrupted or not (self.stderr_bytes or self.exit_code)
         error = [_cut(self.error, limit)] if self.error and is_unprinted else []
         status = [f"exit code {self.exit_code}"] if self.exit_code else []
         return self._summarise(self.text, [*error, *status, *notes], limit)

@@ -14,6 +14,7 @@ pub mod home;
 pub mod machine;
 pub mod mounts;
 pub mod net;
+pub mod otlp;
 pub mod oversight;
 pub mod packages;
 mod secrets;

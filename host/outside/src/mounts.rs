@@ -100,7 +100,7 @@ pub fn open(
     let can_write = grants.dirs.iter().any(DirGrant::is_writable);
     let mut for_packages = Vec::new();
     // Once a machine uses packages, another policy's resolver could run what this guest writes.
-    if grants.packages.is_some() || (can_write && home.packages.exists()) {
+    if policies.clone().any(|it| it.packages.is_some()) || (can_write && home.packages.exists()) {
         for_packages = package_managers::trusted_files(holds_a_grant);
     }
     for packages in policies.filter_map(|it| it.packages.as_ref()) {
@@ -148,14 +148,18 @@ pub fn open(
     ));
 
     reserve_link_targets(&real_grants, &mut reserved);
+    let mut obeyed = obeyed_by_git(&real_grants);
     for ceiling in ceilings {
         let placed = ceiling
             .dirs
             .iter()
             .map(|grant| (trace(&grant.path, &mut reserved.protected), grant.clone()));
-        reserve_link_targets(&Vec::from_iter(placed), &mut reserved);
+        let placed = Vec::from_iter(placed);
+        reserve_link_targets(&placed, &mut reserved);
+        if can_write {
+            obeyed.extend(obeyed_by_git(&placed));
+        }
     }
-    let obeyed = obeyed_by_git(&real_grants);
     let rules = FileRules::new(real_grants, &reserved).obeying(&obeyed);
     let roots = open_roots(&rules)?;
     Ok(FileSetup {

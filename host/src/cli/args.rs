@@ -50,6 +50,13 @@ pub(super) enum Command {
     /// Review, apply and discard the file changes of sessions
     #[command(subcommand, after_help = help::CHANGES)]
     Changes(Changes),
+    /// Serve a page on loopback, to read sessions, settle held changes and answer questions
+    #[command(after_help = help::REVIEW)]
+    Review {
+        /// A port, or a loopback address with one [default: a free port]
+        #[arg(long, default_value = "0", hide_default_value = true, value_name = "ADDRESS", value_parser = parse_address)]
+        listen: SocketAddr,
+    },
     /// List and install the interpreters
     #[command(subcommand, after_help = help::RUNTIME)]
     Runtime(Runtime),
@@ -131,6 +138,9 @@ pub(super) struct SessionFlags {
     /// the terminal]
     #[arg(long, value_name = "COMMAND", value_parser = parse_command)]
     pub(super) approver: Option<String>,
+    /// Put questions to the page of `wasmhost review`
+    #[arg(long, conflicts_with = "approver")]
+    pub(super) ask_page: bool,
     #[command(flatten)]
     pub(super) wall: Wall,
 }
@@ -288,6 +298,9 @@ pub(super) struct Mcp {
     /// Put questions to this shell command [default: ask the client's user]
     #[arg(long, value_name = "COMMAND", value_parser = parse_command)]
     pub(super) approver: Option<String>,
+    /// Put questions to the page of `wasmhost review`
+    #[arg(long, conflicts_with = "approver")]
+    pub(super) ask_page: bool,
 }
 
 #[derive(Subcommand)]
@@ -372,19 +385,31 @@ pub(super) enum Audit {
         #[arg(long, conflicts_with = "all")]
         json: bool,
     },
+    /// Find the sessions that read a file, changed one, or sent anything to a host
+    Search(Search),
+    /// Print logs as flat JSON lines, or send them to an OpenTelemetry collector
+    Export(Export),
     /// Check that a log is whole and unaltered; exits 1 if it is not
     Verify {
         /// An id, the start of one, `last`, or the path of a log
-        session: String,
+        #[arg(required_unless_present = "all")]
+        session: Option<String>,
+        /// Check the log of every session that has ended
+        #[arg(long, conflicts_with = "session")]
+        all: bool,
         /// The public key of the machine that wrote it [default: this machine's]
         #[arg(long, value_name = "FILE")]
         key: Option<PathBuf>,
     },
-    /// Print the public key that verifies this machine's logs
-    Key,
+    /// Print the public key that verifies this machine's logs, and those that it has replaced
+    Key {
+        /// First replace the private key; older logs still verify
+        #[arg(long)]
+        rotate: bool,
+    },
     /// Print the JSON Schema of a log's records
     Schema,
-    /// Delete old logs, except those of running sessions and held changes
+    /// Delete old logs, except those of running sessions and held changes, and those yet to be exported
     Prune {
         /// Such as 12h or 90d
         #[arg(long, default_value = "30d", value_name = "AGE", value_parser = parse_age)]
@@ -393,6 +418,68 @@ pub(super) enum Audit {
         #[arg(long, conflicts_with = "older_than")]
         all: bool,
     },
+}
+
+#[derive(Args)]
+pub(super) struct Search {
+    /// It sent a request to this host, such as api.github.com or '*.example.org'
+    #[arg(long, value_name = "NAME")]
+    pub(super) host: Option<String>,
+    /// It read or listed this path, or one below it, as the guest or the host names it
+    #[arg(long, value_name = "GLOB")]
+    pub(super) read: Option<String>,
+    /// It changed this path, or one below it
+    #[arg(long, value_name = "GLOB")]
+    pub(super) wrote: Option<String>,
+    /// It was refused something
+    #[arg(long)]
+    pub(super) denied: bool,
+    /// Its trigger has this text
+    #[arg(long, value_name = "TEXT")]
+    pub(super) trigger: Option<String>,
+    /// Its id, program, trigger, caller or user has this text
+    pub(super) text: Option<String>,
+    /// It began at most this long ago, such as 12h or 90d
+    #[arg(long, value_name = "AGE", value_parser = parse_age)]
+    pub(super) since: Option<Duration>,
+    /// Show only this many, the newest
+    #[arg(long, short = 'n', value_name = "COUNT")]
+    pub(super) limit: Option<std::num::NonZeroUsize>,
+    /// Print a JSON array
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Export {
+    /// Only these sessions [default: each that has ended]
+    #[arg(conflicts_with_all = ["follow", "cursor", "since"])]
+    pub(super) sessions: Vec<String>,
+    #[arg(long, value_enum, ignore_case = true, default_value = "jsonl")]
+    pub(super) format: ExportFormat,
+    /// The collector, for otlp [default: $OTEL_EXPORTER_OTLP_ENDPOINT]
+    #[arg(long, value_name = "URL")]
+    pub(super) endpoint: Option<String>,
+    /// Go on, as sessions end
+    #[arg(long)]
+    pub(super) follow: bool,
+    /// Remember under this name what was exported, and skip that [default: a collector's URL]
+    #[arg(long, value_name = "NAME")]
+    pub(super) cursor: Option<String>,
+    /// Skip the sessions that began longer ago, such as 12h or 90d
+    #[arg(long, value_name = "AGE", value_parser = parse_age)]
+    pub(super) since: Option<Duration>,
+    /// Leave out the record of each host call, which is most of a log
+    #[arg(long)]
+    pub(super) no_calls: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum ExportFormat {
+    /// One record on each line of stdout
+    Jsonl,
+    /// Logs and spans, over HTTP
+    Otlp,
 }
 
 #[derive(Subcommand)]

@@ -61,6 +61,14 @@ Examples:
   wasmhost changes show last > changes.diff
   wasmhost changes apply last";
 
+pub(super) const REVIEW: &str = "\
+Examples:
+  wasmhost review
+  wasmhost review --listen 7664
+  wasmhost exec agent.py --policy task.toml --ask-page
+
+It prints a link with a new secret, and serves until it is interrupted.";
+
 pub(super) const RUNTIME: &str = "\
 Examples:
   wasmhost runtime install python javascript bash

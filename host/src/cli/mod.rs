@@ -1,8 +1,8 @@
 //! The command line. It is not part of the library's API.
 //!
 //! `args` defines the commands, and most have a module of their name. They print through `console`,
-//! which escapes messages. `server` is the HTTP that `mcp` and `token serve` share, and `timeline`
-//! is the output of `audit show`.
+//! which escapes messages. `server` is the HTTP that `mcp`, `review` and `token serve` share, and
+//! `timeline` is a log as `audit show` and `review` tell it.
 
 mod args;
 mod audit;
@@ -17,6 +17,7 @@ mod outputs;
 mod packages;
 mod policy;
 mod report_file;
+mod review;
 mod running;
 mod runtime;
 mod server;
@@ -126,8 +127,9 @@ fn run(command: Command, spare: Option<Arc<Spare>>) -> Result<u8> {
             Command::New { name } => new::run(&name).map(|()| 0),
             Command::Runtime(command) => runtime::run(command).map(|()| 0),
             Command::Packages(command) => packages::run(command).await.map(|()| 0),
-            Command::Audit(command) => audit::run(command).map(|()| 0),
+            Command::Audit(command) => audit::run(command).await.map(|()| 0),
             Command::Changes(command) => changes::run(command).await,
+            Command::Review { listen } => review::run(listen).await,
         }
     });
     // Dropping the runtime would wait for a thread that is blocked on a terminal or a full pipe.

@@ -234,6 +234,7 @@ impl<'a> Running<'a> {
                 trigger,
                 label,
                 approver,
+                ask_page,
                 ..
             },
         ) = (self.policy, self.flags);
@@ -250,9 +251,16 @@ impl<'a> Running<'a> {
             .inherit_stdio()
             .cancel_on(signals.clone().arrival())
             .labels(label)
-            .approver(approver.map_or_else(Approver::terminal, Approver::command));
+            .approver(match approver {
+                Some(command) => Approver::command(command),
+                None if ask_page => Approver::review_page(),
+                None => Approver::terminal(),
+            });
         // The guest must not be able to write its own report.
         task.guarded.protected.extend(report);
+        task = std::env::var("TRACEPARENT")
+            .into_iter()
+            .fold(task, Task::traceparent);
         if let Some(trigger) = trigger {
             task = task.trigger(trigger);
         }

@@ -92,6 +92,7 @@ impl Services {
             parent: None,
             trigger: Some(TRIGGER),
             caller: None,
+            traceparent: None,
             action: Action::Survey,
             program: None,
             policy: Some(policy.json()),

@@ -26,6 +26,7 @@ pub struct Task {
     pub(super) labels: Vec<String>,
     pub(super) args: Vec<String>,
     pub(super) trigger: Option<String>,
+    pub(super) traceparent: Option<String>,
     /// Who has started it, by the word of a shared server.
     pub(crate) caller: Option<String>,
     /// The programs that its server offers, and that its guest can use too.
@@ -65,6 +66,7 @@ impl Task {
             labels: Vec::new(),
             args: Vec::new(),
             trigger: None,
+            traceparent: None,
             caller: None,
             offered: Arc::default(),
             stdin: Source::Bytes(Default::default()),
@@ -125,6 +127,13 @@ impl Task {
     /// [`Report::labels`](crate::Report::labels).
     pub fn labels(mut self, labels: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.labels.extend(labels.into_iter().map(Into::into));
+        self
+    }
+
+    /// Puts the session into the caller's trace, once its log is exported. `traceparent` is the header of
+    /// W3C Trace Context. One that is malformed is ignored with a warning.
+    pub fn traceparent(mut self, traceparent: impl Into<String>) -> Self {
+        self.traceparent = Some(traceparent.into());
         self
     }
 

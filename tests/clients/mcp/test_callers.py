@@ -104,6 +104,20 @@ def test_the_protocols_own_session_is_one_callers_too(sandbox, listed):
         assert post(url, sandbox.env["WASMHOST_MCP_SECRET"]).status_code == 401
 
 
+async def test_a_traceparent_reaches_the_log_from_meta_or_a_header(sandbox, listed):
+    ours, theirs = (f"00-{digit * 32}-{digit * 16}-01" for digit in "ab")
+    with sandbox.serving("", *listed) as (url, _):
+        headers = {"authorization": f"Bearer {SECRETS['ada']}", "traceparent": theirs}
+        async with (
+            httpx2.AsyncClient(headers=headers, timeout=300) as web,
+            Client(streamable_http_client(url, http_client=web)) as client,
+        ):
+            for meta, expected in [({"traceparent": ours}, ours), (None, theirs)]:
+                result = await client.call_tool("run_python", {"code": "1"}, meta=meta)
+                log = sandbox.root / "state/sessions" / result.structured_content["session"] / "audit.jsonl"
+                assert expected in log.read_text()
+
+
 def test_a_caller_has_only_so_many_clients(sandbox, listed):
     with sandbox.serving("", *listed) as (url, _):
         long = HELLO | {"params": HELLO["params"] | {"clientInfo": {"name": "x" * 70_000, "version": "1"}}}

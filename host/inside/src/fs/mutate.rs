@@ -43,7 +43,11 @@ impl View {
                 None
             }
         };
-        failure.map_or(Ok(node), |code| Err(code.into()))
+        if let Some(code) = failure {
+            return Err(code.into());
+        }
+        self.log_origin(node, found.route, Some(&found.path));
+        Ok(node)
     }
 
     pub(super) fn create_directory(&mut self, base: Base, path: &str) -> FsResult<()> {

@@ -8,6 +8,7 @@ use super::{
     tree::NodeId,
 };
 use wasmhost_policy::{EntryKind, Intent, join};
+use wasmhost_protocol::seam::Notice;
 use wasmtime_wasi::p2::bindings::filesystem::types::{ErrorCode, OpenFlags};
 
 impl View {
@@ -20,7 +21,25 @@ impl View {
             Reached::Ungranted(path) => return Err(self.deny_ungranted(&path, intent, false)),
             Reached::Outside => return Err(self.refuse_outside(Base::Above("/"), path, intent)),
         };
-        self.open(&found, how, writes)
+        let node = self.open(&found, how, writes)?;
+        if !writes {
+            self.log_origin(node, found.route, None);
+        }
+        Ok(node)
+    }
+
+    /// Puts on record where `node` is on the disk, unless its call has that as the real path `logged`.
+    pub(super) fn log_origin(&self, node: NodeId, route: Option<usize>, logged: Option<&str>) {
+        let origin = self
+            .tree
+            .origin_path(node)
+            .filter(|_| !self.tree[node].is_stored);
+        if let Some(origin) = origin.filter(|origin| Some(&**origin) != logged) {
+            // A log that fails has stopped the session.
+            _ = self
+                .outside
+                .tell(Notice::Origin(&self.rules.guest_path(route, &origin)));
+        }
     }
 }
 

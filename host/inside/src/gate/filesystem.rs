@@ -127,6 +127,10 @@ fn link_paths(types: &mut Interface) {
         "[method]descriptor.open-at(self, path-flags, path, open-flags, flags)",
         |g, (fd, follow, path, how, flags): (Fd, _, String, _, _)| {
             let opened = g.at(&fd, &path)?.open_at(follow, &path, how, flags);
+            // So that no link keeps the file that is really read out of the log.
+            opened
+                .iter()
+                .for_each(|it| g.record.leads_to(it.name_without_links()));
             g.push(opened)
         },
     );

@@ -20,6 +20,8 @@ pub(super) struct CallRecord {
     phase: Phase,
     /// The path or URL that this call is about.
     target: Option<Arc<str>>,
+    /// What the handle in its result is about, where that is not its own target.
+    leads_to: Option<Arc<str>>,
     /// The same for each handle, by its index in the table.
     targets: Vec<Option<Arc<str>>>,
 }
@@ -40,6 +42,7 @@ impl CallRecord {
             has_overflowed: false,
             phase: Phase::Closed,
             target: None,
+            leads_to: None,
             targets: Vec::new(),
         }
     }
@@ -47,7 +50,7 @@ impl CallRecord {
     /// Starts a record. The arguments are written at once, because the call consumes them.
     pub(super) fn open(&mut self, signature: &Signature, arguments: &dyn Arguments) {
         self.json.clear();
-        (self.phase, self.target) = (Phase::Arguments, None);
+        (self.phase, self.target, self.leads_to) = (Phase::Arguments, None, None);
         self.raw(&signature.opening);
         arguments.log(&signature.keys, self);
         self.raw("},\"result\":");
@@ -96,6 +99,10 @@ impl CallRecord {
         self.target = Some(target.into());
     }
 
+    pub(super) fn leads_to(&mut self, target: impl Into<Arc<str>>) {
+        self.leads_to = Some(target.into());
+    }
+
     /// Sets the target that later calls on this handle are about. `None` clears what an earlier
     /// handle with the same index left.
     pub(super) fn label_handle(&mut self, index: u32, target: Option<Arc<str>>) {
@@ -109,7 +116,10 @@ impl CallRecord {
     /// A handle among the arguments lends the call its target; one in the result takes the call's.
     pub(super) fn handle(&mut self, index: u32) {
         if self.phase == Phase::Result {
-            self.label_handle(index, self.target.clone());
+            self.label_handle(
+                index,
+                self.leads_to.as_ref().or(self.target.as_ref()).cloned(),
+            );
         } else if self.target.is_none() {
             self.target = self.targets.get(index as usize).cloned().flatten();
         }

@@ -3,25 +3,31 @@
 //! A session writes through its `Recorder`, which counts against `limits.audit`. Below that,
 //! `writer` blanks secrets, digests each byte, and signs the digest with `key` at the end. `reader`
 //! and `verify` read a log back, and `sessions` and `retention` manage all the logs in the state
-//! directory.
+//! directory. `search` asks questions of them, and `export` hands them on.
 
 mod author;
+mod export;
 mod key;
 mod reader;
 mod recorder;
 mod retention;
+mod search;
 mod sessions;
 mod state_dir;
 mod verify;
 mod writer;
 
 pub use author::Author;
+pub(crate) use export::span_id;
+pub use export::{Cursor, Exported, is_traceparent};
 pub use key::AuditKey;
 pub use reader::AuditLog;
 pub use recorder::{Opening, Recorder};
-pub use retention::Retention;
+pub use retention::{Retention, prune};
+pub use search::{Found, Query, search};
 pub use sessions::{
-    SessionSummary, find_session, is_session_id, list_sessions, new_session_id, prune,
+    SessionSummary, find_session, is_session_id, list_sessions, logged_ids, new_session_id,
+    summarise,
 };
 pub use state_dir::StateDir;
 

@@ -65,6 +65,28 @@ impl AuditLog {
         self.read_with(Line::parse)
     }
 
+    /// As `lines`, but much quicker, since it skips each call whose name ends in none of `names`.
+    pub(crate) fn lines_with_calls(
+        &self,
+        names: &'static [&str],
+    ) -> Result<impl Iterator<Item = Result<Line>>> {
+        const OPENING: &[u8] = b"\"kind\":\"call\",\"call\":\"";
+        let finder = memchr::memmem::Finder::new(OPENING);
+        let lines = self.read_with(move |json| {
+            // A note's data can look like a call, but comes after the record's own kind.
+            let start = finder
+                .find(json)
+                .filter(|start| memchr::memmem::find(&json[..*start], b"kind").is_none());
+            let name = start
+                .and_then(|start| json[start + OPENING.len()..].split(|it| *it == b'"').next());
+            match name.is_none_or(|name| names.iter().any(|it| name.ends_with(it.as_bytes()))) {
+                true => Line::parse(json).map(Some),
+                false => Some(None),
+            }
+        });
+        Ok(lines?.filter_map(Result::transpose))
+    }
+
     /// Where the log of `session` would be. It need not exist.
     #[doc(hidden)]
     pub fn of_session(home: &home::Home, session: &str) -> Self {
@@ -96,6 +118,11 @@ impl AuditLog {
         Line::parse(line)
     }
 
+    pub(super) fn has_an_end(&self) -> bool {
+        self.last_line()
+            .is_some_and(|line| matches!(line.record, Record::End(_)))
+    }
+
     /// Whether a live session is still writing the log, which it keeps locked meanwhile.
     pub(crate) fn is_being_written(&self) -> bool {
         self.file().is_ok_and(|file| {
@@ -115,10 +142,10 @@ impl AuditLog {
         Error::io(ErrorKind::Input, "read the audit log", &self.path, cause)
     }
 
-    fn read_with<T>(
+    fn read_with<T, F: Fn(&[u8]) -> Option<T>>(
         &self,
-        parse: fn(&[u8]) -> Option<T>,
-    ) -> Result<impl Iterator<Item = Result<T>> + use<T>> {
+        parse: F,
+    ) -> Result<impl Iterator<Item = Result<T>> + use<T, F>> {
         let (log, mut reader) = (self.clone(), BufReader::new(self.file()?));
         let mut line = Vec::new();
         Ok((1..).map_while(move |number: u64| {

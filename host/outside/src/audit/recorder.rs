@@ -6,7 +6,7 @@ use super::{
     key::SigningKey,
     writer::{Json, LogWriter},
 };
-use crate::{home, home::Home, secrets::Secrets};
+use crate::{home, home::Home, machine, secrets::Secrets};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use std::{
@@ -56,6 +56,7 @@ pub struct Opening<'a> {
     pub parent: Option<&'a str>,
     pub trigger: Option<&'a str>,
     pub caller: Option<&'a str>,
+    pub traceparent: Option<&'a str>,
     pub action: Action,
     /// `None`, as is `policy`, where no guest runs, such as for applying held changes.
     pub program: Option<record::Program>,
@@ -78,6 +79,8 @@ impl Recorder {
             parent: opening.parent.map(str::to_owned),
             trigger: opening.trigger.map(str::to_owned),
             caller: opening.caller.map(str::to_owned),
+            user: opening.policy.is_none().then(machine::user),
+            traceparent: opening.traceparent.map(str::to_owned),
             action: opening.action,
             program: opening.program,
             policy: opening.policy.map(|json| PolicyJson(json.to_owned())),
@@ -383,6 +386,7 @@ impl Recorder {
             parent: None,
             trigger: None,
             caller: None,
+            traceparent: None,
             action: Action::Run,
             program: None,
             policy: None,

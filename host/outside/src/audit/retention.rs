@@ -1,7 +1,7 @@
-//! Deleting old logs by itself, where the operator has asked for that.
+//! Deleting old logs: when asked, or from time to time.
 
-use super::{sessions, state_dir::StateDir};
-use crate::machine::variable;
+use super::{AuditLog, export::cursor, search::index, sessions, state_dir::StateDir};
+use crate::{home::Home, machine::variable};
 use parking_lot::Mutex;
 use std::{
     fs,
@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 use tokio_util::task::TaskTracker;
-use wasmhost_policy::{Result, units::parse_duration};
+use wasmhost_policy::{Error, ErrorKind, Result, units::parse_duration};
 
 /// In the sessions' directory. Its time is that of the last pruning, by any process.
 const MARK: &str = ".pruned";
@@ -52,9 +52,44 @@ impl Retention {
         tracker.spawn_blocking(move || {
             // The mark is set first, so that other processes do not start the same work meanwhile.
             _ = File::create(mark).and_then(|mark| mark.set_modified(SystemTime::now()));
-            if let Err(cause) = sessions::prune(&state.home, age) {
+            if let Err(cause) = prune(&state.home, age) {
                 tracing::warn!(%cause, "cannot delete old logs");
             }
         });
     }
+}
+
+/// Removes the logs of sessions that began more than `age` ago. Returns how many went.
+///
+/// A session stays if it is running, if its changes are held, or if an export has yet to send it.
+pub fn prune(home: &Home, age: Duration) -> Result<usize> {
+    let (cutoff, exported) = (
+        sessions::first_id_within(age),
+        cursor::of_each_destination(home)?,
+    );
+    let mut removed = 0;
+    for id in sessions::logged_ids(home)?
+        .iter()
+        .filter(|id| id.as_str() < cutoff.as_str())
+    {
+        if exported
+            .iter()
+            .any(|given| given.binary_search(id).is_err())
+            || AuditLog::of_session(home, id.as_str()).is_being_written()
+            || home.held.join(id.as_str()).exists()
+        {
+            continue;
+        }
+        let dir = home.sessions.join(id.as_str());
+        match fs::remove_dir_all(&dir) {
+            Ok(()) => removed += 1,
+            // Another process is pruning too.
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {}
+            Err(cause) => return Err(Error::io(ErrorKind::Host, "remove", &dir, cause)),
+        }
+    }
+    if removed > 0 {
+        index::forget_pruned(home)?;
+    }
+    Ok(removed)
 }

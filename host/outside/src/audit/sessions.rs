@@ -1,4 +1,4 @@
-//! The sessions in the state directory: naming, finding, listing and pruning them.
+//! The sessions in the state directory: naming, finding and listing them.
 
 use super::reader::AuditLog;
 use crate::{home, home::Home};
@@ -18,6 +18,24 @@ use wasmhost_protocol::{
 const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 const TIME_DIGITS: usize = 11;
 const RANDOM_DIGITS: usize = 9;
+
+/// A session's id, for where there are very many.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Id([u8; Self::LENGTH]);
+
+impl Id {
+    pub(super) const LENGTH: usize = TIME_DIGITS + RANDOM_DIGITS;
+
+    pub(super) fn parse(text: &[u8]) -> Option<Self> {
+        let is_digit =
+            |byte: &u8| matches!(byte, b'0'..=b'9' | b'a'..=b'z') && !b"ilou".contains(byte);
+        Some(Self(text.try_into().ok()?)).filter(|_| text.iter().all(is_digit))
+    }
+
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).unwrap_or_default()
+    }
+}
 
 /// One line of `wasmhost audit list`. It is read from the log without verifying it.
 #[derive(Debug, Clone, Serialize)]
@@ -127,35 +145,47 @@ pub fn list_sessions(home: &Home, limit: usize) -> Result<Vec<SessionSummary>> {
         .collect())
 }
 
-/// Removes the logs of sessions that began more than `age` ago. Returns how many went.
-///
-/// A session that is running, or whose changes are held, stays.
-pub fn prune(home: &Home, age: Duration) -> Result<usize> {
-    // An id starts with its time, so comparing it with this tells its age without reading its log.
-    let cutoff = digits(
-        SystemTime::now().checked_sub(age).map_or(0, micros),
-        TIME_DIGITS,
-    );
-    let mut removed = 0;
-    for id in home::names_in(&home.sessions)?
-        .into_iter()
-        .filter(|id| is_session_id(id) && *id < cutoff)
-    {
-        if AuditLog::of_session(home, &id).is_being_written() || home.held.join(&id).exists() {
-            continue;
+/// The ids of the sessions that have a log, sorted.
+pub fn logged_ids(home: &Home) -> Result<Vec<Id>> {
+    let list = || {
+        let mut ids = Vec::new();
+        for entry in fs::read_dir(&home.sessions)? {
+            ids.extend(Id::parse(entry?.file_name().as_encoded_bytes()));
         }
-        let dir = home.sessions.join(id);
-        match fs::remove_dir_all(&dir) {
-            Ok(()) => removed += 1,
-            // Another process is pruning too.
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {}
-            Err(cause) => return Err(Error::io(ErrorKind::Host, "remove", &dir, cause)),
-        }
-    }
-    Ok(removed)
+        ids.sort_unstable();
+        Ok(ids)
+    };
+    list().map_err(|cause| home::unusable(&home.sessions, cause))
 }
 
-fn summarise(home: &Home, held: bool, session: String) -> SessionSummary {
+/// An id starts with its time, so comparing it with this tells its age without reading its log.
+pub(super) fn first_id_within(age: Duration) -> String {
+    digits(
+        SystemTime::now().checked_sub(age).map_or(0, micros),
+        TIME_DIGITS,
+    )
+}
+
+pub(super) fn time_of(session: &str) -> jiff::Timestamp {
+    let digits = session
+        .bytes()
+        .take(TIME_DIGITS)
+        .filter_map(|digit| memchr::memchr(digit, ALPHABET));
+    jiff::Timestamp::from_microsecond(digits.fold(0, |time, digit| time << 5 | digit as i64))
+        .unwrap_or_default()
+}
+
+pub(super) fn start_of_parent(home: &Home, start: &Start) -> Option<Start> {
+    // The id becomes part of a path. Ids sort by time, so an altered log cannot lead round in a circle.
+    let parent = start
+        .parent
+        .as_ref()
+        .filter(|id| is_session_id(id) && **id < start.session)?;
+    let found = AuditLog::of_session(home, parent).start_record();
+    found.filter(|it| it.session == *parent)
+}
+
+pub fn summarise(home: &Home, held: bool, session: String) -> SessionSummary {
     let log = AuditLog::of_session(home, &session);
     let mut summary = SessionSummary {
         session,
@@ -229,7 +259,7 @@ fn all_ids(home: &Home) -> Result<Vec<String>> {
 
 /// Whether `text` has the form of an id, which also makes it safe as a file's name.
 pub fn is_session_id(text: &str) -> bool {
-    text.len() == TIME_DIGITS + RANDOM_DIGITS && text.bytes().all(|byte| ALPHABET.contains(&byte))
+    Id::parse(text.as_bytes()).is_some()
 }
 
 fn digits(number: u64, count: usize) -> String {

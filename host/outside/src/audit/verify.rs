@@ -51,12 +51,12 @@ impl AuditLog {
             return Err(
                 match end
                     .map(|end| end.key)
-                    .filter(|named| *named != key.fingerprint())
+                    .filter(|named| !key.fingerprints().contains(named))
                 {
                     Some(named) => tampered(format!(
                         "it claims key {}, and was checked against {}",
                         inert(&named),
-                        key.fingerprint()
+                        key.fingerprints().join(", ")
                     ))
                     .with_help(
                         "if another machine wrote it, pass that machine's `wasmhost audit key` \

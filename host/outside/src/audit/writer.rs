@@ -97,8 +97,9 @@ impl LogWriter {
     /// The record is not scrubbed: its message already has been, and the words that a verifier
     /// needs must stay readable.
     pub(super) fn seal(&mut self, ns: u64, end: End, key: &SigningKey) -> io::Result<()> {
+        let key = key.signer();
         let end = Record::End(End {
-            key: key.fingerprint.clone(),
+            key: key.fingerprint(),
             ..end
         });
         self.open_record(ns, &Json::of(&end))?;

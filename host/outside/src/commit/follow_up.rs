@@ -32,6 +32,7 @@ pub(super) fn follow_up(
         parent: Some(parent),
         trigger,
         caller: None,
+        traceparent: None,
         action,
         program: None,
         policy: None,

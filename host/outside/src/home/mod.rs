@@ -21,6 +21,7 @@ use tempfile::NamedTempFile;
 use wasmhost_policy::{Error, ErrorKind, Result};
 
 const TEMPORARY_PREFIX: &str = ".tmp";
+const QUESTIONS: &str = "questions";
 const ELSEWHERE: &str = "set WASMHOST_HOME to a directory of your own that you can write";
 
 /// The directories of one user's wasmhost. Each is private to that user.
@@ -43,6 +44,8 @@ pub struct Home {
     pub(crate) revocations: PathBuf,
     /// Files that are only ever locked. It is made on first use.
     pub(crate) locks: PathBuf,
+    /// The questions that wait for the review page. It is made on first use.
+    pub(crate) questions: PathBuf,
     /// Compiled programs.
     pub code: PathBuf,
     /// Interpreters that someone installed. They cannot be built again, so they are not cache.
@@ -81,7 +84,7 @@ impl Home {
         }
         home.parts()
             .into_iter()
-            .filter(|part| *part != home.locks && *part != home.packages)
+            .filter(|part| *part != home.locks && *part != home.packages && *part != home.questions)
             .try_for_each(ensure_private)?;
         // Whoever can rename the parts could put directories of their own in place. Anyone can in a
         // directory that all may write, unless it is sticky.
@@ -106,7 +109,7 @@ impl Home {
     }
 
     /// Every directory that wasmhost keeps in `tops`. Guests see none of these.
-    pub(crate) fn parts(&self) -> [&Path; 12] {
+    pub(crate) fn parts(&self) -> [&Path; 13] {
         [
             &self.sessions,
             &self.keys,
@@ -116,6 +119,7 @@ impl Home {
             &self.leases,
             &self.revocations,
             &self.locks,
+            &self.questions,
             &self.code,
             &self.supplied,
             &self.built,
@@ -163,6 +167,7 @@ impl Home {
             leases: state.join("leases"),
             revocations: state.join("revocations"),
             locks: state.join("locks"),
+            questions: state.join(QUESTIONS),
             code: cache.join("code"),
             supplied: state.join("runtimes"),
             built: cache.join("runtimes"),
@@ -170,6 +175,14 @@ impl Home {
             tops: [state, cache],
         }
     }
+}
+
+/// `Home::questions` of the state directory that has `session_dir` among its sessions.
+pub(crate) fn questions_of(session_dir: &Path) -> PathBuf {
+    session_dir
+        .parent()
+        .unwrap_or(session_dir)
+        .with_file_name(QUESTIONS)
 }
 
 pub(crate) fn ensure_private(dir: &Path) -> Result<()> {

@@ -23,6 +23,14 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     }
 }
 
+/// The account that this process runs as, for a log. Under `sudo`, it tells of the one before too.
+pub fn user() -> String {
+    let id = uzers::get_effective_uid();
+    let name = uzers::get_effective_username().unwrap_or_else(|| "unnamed".into());
+    let before = std::env::var("SUDO_USER").map(|it| format!(", through sudo from {it}"));
+    format!("{} ({id}){}", name.display(), before.unwrap_or_default())
+}
+
 /// The environment variable `name`, parsed. An empty one counts as not set.
 pub fn variable<T>(
     name: &str,

@@ -2,18 +2,36 @@
 
 use super::{Network, dial::DialError, failure::Failure, http1::http1};
 use bytes::Bytes;
-use http::header;
-use http_body_util::{BodyExt, Empty, Limited};
+use http::{HeaderMap, Method, Response, header};
+use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::rt::TokioIo;
 use std::time::Duration;
 use tokio_util::task::AbortOnDropHandle;
-use wasmhost_policy::{Endpoint, Permit};
+use wasmhost_policy::{Endpoint, Permit, Scheme};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Network {
-    /// The body of a successful `GET`. The URL must be HTTPS, or on loopback, so no proxy reads it.
+    /// The body of a successful `GET`.
     pub async fn fetch(&self, url: &Endpoint, max_bytes: usize) -> Result<Bytes, String> {
+        let response = self
+            .exchange(Method::GET, url, HeaderMap::new(), Bytes::new(), max_bytes)
+            .await?;
+        match response.status().is_success() {
+            true => Ok(response.into_body()),
+            false => Err(format!("it answered {}", response.status())),
+        }
+    }
+
+    /// It follows no redirect. `max_bytes` is for the answer's body.
+    pub(crate) async fn exchange(
+        &self,
+        method: Method,
+        url: &Endpoint,
+        mut headers: HeaderMap,
+        body: Bytes,
+        max_bytes: usize,
+    ) -> Result<Response<Bytes>, String> {
         let fetching = async {
             let proxy = self.proxies.route(&url.origin).map_err(|it| it.detail)?;
             let reach = Permit::of_the_host(&url.origin, None, true).reach;
@@ -27,19 +45,29 @@ impl Network {
             let failed = |cause| Failure::from(cause).detail;
             let (mut sender, driver) = http1().handshake(TokioIo::new(io)).await.map_err(failed)?;
             let _driver = AbortOnDropHandle::new(tokio::spawn(driver));
-            let request = http::Request::get(&url.path_and_query)
+            let forwarding = proxy
+                .as_ref()
+                .filter(|_| url.origin.scheme != Scheme::Https);
+            let credentials = forwarding.and_then(|proxy| proxy.credentials.clone());
+            headers.extend(credentials.map(|it| (header::PROXY_AUTHORIZATION, it)));
+            let mut request = http::Request::builder()
+                .method(method)
+                .uri(forwarding.map_or_else(|| url.path_and_query.clone(), |_| url.to_string()))
                 .header(header::HOST, url.origin.authority())
                 .header(header::USER_AGENT, "wasmhost")
-                .body(Empty::<Bytes>::new())
+                .body(Full::new(body))
                 .map_err(|cause| cause.to_string())?;
-            let response = sender.send_request(request).await.map_err(failed)?;
-            if !response.status().is_success() {
-                return Err(format!("it answered {}", response.status()));
-            }
-            let body = Limited::new(response.into_body(), max_bytes)
-                .collect()
-                .await;
-            Ok(body.map_err(|cause| cause.to_string())?.to_bytes())
+            request.headers_mut().extend(headers);
+            let (head, body) = sender
+                .send_request(request)
+                .await
+                .map_err(failed)?
+                .into_parts();
+            let body = Limited::new(body, max_bytes).collect().await;
+            Ok(Response::from_parts(
+                head,
+                body.map_err(|cause| cause.to_string())?.to_bytes(),
+            ))
         };
         let late = |_| "it took too long".to_owned();
         tokio::time::timeout(PATIENCE, fetching)

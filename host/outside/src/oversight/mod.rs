@@ -4,7 +4,7 @@ mod approval;
 mod labels;
 
 use crate::audit::Recorder;
-pub use approval::{Approvals, Approver, NewQuestion, Question, TERMINAL};
+pub use approval::{Approvals, Approver, Desk, NewQuestion, Question, TERMINAL};
 pub use labels::Labels;
 use std::sync::Arc;
 use wasmhost_policy::Policy;

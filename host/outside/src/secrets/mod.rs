@@ -92,6 +92,22 @@ impl Secrets {
         }
     }
 
+    /// Blanks secrets in each string of `value`, and in each name of a member.
+    pub(crate) fn scrub_value(&self, value: &mut serde_json::Value) {
+        match value {
+            serde_json::Value::String(text) => self.scrub_text(text),
+            serde_json::Value::Array(items) => items.iter_mut().for_each(|it| self.scrub_value(it)),
+            serde_json::Value::Object(members) => {
+                for (mut name, mut member) in std::mem::take(members) {
+                    self.scrub_text(&mut name);
+                    self.scrub_value(&mut member);
+                    members.insert(name, member);
+                }
+            }
+            _ => {}
+        }
+    }
+
     /// Blanks secrets inside the strings of `json`, which stays valid whatever they are.
     pub(crate) fn scrub_json(&self, json: &mut [u8]) {
         let found = self.find_in_json(json);

@@ -222,6 +222,7 @@ impl Server {
                 )?;
                 *source = &source[..source.floor_char_boundary(MAX_TEXT_BYTES)];
             }
+            Notice::Origin(path) => *path = &path[..path.floor_char_boundary(MAX_TEXT_BYTES)],
             Notice::Output(_, bytes) => {
                 self.output.0 += bytes.len() as u64;
                 require(

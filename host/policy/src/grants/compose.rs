@@ -106,14 +106,15 @@ impl PolicyText {
         }
     }
 
-    /// Where it is not TOML, or has a key at the top that no policy has.
+    /// Where it is not TOML, or has something at the top that no policy has.
     fn first_line_of_no_policy(&self) -> Option<usize> {
         let place = match parse::parse_toml(&self.text).map(Spanned::into_inner) {
             Ok(DeValue::Table(table)) => {
-                let foreign = table
-                    .keys()
-                    .filter(|key| !parse::TABLES.contains(&&**key.get_ref()));
-                foreign.map(|key| key.span().start).min()?
+                let foreign = table.iter().filter(|(key, value)| match &**key.get_ref() {
+                    "version" | "extends" => false,
+                    key => !parse::TABLES.contains(&key) || value.get_ref().is_str(),
+                });
+                foreign.map(|(key, _)| key.span().start).min()?
             }
             other => other.err()?.span.start,
         };

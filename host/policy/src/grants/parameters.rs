@@ -161,7 +161,10 @@ fn objection(key: &str, [before, value, after]: [&str; 3], is_all: bool) -> Opti
                 .then_some("only letters, digits and _-.")
         }
         [.., "push"] if is_dropped => Some("a branch's name"),
-        [.., "command" | "revoke"] if before.contains('/') => climbs.then_some("no `..`"),
+        [.., "command" | "revoke"] if !is_first => climbs.then_some("no `..`"),
+        ["packages", "python" | "npm"] if !is_all => (value.is_empty()
+            || !value.chars().all(is_plain))
+        .then_some("only letters, digits and _-."),
         [.., "paths" | "push" | "hide" | "protect"] => (is_pattern || leads_away())
             .then_some("a name or a path, with no wildcard, escape or `..`"),
         [.., "path" | "mount" | "file" | "directory" | "lock"] if is_first => {

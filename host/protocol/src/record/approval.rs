@@ -70,6 +70,9 @@ pub struct Approval {
     pub answer: Answer,
     /// The kind of approver that answered.
     pub by: Option<String>,
+    /// The account that ran wasmhost, and so that approver, such as `root (0)`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     /// Why no answer came, which counts as no.
     pub error: Option<String>,
 }

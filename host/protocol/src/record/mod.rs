@@ -102,6 +102,9 @@ pub enum Record {
         bytes: Option<Payload<'static>>,
         error: Option<String>,
     },
+    /// A file or a directory is being opened, and no `call` shows the path that it had at the start: it has
+    /// been moved or linked, or the host is reading it for the guest.
+    Origin { path: String },
     /// The host is about to run an MCP server.
     Server { name: String, command: Vec<String> },
     /// The process of this line's number is about to run.

@@ -22,6 +22,12 @@ pub struct Start {
     /// Who started it, where a shared server has made sure of that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caller: Option<String>,
+    /// The account that ran wasmhost, such as `root (0)`. Only a log about a parent's changes has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// The caller's place in a trace, by W3C Trace Context.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
     pub action: Action,
     /// Null unless a guest runs.
     pub program: Option<Program>,

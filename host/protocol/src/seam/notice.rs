@@ -27,6 +27,8 @@ pub enum Notice<'a> {
     Running(u32),
     /// The process of this number has started or ended.
     Process(u32, ProcessEvent),
+    /// What is being opened has this path on the disk, in the guest's terms, which its call does not show.
+    Origin(&'a str),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

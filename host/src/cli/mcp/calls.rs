@@ -30,7 +30,7 @@ use wasmhost_policy::{Result, text};
 
 /// How long a call waits for a place on a busy server. A client is not told when a call that it has
 /// cancelled is over, so its next call may arrive while that one still has the place.
-const WAIT_FOR_A_PLACE: Duration = Duration::from_secs(1);
+pub(super) const WAIT_FOR_A_PLACE: Duration = Duration::from_secs(1);
 
 /// A call that is running. Dropping it stops the guest.
 pub(super) struct Call {
@@ -44,6 +44,7 @@ pub(super) struct Caller {
     pub(super) route: Route,
     pub(super) cancel: CancellationToken,
     trigger: String,
+    traceparent: String,
 }
 
 enum Target {
@@ -92,6 +93,7 @@ impl Server {
         name: &str,
         arguments: Map<String, Value>,
         trigger: String,
+        traceparent: String,
     ) -> Result<Call, ErrorData> {
         let target = self.find(name).await?;
         let ((sender, questions), cancel) =
@@ -102,6 +104,7 @@ impl Server {
                 route: Route::new(sender),
                 cancel: cancel.clone(),
                 trigger,
+                traceparent,
             },
         );
         let (name, started) = (name.to_owned(), Instant::now());
@@ -152,6 +155,7 @@ impl Server {
             .unwrap_or_else(|| caller.route.approver());
         let mut task = Task::new(program, &self.policy)
             .trigger(&caller.trigger)
+            .traceparent(&caller.traceparent)
             .approver(approver)
             .labels(self.labels.lock().clone());
         (task.guarded, task.caller) = (self.guarded.clone(), self.caller.clone());

@@ -1,6 +1,6 @@
 //! The requests of the protocol.
 
-use super::{Server, catalog, elicit, files, for_model};
+use super::{Server, calls::WAIT_FOR_A_PLACE, catalog, elicit, files, for_model};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -13,6 +13,8 @@ use rmcp::{
 use std::sync::Arc;
 use wasmhost_policy::text;
 use wasmhost_protocol::digest;
+
+const MAX_URI_BYTES: usize = 16 << 10;
 
 /// Answers one client. All that lasts from call to call is in the `Server`, which they share.
 pub(super) struct Handler(pub(super) Arc<Server>);
@@ -62,8 +64,18 @@ impl ServerHandler for Handler {
         request: ReadResourceRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
+        if request.uri.len() > MAX_URI_BYTES {
+            return Err(ErrorData::resource_not_found("the URI is too long", None));
+        }
         // On a task of its own, since to drop the work would end the session.
-        let (server, place) = (self.0.clone(), self.0.places.clone().acquire_owned().await);
+        let place = tokio::time::timeout(WAIT_FOR_A_PLACE, self.0.places.clone().acquire_owned());
+        let busy = |_| {
+            ErrorData::internal_error(
+                "the server is busy; try again when a call has finished",
+                None,
+            )
+        };
+        let (server, place) = (self.0.clone(), place.await.map_err(busy)?);
         let reading = async move { (server.read_resource(&request.uri).await, place).0 };
         let read = tokio::spawn(reading).await;
         let read = read.map_err(|cause| ErrorData::internal_error(cause.to_string(), None))?;
@@ -98,10 +110,29 @@ impl ServerHandler for Handler {
                         &request.name,
                         request.arguments.unwrap_or_default(),
                         trigger,
+                        traceparent_of(&context).unwrap_or_default().to_owned(),
                     )
                     .await?
             }
         };
         Ok(elicit::attend(&self.0, call, fingerprint, &context).await)
     }
+}
+
+/// The protocol has it in `_meta`, and a client that traces its HTTP has it in a header.
+fn traceparent_of(context: &RequestContext<RoleServer>) -> Option<&str> {
+    let in_header = || {
+        context
+            .extensions
+            .get::<http::request::Parts>()?
+            .headers
+            .get("traceparent")?
+            .to_str()
+            .ok()
+    };
+    context
+        .meta
+        .get("traceparent")
+        .and_then(|it| it.as_str())
+        .or_else(in_header)
 }

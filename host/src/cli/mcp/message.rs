@@ -85,7 +85,7 @@ fn parse(bytes: &[u8]) -> Result<ClientJsonRpcMessage, ErrorData> {
 
 /// An upper bound on the number of values, found without parsing. Each value but the outermost
 /// follows a comma or an opening bracket.
-fn count_values(json: &[u8]) -> usize {
+pub(super) fn count_values(json: &[u8]) -> usize {
     let (mut count, mut is_in_string, mut bytes) = (1, false, json.iter());
     while let Some(byte) = bytes.next() {
         match byte {

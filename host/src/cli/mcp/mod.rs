@@ -46,7 +46,7 @@ struct Common {
     host: Host,
     policy: Policy,
     guarded: GuardedPaths,
-    /// The `--approver` command, which is asked in place of the client's user.
+    /// The `--approver` command or the review page, which is asked in place of the client's user.
     approver: Option<Approver>,
     offers_scripts: bool,
     /// The components' tools, once they are compiled. The handshake does not wait.
@@ -166,7 +166,8 @@ pub(super) async fn run(args: Mcp) -> Result<u8> {
                 .collect(),
             ..GuardedPaths::default()
         },
-        approver: args.approver.clone().map(Approver::command),
+        approver: (args.approver.clone().map(Approver::command))
+            .or_else(|| args.ask_page.then(Approver::review_page)),
         offers_scripts: !args.no_scripts,
         components,
         script_tools: listing.boxed().shared(),

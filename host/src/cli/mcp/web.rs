@@ -29,6 +29,7 @@ const SPARE_REQUESTS: usize = 32;
 /// The protocol keeps each `initialize` until its client leaves, or has been idle for five minutes.
 const MAX_CLIENTS: usize = 256;
 const MAX_GREETING_BYTES: usize = 64 << 10;
+const MAX_GREETING_VALUES: usize = 1000;
 
 /// Each caller that has been let in. One stays until the server stops, since its labels have to.
 #[derive(Clone, Default)]
@@ -240,8 +241,8 @@ async fn answer(tenant: &Tenant, request: Request<Incoming>) -> Reply {
         _ => false,
     };
     if is_greeting && tenant.server.caller.is_some() {
-        if body.len() > MAX_GREETING_BYTES {
-            let why = "`initialize` can have at most 64 KiB";
+        if body.len() > MAX_GREETING_BYTES || message::count_values(&body) > MAX_GREETING_VALUES {
+            let why = "`initialize` can have at most 64 KiB, and 1,000 JSON values";
             return server::failure(StatusCode::PAYLOAD_TOO_LARGE, "invalid_request", why);
         } else if tenant.clients.sessions.read().await.len() >= MAX_CLIENTS {
             let why = "you have too many clients connected; close some";

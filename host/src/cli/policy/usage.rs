@@ -171,6 +171,7 @@ impl Usage {
             }),
             Record::Start(_)
             | Record::File { .. }
+            | Record::Origin { .. }
             | Record::Server { .. }
             | Record::Isolation(_)
             | Record::Input { .. }

@@ -130,6 +130,10 @@ impl Event {
                 let said = error.clone().unwrap_or_else(|| format!("{action} {path}"));
                 plain("caller", shown(&said)).alarming_if(error.is_some())
             }
+            Record::Origin { path } => Self {
+                routine: Some(Routine::Call),
+                ..plain("origin", shown(path))
+            },
             Record::Server { name, command } => Self::new(
                 "server",
                 shown(name),
@@ -325,6 +329,7 @@ impl Event {
         Response {
             url,
             status,
+            request_body,
             body,
             complete,
             error,
@@ -336,12 +341,20 @@ impl Event {
             None if !complete => "  not read to its end".to_owned(),
             None => String::new(),
         };
+        let sent = (request_body.len > 0).then(|| {
+            format!(
+                "  after sending {}: \"{}\"",
+                rounded_size(request_body.len),
+                preview(request_body)
+            )
+        });
         let subject = format!("{} {}", maybe(status), shown(url))
             .trim_start()
             .to_owned();
         Self {
             bytes: Some(body.len),
-            ..Self::new("response", subject, problem).alarming_if(error.is_some())
+            ..Self::new("response", subject, problem + &sent.unwrap_or_default())
+                .alarming_if(error.is_some())
         }
     }
 
@@ -360,12 +373,21 @@ impl Event {
             topic,
             answer,
             by,
+            user,
             error,
         }: &Approval,
     ) -> Self {
         let is_refused = *answer == Answer::No;
         let how = match by {
-            Some(by) => format!("  {}, by {}", text_of(&json!(answer)), shown(by)),
+            Some(by) => {
+                let user = user.as_ref().map(|user| format!(" as {}", shown(user)));
+                format!(
+                    "  {}, by {}{}",
+                    text_of(&json!(answer)),
+                    shown(by),
+                    user.unwrap_or_default()
+                )
+            }
             None => format!(": {}", maybe(error)),
         };
         Self::new(

@@ -4,6 +4,8 @@
 //! of one target are added up, and a long run of like events shows its first few.
 
 mod event;
+pub(super) mod records;
+pub(super) mod rows;
 
 use super::console::{BOLD, DIM, Out, RED};
 use event::{Access, Event, Routine, shown, text_of};
@@ -114,6 +116,9 @@ fn write_heading(out: &mut Out, start: &Start) -> io::Result<()> {
     }
     if let Some(caller) = caller {
         out.line("", format_args!("caller   {}", shown(caller)))?;
+    }
+    if let Some(user) = &start.user {
+        out.line("", format_args!("user     {}", shown(user)))?;
     }
     // Not parsed as a `Policy`: a sub-task's has tokens that no file could spell.
     let policy = policy

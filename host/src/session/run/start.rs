@@ -62,6 +62,7 @@ impl Run {
             program,
             policy,
             trigger,
+            traceparent,
             caller,
             offered,
             call,
@@ -189,7 +190,13 @@ impl Run {
             policy.grants().limits,
             parent.map(|parent| parent.control.clone()),
         ));
+        let traceparent = traceparent
+            .as_deref()
+            .map(str::trim)
+            .filter(|it| !it.is_empty());
+        let is_malformed = traceparent.is_some_and(|it| !audit::is_traceparent(it));
         let opening = Opening {
+            traceparent: traceparent.filter(|_| !is_malformed),
             session: &id,
             parent: parent.map(|parent| &*parent.id),
             trigger: trigger.as_deref(),
@@ -209,6 +216,12 @@ impl Run {
             control.clone(),
         )?);
         services.prune_if_due();
+        if is_malformed {
+            recorder.warn(
+                "the traceparent is ignored, since it is not as W3C Trace Context has it"
+                    .to_owned(),
+            );
+        }
         recovered
             .iter()
             .for_each(|recovery| recorder.warn(recovery.to_string()));

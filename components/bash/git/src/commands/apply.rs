@@ -57,6 +57,8 @@ pub fn run(start: &Start, options: &Options) -> Result<()> {
             "-" => drop(std::io::stdin().read_to_end(&mut text)?),
             _ => text = files::read(&files::absolute(&start.directory, typed))?,
         }
+        // A patch says in words that a file has no newline at its end.
+        text.extend((!text.ends_with(b"\n")).then_some(b'\n'));
         applying.read(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))?;
     }
     if options.has("check") {
@@ -87,7 +89,11 @@ impl Applying<'_> {
         }
         for patch in &patches {
             if let Err(cause) = self.take(patch, is_from_git) {
-                fail!(1, "error: {cause:#}");
+                let hint = match text.contains_str(" @@\r\n") {
+                    true => "\nhint: the patch was saved with CRLF; remove that with `tr -d '\\r'`",
+                    false => "",
+                };
+                fail!(1, "error: {cause:#}{hint}");
             }
         }
         Ok(())

@@ -224,6 +224,17 @@ impl Descriptor {
         )
     }
 
+    /// The guest's path of what it was opened at.
+    pub(crate) fn name_without_links(&self) -> String {
+        match self.0.node {
+            Some(_) => self
+                .view()
+                .rules
+                .guest_path(Some(self.0.route), &self.0.path),
+            None => self.0.path.clone(),
+        }
+    }
+
     /// Advice changes nothing that the guest could see.
     pub(crate) fn advise(&self) -> FsResult<()> {
         self.file(DescriptorFlags::empty()).map(drop)

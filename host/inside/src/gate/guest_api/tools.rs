@@ -37,8 +37,10 @@ pub(super) fn link(tools: &mut Interface) {
             // session ends, and the guest never gets it.
             let arriving = AbortOnDropHandle::new(tokio::spawn(async move {
                 let answer = calling.await;
-                if let Ok(ToolAnswer::Json(json)) = &answer {
-                    _ = held.add(json.len());
+                if let Ok(ToolAnswer::Json(text))
+                | Err(ToolFailure::Denied(text) | ToolFailure::Failed(text)) = &answer
+                {
+                    _ = held.add(text.len());
                 }
                 (answer, held)
             }));

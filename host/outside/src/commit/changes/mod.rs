@@ -449,7 +449,7 @@ fn shown_changes(plan: &Plan) -> Vec<Change> {
 
 fn logged_changes(log: &AuditLog) -> Result<Vec<Change>> {
     let mut changes = Vec::new();
-    for line in log.lines()? {
+    for line in log.lines_with_calls(&[])? {
         if let Record::Change(change) = line?.record {
             changes.push(change.into_reported());
         }

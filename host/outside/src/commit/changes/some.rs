@@ -149,7 +149,7 @@ impl Changes {
         let held =
             std::collections::HashSet::<_>::from_iter(self.list.iter().map(|change| &change.path));
         let (mut parts, mut header) = (Vec::new(), None);
-        for line in plan.is_part.then(|| log.lines().ok())?? {
+        for line in plan.is_part.then(|| log.lines_with_calls(&[]).ok())?? {
             if let wasmhost_protocol::record::Record::Change(change) = line.ok()?.record {
                 let place = change.diff_at?;
                 header.get_or_insert((0, place.offset));

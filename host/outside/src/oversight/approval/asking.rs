@@ -127,6 +127,7 @@ impl Approvals {
             scope: None,
             labels: Vec::new(),
             details: Default::default(),
+            desk: crate::home::questions_of(recorder.dir()),
         };
         let turn = parent.map_or_else(own_turn, |parent| parent.turn.clone());
         Self {
@@ -164,6 +165,7 @@ impl Approvals {
             };
             let by = Some("an earlier answer".to_owned());
             _ = self.recorder.record(Record::Approval(Approval {
+                user: None,
                 topic,
                 answer: Answer::Session,
                 by,
@@ -316,6 +318,7 @@ impl Approvals {
                 .record_closing(Record::Approval(Approval {
                     topic,
                     answer,
+                    user: by.as_ref().map(|_| crate::machine::user()),
                     by,
                     error,
                 }))

@@ -1,14 +1,17 @@
 //! Asking a person, while the guest and its clock wait.
 //!
-//! An `Approver` is whoever answers: the `terminal`, a command or a function. `asking` puts a
-//! session's questions to it one at a time and logs them, and `question` is what it is shown.
+//! An `Approver` is whoever answers: the `terminal`, the review page at its `desk`, a command or a
+//! function. `asking` puts a session's questions to it one at a time and logs them, and `question`
+//! is what it is shown.
 
 mod asking;
+mod desk;
 mod question;
 mod terminal;
 
 use crate::command::{Command, own_environment};
 pub use asking::{Approvals, NewQuestion};
+pub use desk::Desk;
 use futures::future::BoxFuture;
 pub use question::Question;
 use std::{fmt, path::PathBuf, process::Stdio, sync::Arc};
@@ -56,6 +59,12 @@ impl Approver {
     /// no.
     pub fn terminal() -> Self {
         Self::named("terminal", terminal::ask)
+    }
+
+    /// Asks on the page of `wasmhost review`, which has to run as the same user, on the session's
+    /// state directory. It may start after the question has been put.
+    pub fn review_page() -> Self {
+        Self::named("review page", desk::ask)
     }
 
     /// Runs `line` with `sh` in the present working directory, with the question as JSON on stdin.

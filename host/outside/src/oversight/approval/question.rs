@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::{Map, Value};
-use std::fmt;
+use std::{fmt, path::PathBuf};
 use wasmhost_policy::text::visible;
 use wasmhost_protocol::record::QuestionKind;
 
@@ -33,6 +33,9 @@ pub struct Question {
     /// All of what would happen. [`QuestionKind`] lists the members.
     #[serde(flatten)]
     pub details: Map<String, Value>,
+    /// Where it would wait for the review page.
+    #[serde(skip)]
+    pub(super) desk: PathBuf,
 }
 
 #[warn(missing_docs)]

@@ -74,9 +74,7 @@ impl Servers {
                     .into_iter()
                     .chain(&mut tool.output_schema)
                 {
-                    let mut json = schema.to_string().into_bytes();
-                    secrets.scrub_json(&mut json);
-                    *schema = serde_json::from_slice(&json).map_err(|cause| cause.to_string())?;
+                    secrets.scrub_value(schema);
                 }
             }
             Ok(Arc::from(tools))

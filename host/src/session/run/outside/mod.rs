@@ -286,6 +286,11 @@ impl Outside for SessionOutside {
             Notice::Label { label, source } => {
                 self.author().does(|| self.live.labels.add(label, source))
             }
+            Notice::Origin(path) => {
+                let path = path.to_owned();
+                self.author()
+                    .does(|| self.recorder.record(Record::Origin { path }))?
+            }
             Notice::Output(stream, bytes) => self.write_output(stream, bytes)?,
             Notice::Note(note) => self.author().does(|| self.record_note(note))?,
             Notice::Running(process) => self.running.store(process, Relaxed),

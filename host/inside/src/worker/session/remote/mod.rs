@@ -75,6 +75,7 @@ impl Outside for RemoteOutside {
             Notice::Process(_, ProcessEvent::Started { args, .. }) => {
                 Some((Limit::Audit, args.0.iter().map(String::len).sum()))
             }
+            Notice::Origin(path) => Some((Limit::Audit, path.len())),
             Notice::Denial(_) | Notice::Running(_) | Notice::Process(..) => None,
             Notice::Label { label, source } => {
                 let mark = Mark {

@@ -1,22 +1,22 @@
 //! `wasmhost audit`.
 
+mod export;
+mod table;
+
 use super::{
-    args::Audit,
-    console,
-    console::{BOLD, Out},
-    timeline,
+    args::{Audit, Search},
+    console, timeline,
 };
 use crate::assets;
 use std::{io, io::Write, path::Path, time::Duration};
 use wasmhost_outside::{
     audit,
-    audit::{AuditKey, AuditLog, SessionSummary, StateDir},
+    audit::{AuditKey, AuditLog, Exported, Query, StateDir},
     home::Home,
 };
-use wasmhost_policy::{Result, text};
-use wasmhost_protocol::report::Commit;
+use wasmhost_policy::{Error, ErrorKind, Result, text};
 
-pub(super) fn run(command: Audit) -> Result<()> {
+pub(super) async fn run(command: Audit) -> Result<()> {
     match command {
         Audit::List { limit, all, json } => {
             let sessions =
@@ -33,7 +33,7 @@ pub(super) fn run(command: Audit) -> Result<()> {
                         text::inert_json(&serde_json::to_string_pretty(&sessions)?)
                     )
                 } else {
-                    write_table(out, &sessions)
+                    table::write(out, sessions.iter().map(|it| (it, &[][..])))
                 }
             })
         }
@@ -58,7 +58,16 @@ pub(super) fn run(command: Audit) -> Result<()> {
             let verdict = own_key().and_then(|key| log.verify(&key));
             console::print(|out| timeline::write(out, &log, all, &verdict))
         }
-        Audit::Verify { session, key } => {
+        Audit::Search(asked) => search(asked),
+        Audit::Export(asked) => export::run(asked).await,
+        Audit::Verify {
+            session: None, key, ..
+        } => verify_all(&key.map_or_else(own_key, AuditKey::load)?),
+        Audit::Verify {
+            session: Some(session),
+            key,
+            ..
+        } => {
             let log = find_log(&session)?;
             let records = log.verify(&key.map_or_else(own_key, AuditKey::load)?)?;
             console::print(|out| {
@@ -72,7 +81,16 @@ pub(super) fn run(command: Audit) -> Result<()> {
         Audit::Schema => console::print(|out| {
             assets::under("audit").try_for_each(|(_, schema)| out.write_all(schema))
         }),
-        Audit::Key => own_key().and_then(|key| console::print(|out| writeln!(out, "{key}"))),
+        Audit::Key { rotate } => {
+            let state = StateDir::open(None)?;
+            if rotate {
+                state.key.rotate(&state.home)?;
+                console::say(
+                    "the key is replaced; give all of this to whoever verifies your logs elsewhere",
+                );
+            }
+            console::print(|out| writeln!(out, "{}", state.key.public()))
+        }
         Audit::Prune { older_than, all } => {
             let removed = audit::prune(
                 &Home::open(None)?,
@@ -87,6 +105,80 @@ pub(super) fn run(command: Audit) -> Result<()> {
             })
         }
     }
+}
+
+fn search(asked: Search) -> Result<()> {
+    let Search {
+        host,
+        read,
+        wrote,
+        denied,
+        trigger,
+        text,
+        since,
+        limit,
+        json,
+    } = asked;
+    let limit = limit.map_or(0, usize::from);
+    let query = Query {
+        host,
+        read,
+        wrote,
+        trigger,
+        text,
+        denied,
+        since,
+        limit,
+    };
+    let mut found = audit::search(&Home::open(None)?, &query)?;
+    // As `list` has them, so that the newest stays on the screen.
+    found.reverse();
+    if found.is_empty() && !json {
+        console::say("no session matches");
+        return Ok(());
+    }
+    console::print(|out| match json {
+        true => writeln!(
+            out,
+            "{}",
+            text::inert_json(&serde_json::to_string_pretty(&found)?)
+        ),
+        false => table::write(out, found.iter().map(|it| (&it.summary, &it.matches[..]))),
+    })
+}
+
+fn verify_all(key: &AuditKey) -> Result<()> {
+    let (home, mut sound, mut failed, mut running) = (Home::open(None)?, 0, 0, 0);
+    for id in audit::logged_ids(&home)? {
+        if !Exported::has_ended(&home, id.as_str()) {
+            running += 1;
+        } else if let Err(error) = AuditLog::of_session(&home, id.as_str()).verify(key) {
+            console::error(&error);
+            failed += 1;
+        } else {
+            sound += 1;
+        }
+    }
+    if running > 0 {
+        console::say(format!(
+            "not checked: {} yet to end",
+            text::count(running, "session")
+        ));
+    }
+    if failed > 0 {
+        let message = format!(
+            "{failed} of {} did not verify",
+            text::count(sound + failed, "log")
+        );
+        return Err(Error::new(ErrorKind::Tampered, message));
+    }
+    console::print(|out| {
+        writeln!(
+            out,
+            "ok: {}, whole and unaltered",
+            text::count(sound, "log")
+        )
+    })
 }
 
 /// Opens a log by its path, or by a session's id. A path needs no state directory, so that an
@@ -106,83 +198,4 @@ pub(super) fn find_log(session: &str) -> Result<AuditLog> {
 
 pub(super) fn own_key() -> Result<AuditKey> {
     Ok(StateDir::open(None)?.key.public())
-}
-
-fn write_table(out: &mut Out, sessions: &[SessionSummary]) -> io::Result<()> {
-    let heading = [
-        "SESSION",
-        "STARTED (UTC)",
-        "PROGRAM",
-        "OUTCOME",
-        "DENIED",
-        "CHANGES",
-        "TRIGGER",
-    ]
-    .map(str::to_owned);
-    let rows: Vec<[String; 7]> = std::iter::once(heading)
-        .chain(sessions.iter().map(row))
-        .collect();
-    let widths: [usize; 7] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    for (index, row) in rows.iter().enumerate() {
-        let cells: Vec<String> = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}"))
-            .collect();
-        out.line(
-            if index == 0 { BOLD } else { "" },
-            cells.join("  ").trim_end(),
-        )?;
-    }
-    Ok(())
-}
-
-fn row(summary: &SessionSummary) -> [String; 7] {
-    let follow_up = summary
-        .action
-        .as_ref()
-        .zip(summary.parent.as_ref())
-        .map(|(action, parent)| format!("({action} {parent})"));
-    let outcome = match (summary.outcome, summary.exit_code) {
-        (Some(outcome), Some(code)) => format!("{outcome} {code}"),
-        (Some(outcome), None) => outcome.to_string(),
-        (None, _) => if summary.running {
-            "running"
-        } else {
-            "unsealed"
-        }
-        .to_owned(),
-    };
-    let changes = match summary.commit {
-        _ if summary.held => format!("{} held", summary.changes),
-        // They are held no longer, and a later line says what became of them.
-        Some(Commit::Held | Commit::Conflict) if summary.parent.is_none() => {
-            format!("{} reviewed", summary.changes)
-        }
-        Some(commit) => format!("{} {commit}", summary.changes),
-        None => "-".to_owned(),
-    };
-    let time = summary
-        .time
-        .as_deref()
-        // As far as the seconds.
-        .and_then(|time| time.get(..19))
-        .unwrap_or_default()
-        .replace('T', " ");
-    let program = summary.program.clone().or(follow_up).unwrap_or_default();
-    [
-        summary.session.clone(),
-        time,
-        program,
-        outcome,
-        summary.denials.to_string(),
-        changes,
-        summary.trigger.clone().unwrap_or_default(),
-    ]
-    .map(|cell| text::inert(&text::shorten(&cell, 60)).into_owned())
 }
