@@ -106,6 +106,9 @@ os.symlink("run", "two")`;
   }
   const lines = await exactly(page, ".added .text", 5);
   assert.deepEqual(lines, ["new", "++ b/x", "literal 5", "diff --git a/x b/x", "run"]);
+  await click(page, "Apply all");
+  await sees(page, "You have not seen all of");
+  await click(page, "Cancel");
   await page.getByRole("checkbox", { name: "/work/one" }).check();
   await click(page, "Apply 1 chosen");
   await sees(page, "1 more than you chose");

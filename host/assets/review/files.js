@@ -5,7 +5,7 @@ import { diffView } from "./diff.js";
 import { add, badge, button, el, fill } from "./dom.js";
 
 /** @typedef {{ path: string, kind: string, type?: string, renamed_from?: string }} Change */
-/** @typedef {{ change: Change?, added: number, removed: number, lines: number }} FileDiff */
+/** @typedef {{ change: Change?, added: number, removed: number, lines: number, is_partial: boolean }} FileDiff */
 /**
  * @typedef {object} Patch
  * @property {string} session
@@ -107,7 +107,7 @@ function fileCard({ session, digest }, file, place, { chosen, displayed, onChoic
     onChoice();
   });
   const read = (/** @type {number} */ at) => get(`sessions/${session}/diff`, { digest, file: place, at });
-  const view = diffView(read, file, () => displayed.add(place));
+  const view = diffView(read, file, () => file.is_partial || displayed.add(place));
   const heading = el(
     "summary",
     {},

@@ -46,6 +46,8 @@ pub(super) struct FileDiff {
     added: u64,
     removed: u64,
     lines: u64,
+    /// A note stands in for some of it.
+    is_partial: bool,
     #[serde(skip)]
     place: Range<u64>,
 }
@@ -167,6 +169,8 @@ fn copy_text(diff: impl BufRead, out: &mut impl Write, start: u64) -> io::Result
         in_hunk = first == b'@' || (in_hunk && b"+- \\".contains(&first));
         file.added += u64::from(in_hunk && first == b'+');
         file.removed += u64::from(in_hunk && first == b'-');
+        file.is_partial |=
+            first == b'#' && memchr::memmem::find(&line, NOT_SHOWN.as_bytes()).is_some();
         file.lines += 1;
         line.push(b'\n');
         out.write_all(&line)?;
