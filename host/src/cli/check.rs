@@ -29,7 +29,7 @@ pub(super) async fn run(args: args::Check) -> Result<u8> {
     let outline = source
         .map(|source| outline(&host, &policy, source))
         .transpose()?;
-    let mut check = host.services.check(outline, &policy).await;
+    let mut check = host.services.check_here(outline, &policy);
     if !args.offline {
         host.services.ask_for_tools(&policy, &mut check).await;
     }

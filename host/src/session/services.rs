@@ -144,11 +144,13 @@ impl Services {
         policy: &Policy,
     ) -> Check {
         let (services, policy) = (self.clone(), policy.clone());
-        blocking(move || {
-            let excess = services.require_under_ceilings(&policy.parsed, &[]).err();
-            Check::new(program, &policy, &services.state.home, excess)
-        })
-        .await
+        blocking(move || services.check_here(program, &policy)).await
+    }
+
+    /// The same on this thread, for a process that may be unable to start another.
+    pub(crate) fn check_here(&self, program: Option<Outline>, policy: &Policy) -> Check {
+        let excess = self.require_under_ceilings(&policy.parsed, &[]).err();
+        Check::new(program, policy, &self.state.home, excess)
     }
 
     /// It starts no server of a policy that would be refused.
