@@ -56,7 +56,9 @@ def answer(request, send):
     elif method == "tools/list":
         start = int(params.get("cursor") or 0)
         page = list(descriptions.items())[start : start + 7]
-        schema = {"type": "object"} | ({"properties": {os.environ["KEY"]: {"default": os.environ["KEY"]}}} if "KEY" in os.environ else {})
+        schema = {"type": "object"} | (
+            {"properties": {os.environ["KEY"]: {"default": os.environ["KEY"]}}} if "KEY" in os.environ else {}
+        )
         tools = [{"name": name, "description": text, "inputSchema": schema} for name, text in page]
         more = {"nextCursor": str(start + 7)} if page or "endless" in sys.argv else {}
         reply = {"result": {"tools": tools, **more}}
