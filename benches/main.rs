@@ -13,6 +13,7 @@ mod memory;
 mod native;
 mod packages;
 mod python;
+mod recording;
 mod scripts;
 #[allow(dead_code, reason = "shared with the tests, which use the rest")]
 #[path = "../tests/support/server.rs"]
@@ -26,7 +27,7 @@ use bench::Bench;
 
 type Case = (&'static str, fn(&Bench));
 
-const CASES: [Case; 27] = [
+const CASES: [Case; 31] = [
     ("fresh-session", session::fresh),
     ("python-fresh", |bench| python::run(bench, "fresh")),
     ("python-confined", |bench| python::run(bench, "confined")),
@@ -53,6 +54,10 @@ const CASES: [Case; 27] = [
     ("grant-size", files::grant_size),
     ("commit-time", files::commit_time),
     ("audit-search", audit::search),
+    ("recording-one-line", recording::one_line),
+    ("recording-edit-and-test", recording::edit_and_test),
+    ("recording-steps", recording::steps),
+    ("recording-reading", recording::reading),
     ("big-file", files::big_file),
 ];
 

@@ -227,6 +227,42 @@ fn a_retired_key_still_verifies_and_an_export_goes_on_where_it_was() {
     assert!(export("siem").is_empty() && export("other").contains(SESSION));
 }
 
+#[tokio::test]
+async fn a_recording_replays_and_a_checkpoint_resumes() {
+    let fixture = repository().join("tests/fixtures/recording-1");
+    let sandbox = crate::support::interpreters::sandbox_for("py");
+    sandbox.wasmhost(&["audit", "list"]).exits(0);
+    for name in snapshot(&fixture)
+        .into_keys()
+        .filter(|name| fixture.join(name).is_file())
+    {
+        sandbox.write(&name, fs::read(fixture.join(&name)).unwrap());
+    }
+    let host = sandbox.host();
+    let [ran, killed] = &host.sessions(2).unwrap()[..] else {
+        panic!("the fixture has two sessions");
+    };
+    let program = wat::parse_file(fixture.join("lottery.wat")).unwrap();
+    let digest = host.load_bytes("lottery", &program[..]).await.unwrap();
+    sandbox.write(
+        &format!("state/sessions/{}/{}.wasm", ran.session, digest.sha256()),
+        program,
+    );
+    sandbox
+        .wasmhost(&["replay", &ran.session])
+        .exits(0)
+        .says("2 calls by 1 process");
+
+    let python = host.interpreter(wasmhost::Language::Python).await.unwrap();
+    let task = wasmhost::Task::new(&python, &"audit.replay = true".parse().unwrap());
+    let mut session = host.resume(&killed.session, task).await.unwrap();
+    let step = session.run("open('/tmp/notes/link').read()").await.unwrap();
+    assert_eq!(
+        (step.value, step.labels),
+        (Some("kept".into()), vec!["private".into()])
+    );
+}
+
 #[test]
 fn held_history_of_format_2_applies_after_a_part_was_taken() {
     let sandbox = sandbox_with_format_2("history");

@@ -1,7 +1,7 @@
-//! Programs as models write them give what the real interpreters give.
+//! Programs as models write them give what the real interpreters give, and the same in a replay.
 
 use crate::support::{
-    WRITABLE,
+    RECORDED, WRITABLE,
     guests::repository,
     interpreters::{run, sandbox_for},
 };
@@ -14,13 +14,14 @@ fn each_program_agrees(directory: &str) -> usize {
         serde_json::from_slice(&fs::read(scripts.join("expected.json")).unwrap()).unwrap();
     let fixture = Fixture::start();
     let policy = format!(
-        "env.BASE_URL = '{0}'\n{WRITABLE}[[http]]\nhost = '{0}'",
+        "{RECORDED}env.BASE_URL = '{0}'\n{WRITABLE}[[http]]\nhost = '{0}'",
         fixture.1
     );
     let programs: Vec<_> = expected
         .iter()
         .filter(|(name, _)| name.starts_with(directory))
         .collect();
+    let mut recorded = Vec::new();
     for (name, expected) in &programs {
         let (sandbox, source) = (sandbox_for(directory), scripts.join(name));
         let beside =
@@ -37,8 +38,15 @@ fn each_program_agrees(directory: &str) -> usize {
             .feed(beside("stdin"))
             .finish();
         assert!(run.denials().is_empty(), "{name}: {run:#?}");
-        run.prints(expected["stdout"].as_str().unwrap())
+        let run = run
+            .prints(expected["stdout"].as_str().unwrap())
             .exits(expected["exit"].as_i64().unwrap() as i32);
+        fs::remove_dir_all(sandbox.path("work")).unwrap();
+        recorded.push((sandbox, run));
+    }
+    drop(fixture);
+    for (sandbox, run) in recorded {
+        sandbox.replay(&run);
     }
     programs.len()
 }

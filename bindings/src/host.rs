@@ -87,15 +87,21 @@ impl Host {
         })
     }
 
-    fn open(&self, source: Source<'_>, options: Options<'_>) -> PyResult<Job> {
+    fn open(
+        &self,
+        source: Source<'_>,
+        options: Options<'_>,
+        resume: Option<String>,
+    ) -> PyResult<Job> {
         let (loader, task, closing) = (source.loader()?, options.prepare()?, self.closing.clone());
         self.job(|host| async move {
             let cancel = closing.child_token();
             let task = task(&loader.load(&host).await?).cancel_on(cancel.clone().cancelled_owned());
-            Ok(Output::Session(Session::new(
-                host.open(task).await?,
-                cancel,
-            )))
+            let session = match resume {
+                Some(origin) => host.resume(&origin, task).await?,
+                None => host.open(task).await?,
+            };
+            Ok(Output::Session(Session::new(session, cancel)))
         })
     }
 

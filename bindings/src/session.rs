@@ -106,6 +106,14 @@ impl Session {
         self.job(async move { Ok(Output::Bytes(open.await?.diff().await?)) })
     }
 
+    fn checkpoint(&self) -> PyResult<Job> {
+        let open = self.open();
+        self.job(async move {
+            open.await?.checkpoint().await?;
+            Ok(Output::Bytes(Vec::new()))
+        })
+    }
+
     fn interrupt(&self) {
         self.interrupter.interrupt();
     }

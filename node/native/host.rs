@@ -40,7 +40,8 @@ struct Settings {
 enum Request {
     Load(Source),
     Run(Options),
-    Open(Options),
+    /// With the session to go on from.
+    Open(Options, Option<String>),
     Tools(Options),
     Functions,
     Check,
@@ -159,9 +160,12 @@ impl Host {
                 let task = Task::new(program?, policy).stdin(given.bytes);
                 host.run(options.apply(task, &scope, closing)).await?.into()
             }
-            Request::Open(options) => {
+            Request::Open(options, origin) => {
                 let task = options.apply(Task::new(program?, policy), &scope, closing);
-                let session = host.open(task).await?;
+                let session = match origin {
+                    Some(origin) => host.resume(&origin, task).await?,
+                    None => host.open(task).await?,
+                };
                 Output::of(session.id()).with_handle(Session::new(session))
             }
             Request::Tools(options) => {

@@ -33,6 +33,7 @@ enum Request {
     List(String),
     Diff,
     Labels,
+    Checkpoint,
     Close,
     Cancel,
 }
@@ -80,6 +81,7 @@ impl Session {
             Request::List(path) => Output::of(session.list(&path).await?),
             Request::Diff => Output::default().with_bytes(session.diff().await?),
             Request::Labels => Output::of(session.labels()),
+            Request::Checkpoint => Output::of(session.checkpoint().await?),
             Request::Close => open.take().ok_or_else(closed)?.close().await.into(),
             Request::Cancel => open.take().ok_or_else(closed)?.cancel().await.into(),
         })

@@ -18,7 +18,7 @@ import { type Policy, type PolicyLike, toPolicy } from "./policy.js";
 import { type Language, Program, type ProgramLike, toSource } from "./program.js";
 import { Report } from "./reports.js";
 import { Session } from "./session.js";
-import { requireKnown, toBytes, toJson, toPath, toStrings } from "./values.js";
+import { requireKnown, toBytes, toJson, toPath, toStrings, toText } from "./values.js";
 
 export interface HostOptions extends Callbacks {
   /** For logs, keys and compiled code. The default is `$WASMHOST_HOME`, or the platform's directories. */
@@ -119,15 +119,30 @@ export class Host implements AsyncDisposable {
   }
 
   /** Opens a session of several steps. Its `signal` can cancel it for as long as it lives. */
-  async session(options: SessionOptions = {}): Promise<Session> {
+  session(options: SessionOptions = {}): Promise<Session> {
+    return this.#open(options, null);
+  }
+
+  /**
+   * Opens one with the variables, staged files and labels that `session` had after its last whole step.
+   *
+   * That must have been recorded, and its host may have been killed since. Of its policy, only the limits may
+   * differ. See `Session.fork`.
+   */
+  async resume(session: string, options: SessionOptions): Promise<Session> {
+    return this.#open(options, toText("a session's id", session));
+  }
+
+  async #open(options: SessionOptions, origin: string | null): Promise<Session> {
     requireKnown(options, SESSION_OPTIONS);
     const { language = "python", signal, tools, tokenProviders } = options;
     const [policy, caller] = [toPolicy(options.policy), new Caller()];
-    const open = toTask(options, this.#defaults, caller);
+    const open = [toTask(options, this.#defaults, caller), origin];
     const program = new Program(await this.#ask({ load: { interpreter: language } }, { signal }));
     const [job, opening] = this.#start<string>({ open }, { policy, program, caller, signal });
     const describe = (): Promise<string> => this.describe(policy, { tools, tokenProviders, signal });
-    const session = new Session(await opening, { job, caller, signal, describe });
+    const fork = (id: string): Promise<Session> => this.#open({ ...options, policy }, id);
+    const session = new Session(await opening, { job, caller, signal, describe, fork });
     if (signal?.aborted) await session.cancel();
     signal?.throwIfAborted();
     return session;

@@ -24,6 +24,7 @@ interface Origin {
   caller: Caller;
   signal: AbortSignal | undefined;
   describe(): Promise<string>;
+  fork(id: string): Promise<Session>;
 }
 
 /**
@@ -107,6 +108,19 @@ export class Session implements AsyncDisposable {
   /** `Host.describe`, for its policy and its tools. */
   describe(): Promise<string> {
     return this.#origin.describe();
+  }
+
+  /**
+   * A second session with the same variables, staged files, labels and options.
+   *
+   * From here on neither affects the other, and no request or tool call is repeated. The policy has to say
+   * `audit.replay = true`.
+   */
+  fork(): Promise<Session> {
+    return this.#awaited(async () => {
+      await this.#ask("checkpoint");
+      return this.#origin.fork(this.id);
+    });
   }
 
   /** Its changes go where the policy says. */

@@ -158,3 +158,22 @@ test("a tool or a sink may cancel its own session", async () => {
   const bySink = await session({ onStdout: () => bySink.cancel() });
   assert.equal((await bySink.run("while True: print(1)")).report.outcome, "cancelled");
 });
+
+test("a fork or a resume has the variables, and repeats no call", async () => {
+  let calls = 0;
+  const options = { policy: { ...granting("act"), audit: { replay: true } }, tools: { act: () => ++calls } };
+  const append = "from wasmhost import tools; xs.append(tools.act()); xs";
+  const parent = await session(options);
+  const [, fork] = await Promise.all([parent.run(`xs = []; ${append}`), parent.fork()]);
+  assert.deepEqual((await parent.run(append)).value, [1, 2]);
+  await parent.cancel();
+  assert.deepEqual((await fork.run(append)).value, [1, 3]);
+  await fork.close();
+  const resumed = await new Host().resume(parent.id, options);
+  assert.deepEqual((await resumed.run(append)).value, [1, 2, 4]);
+  await resumed.close();
+
+  const plain = await session();
+  await assert.rejects(plain.fork(), /replay = true/);
+  assert.equal((await plain.close()).succeeded, true);
+});

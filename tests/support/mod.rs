@@ -12,7 +12,7 @@ pub mod stock;
 pub mod terminal;
 pub mod tree;
 
-pub use sandbox::{Run, Sandbox, Started, WRITABLE, steps};
+pub use sandbox::{RECORDED, Run, Sandbox, Started, WRITABLE, steps};
 pub use server::Server;
 
 /// Asserts that `text` has `part` in it, and shows both if not.

@@ -19,6 +19,8 @@ use wasmhost::Host;
 
 /// Grants the sandbox's `work` directory at `/work`. More keys can follow it.
 pub const WRITABLE: &str = "[[dir]]\npath = './work'\naccess = 'write'\n";
+/// For the top of a policy.
+pub const RECORDED: &str = "audit.replay = true\n";
 
 pub struct Sandbox {
     dir: Arc<TempDir>,
@@ -160,6 +162,13 @@ impl Sandbox {
 
     pub fn wasmhost(&self, args: &[&str]) -> Run {
         self.spawn(self.command().args(args)).finish()
+    }
+
+    /// Replays a recorded session, which has to come out the same.
+    #[track_caller]
+    pub fn replay(&self, run: &Run) -> Run {
+        let replay = self.wasmhost(&["replay", run.session()]);
+        replay.exits(0).prints(&run.stdout)
     }
 
     /// Runs the probe under `policy`, which is saved as `task.toml`.

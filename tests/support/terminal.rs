@@ -78,6 +78,12 @@ impl Terminal {
         self
     }
 
+    /// As a crash would end it.
+    pub fn kill(mut self) {
+        self.child.kill().unwrap();
+        self.finish();
+    }
+
     /// Everything that it has shown.
     pub fn finish(mut self) -> String {
         // Linux reports the other end's closing as an error.

@@ -9,7 +9,7 @@ import json
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -32,7 +32,7 @@ from ._options import (
     to_tools,
 )
 from ._reports import Check, Function, Report, read_check, read_report
-from ._session import AsyncSession, Session
+from ._session import AsyncSession, Opener, Session
 from ._tools import ToolLike
 
 if TYPE_CHECKING:
@@ -93,12 +93,23 @@ class Host:
 
     def session(self, policy: PolicyLike = None, **options: Unpack[SessionOptions]) -> Session:
         """Opens a session of several steps."""
-        job, caller = self._open(policy, options, None)
-        return Session(wait(job), self, caller)
+        return Session(self._opener(policy, options), self)
 
     def asession(self, policy: PolicyLike = None, **options: Unpack[SessionOptions]) -> AsyncSession:
         """As `session`, for `async with`."""
-        return AsyncSession(lambda: self._open(policy, options, asyncio.get_running_loop()), self)
+        return AsyncSession(self._opener(policy, options), self)
+
+    def resume(self, session: str, policy: PolicyLike, **options: Unpack[SessionOptions]) -> Session:
+        """Opens one with the variables, staged files and labels that `session` had after its last whole step.
+
+        That must have been recorded, and its host may have been killed since. Of its policy, only the limits
+        may differ. See `Session.fork`.
+        """
+        return Session(self._opener(policy, options), self, session)
+
+    def aresume(self, session: str, policy: PolicyLike, **options: Unpack[SessionOptions]) -> AsyncSession:
+        """As `resume`, for `async with`."""
+        return AsyncSession(self._opener(policy, options), self, session)
 
     def load(self, program: ProgramLike, *, language: Language = "python") -> Program:
         """Compiles once what is to run many times."""
@@ -205,13 +216,17 @@ class Host:
         native = to_native(policy, options, DescribeOptions, self._defaults, Caller(loop))
         return self._native.describe(native["policy"], native["tools"], native["token_providers"])
 
-    def _open(
-        self, policy: PolicyLike, options: SessionOptions, loop: asyncio.AbstractEventLoop | None
-    ) -> tuple[_native.Job, Caller]:
-        """With the callbacks, which the session has to own."""
-        caller = Caller(loop, owns_callbacks=True)
-        native = to_native(policy, options, SessionOptions, self._defaults, caller)
-        return self._native.open((options.get("language", "python"), None), native), caller
+    def _opener(self, policy: PolicyLike, options: SessionOptions) -> Opener:
+        # A fork uses them again.
+        kept = {name: list(value) if isinstance(value, Iterator) else value for name, value in options.items()}
+
+        def open_one(loop: asyncio.AbstractEventLoop | None, origin: str | None) -> tuple[_native.Job, Caller]:
+            nonlocal policy
+            policy, caller = to_policy(policy), Caller(loop, owns_callbacks=True)
+            native = to_native(policy, kept, SessionOptions, self._defaults, caller)
+            return self._native.open((options.get("language", "python"), None), native, origin), caller
+
+        return open_one
 
 
 _hosts: weakref.WeakSet[Host] = weakref.WeakSet()

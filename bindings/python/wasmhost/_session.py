@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import builtins
 import contextlib
 import os
@@ -16,6 +17,8 @@ from ._options import Language, to_strings
 from ._reports import DirEntry, Report, Step, read_entries, read_report, read_step
 
 GuestPath: TypeAlias = str | os.PathLike[str]
+# Starts a session, from another if that is named. It gives the callbacks too, which the session has to own.
+Opener: TypeAlias = Callable[[asyncio.AbstractEventLoop | None, str | None], tuple[Job, Caller]]
 
 
 class _Steps:
@@ -24,6 +27,7 @@ class _Steps:
     _caller: Caller
     # It closes the session at exit.
     _host: object
+    _opener: Opener
     _report: Report | None = None
     _interruption: Job | None = None
 
@@ -74,8 +78,10 @@ class Session(_Steps):
     Leaving its `with` block closes it, or cancels it if the block raised.
     """
 
-    def __init__(self, native: _native.Session, host: object, caller: Caller) -> None:
-        self._native, self._host, self._caller = native, host, caller
+    def __init__(self, opener: Opener, host: object, origin: str | None = None) -> None:
+        self._opener, self._host = opener, host
+        job, self._caller = opener(None, origin)
+        self._native = wait(job)
 
     def run(self, code: str, *, language: Language | None = None, labels: Iterable[str] = ()) -> Step:
         """An exception in `code` does not end the session. Ctrl-C does."""
@@ -109,6 +115,16 @@ class Session(_Steps):
             patch: bytes = wait(self._native.diff(), self._interrupt)
         return patch
 
+    def fork(self) -> Session:
+        """A second session with the same variables, staged files, labels and options.
+
+        From here on neither affects the other, and no request or tool call is repeated. The policy has to say
+        `audit.replay = true`.
+        """
+        with self._caller.awaited():
+            wait(self._native.checkpoint(), self._interrupt)
+        return Session(self._opener, self._host, self.id)
+
     def close(self) -> Report:
         """Its changes go where the policy says."""
         with self._caller.awaited():
@@ -128,9 +144,9 @@ class Session(_Steps):
 class AsyncSession(_Steps):
     """As `Session`, for asyncio. It starts with `async with`, or by being awaited."""
 
-    def __init__(self, start: Callable[[], tuple[Job, Caller]], host: object) -> None:
-        self._host = host
-        self._start: Callable[[], tuple[Job, Caller]] | None = start
+    def __init__(self, opener: Opener, host: object, origin: str | None = None) -> None:
+        self._opener, self._host, self._origin = opener, host, origin
+        self._has_begun = False
 
     async def run(self, code: str, *, language: Language | None = None, labels: Iterable[str] = ()) -> Step:
         """An exception in `code` does not end the session. Cancelling this does."""
@@ -164,6 +180,13 @@ class AsyncSession(_Steps):
             patch: bytes = await settle(native.diff(), self._interrupt)
         return patch
 
+    async def fork(self) -> AsyncSession:
+        """See `Session.fork`. It has started."""
+        native = self._started()
+        with self._caller.awaited():
+            await settle(native.checkpoint(), self._interrupt)
+        return await AsyncSession(self._opener, self._host, self.id)
+
     async def close(self) -> Report:
         """Its changes go where the policy says."""
         native = self._started()
@@ -175,9 +198,9 @@ class AsyncSession(_Steps):
         return self._ended(await settle(self._started().end(False), self._interrupt))
 
     async def __aenter__(self) -> AsyncSession:
-        if start := self._start:
-            self._start = None
-            job, self._caller = start()
+        if not self._has_begun:
+            self._has_begun = True
+            job, self._caller = self._opener(asyncio.get_running_loop(), self._origin)
             self._native = await settle(job)
         return self
 

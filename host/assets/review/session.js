@@ -28,6 +28,7 @@ export async function showSession(root, id, tab, screen) {
     facts([
       ["Session", el("span", {}, el("span", "code", id), el("span", "dim", `  ${when(summary.time) ?? ""}`))],
       ["Parent", summary.parent && el("a", { href: `#/session/${summary.parent}` }, summary.parent)],
+      ["Origin", start?.origin && el("a", { href: `#/session/${start.origin}` }, start.origin)],
       ["Trigger", summary.trigger && el("span", "guest", summary.trigger)],
       ["Caller", start?.caller],
       ["User", start?.user],

@@ -31,7 +31,7 @@ pub enum Limit {
     HttpRequests,
     /// HTTP bytes sent and received.
     HttpBytes,
-    /// The size of the audit log.
+    /// The size of the audit log, with the recording if there is one.
     Audit,
     /// The wait between two steps of a `Session`.
     Idle,
@@ -92,8 +92,7 @@ impl fmt::Display for Limit {
 pub struct Limits([u64; TABLE.len()]);
 
 impl Limits {
-    /// Rebuilds the limits in a worker. `amounts` are in the order of `Limit::all`.
-    #[cfg(target_os = "linux")]
+    /// Rebuilds the limits, for a worker or a replay. `amounts` are in the order of `Limit::all`.
     pub fn from_amounts(amounts: [u64; Limit::COUNT]) -> Self {
         Self(amounts)
     }

@@ -79,6 +79,9 @@ pub enum CommitMode {
 #[derive(Default, Clone, Copy, Serialize)]
 pub struct AuditSettings {
     pub payloads: Payloads,
+    /// All that the guest is given is kept beside the log.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replay: bool,
 }
 
 /// How much the log keeps of the bytes that a guest reads and writes.
@@ -138,10 +141,11 @@ pub(crate) fn read_changes(field: Field) -> Parsed<ChangeSettings> {
 
 pub(crate) fn read_audit(field: Field) -> Parsed<AuditSettings> {
     let kinds = [("digest", Payloads::Digest), ("full", Payloads::Full)];
-    let payloads = field
-        .table(&["payloads"])?
-        .or_default("payloads", |kind| kind.choice(&kinds))?;
-    Ok(AuditSettings { payloads })
+    let table = field.table(&["payloads", "replay"])?;
+    Ok(AuditSettings {
+        payloads: table.or_default("payloads", |kind| kind.choice(&kinds))?,
+        replay: table.or_default("replay", |replay| replay.boolean())?,
+    })
 }
 
 pub(crate) fn read_subtasks(field: Field) -> Parsed<SubtaskSettings> {

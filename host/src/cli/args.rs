@@ -50,6 +50,9 @@ pub(super) enum Command {
     /// Review, apply and discard the file changes of sessions
     #[command(subcommand, after_help = help::CHANGES)]
     Changes(Changes),
+    /// Run a recorded session again on its recorded answers, and compare
+    #[command(after_help = help::REPLAY)]
+    Replay(Replay),
     /// Serve a page on loopback, to read sessions, settle held changes and answer questions
     #[command(after_help = help::REVIEW)]
     Review {
@@ -107,11 +110,29 @@ pub(super) struct Shell {
         allow_hyphen_values = true
     )]
     pub(super) line: Option<String>,
+    /// On a terminal, go on from the last whole line of this recorded session
+    #[arg(long, value_name = "SESSION", conflicts_with = "line")]
+    pub(super) resume: Option<String>,
     #[command(flatten)]
     pub(super) session: SessionFlags,
     /// $1, $2 and so on; put them after `--`
     #[arg(last = true)]
     pub(super) args: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(mut_arg("ceiling", |ceiling| ceiling.hide(true)))]
+pub(super) struct Replay {
+    /// An id, the start of one, `last`, or the path of a session's directory
+    pub(super) session: String,
+    /// The public key of the machine that recorded it [default: this machine's]
+    #[arg(long, value_name = "FILE")]
+    pub(super) key: Option<PathBuf>,
+    /// Print the verdict as one JSON object, and not the session's output
+    #[arg(long)]
+    pub(super) json: bool,
+    #[command(flatten)]
+    pub(super) wall: Wall,
 }
 
 // What `exec` and `shell` share. A doc comment would become their help.

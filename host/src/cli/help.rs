@@ -61,6 +61,14 @@ Examples:
   wasmhost changes show last > changes.diff
   wasmhost changes apply last";
 
+pub(super) const REPLAY: &str = "\
+Examples:
+  wasmhost replay last
+  wasmhost replay ./copied-session --key audit.pub
+
+The session's policy must have said `replay = true` under `[audit]`. No file, server or tool is
+touched. It exits with 1 if a call differs, or if the recording was altered.";
+
 pub(super) const REVIEW: &str = "\
 Examples:
   wasmhost review

@@ -16,6 +16,7 @@ mod new;
 mod outputs;
 mod packages;
 mod policy;
+mod replay;
 mod report_file;
 mod review;
 mod running;
@@ -37,7 +38,7 @@ use wasmhost_policy::{Error, ErrorKind, Result};
 /// The exit statuses that are wasmhost's own. 124 to 126 are those of `timeout`, and 134 is what a
 /// shell reports for an abort.
 mod status {
-    /// A check came out badly: a log or a token, a revocation, or `check --strict`.
+    /// A check came out badly: a log or a token, a replay, a revocation, or `check --strict`.
     pub(super) const UNVERIFIED: u8 = 1;
     pub(super) const LIMIT: u8 = 124;
     pub(super) const FAILED: u8 = 125;
@@ -129,6 +130,7 @@ fn run(command: Command, spare: Option<Arc<Spare>>) -> Result<u8> {
             Command::Packages(command) => packages::run(command).await.map(|()| 0),
             Command::Audit(command) => audit::run(command).await.map(|()| 0),
             Command::Changes(command) => changes::run(command).await,
+            Command::Replay(args) => replay::run(args).await,
             Command::Review { listen } => review::run(listen).await,
         }
     });

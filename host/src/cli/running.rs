@@ -188,9 +188,7 @@ impl<'a> Running<'a> {
             .decide_program(&source.name, &source.sha256)
         {
             Ok(()) => runtime::compile(&host, source)?,
-            Err(denial) => {
-                Program::new(source.name, source.sha256, Err(denial), Default::default())
-            }
+            Err(denial) => Program::refused(source, denial),
         };
         Ok((host, program))
     }

@@ -24,6 +24,7 @@ const INCOMPLETE: &str = "incomplete";
 pub(super) async fn run(
     Shell {
         line,
+        resume,
         session,
         args,
     }: Shell,
@@ -35,7 +36,11 @@ pub(super) async fn run(
                 language: Some(Language::Bash),
                 ..Source::new("bash", line.into_bytes())?
             },
-            None if std::io::stdin().is_terminal() => return interact(running, args).await,
+            None if std::io::stdin().is_terminal() => return interact(running, args, resume).await,
+            None if resume.is_some() => {
+                return Err(Error::new(ErrorKind::Input, "--resume needs a terminal")
+                    .with_help("from a program, call `resume` on a host"));
+            }
             None => exec::read_source("-".as_ref(), Some(Language::Bash))?,
         };
         let (host, program) = running.load(source)?;
@@ -44,12 +49,12 @@ pub(super) async fn run(
     .await
 }
 
-async fn interact(running: Running<'_>, args: Vec<String>) -> Result<u8> {
+async fn interact(running: Running<'_>, args: Vec<String>, resume: Option<String>) -> Result<u8> {
     let host = running.host()?;
     runtime::install_for(&host, Language::Bash, "")?;
     packages::fetch_ahead(&host, running.policy).await?;
     let program = host.interpreter(Language::Bash).await?;
-    let directory = running
+    let mut directory = running
         .policy
         .grants()
         .dirs
@@ -58,7 +63,19 @@ async fn interact(running: Running<'_>, args: Vec<String>) -> Result<u8> {
         .to_owned();
     let (task, mut ending) = running.task(&program, Signals::watch_but_interrupt)?;
     // The terminal is the prompt's. A line that could read it would take what is typed ahead.
-    let mut session = host.open(task.args(args).stdin([])).await?;
+    let task = task.args(args).stdin([]);
+    let mut session = match resume {
+        Some(origin) => {
+            let mut session = host.resume(&origin, task).await?;
+            // An empty line has the shell's directory for its value.
+            let step = session
+                .run_as(Language::Bash, DIALECT, String::new())
+                .await?;
+            directory = step.text.unwrap_or(directory);
+            session
+        }
+        None => host.open(task).await?,
+    };
 
     let stdin = rustix::stdio::stdin();
     let settings = rustix::termios::tcgetattr(stdin);

@@ -204,6 +204,15 @@ impl Host {
         Session::open(&self.services, task).await
     }
 
+    /// Starts a session with the variables, staged files and labels that `session` had after its last
+    /// whole step. That is an id, a unique prefix of one, or `last`. It must have been recorded, and
+    /// its host may have been killed since. See [`Session::fork`].
+    ///
+    /// `task` is as for [`Self::open`], with the same policy, of which only the limits may differ.
+    pub async fn resume(&self, session: &str, task: Task) -> Result<Session> {
+        Session::resume(&self.services, session, task).await
+    }
+
     /// Waits until every session has revoked its tokens and sealed its log, also those whose
     /// futures were dropped.
     pub async fn shutdown(&self) {

@@ -1,10 +1,12 @@
 //! The way from a source to a program: through the cache, or else through the compiler.
 
-use super::{Code, Place, Program, cache, cache::CodeCache, outline::Names, source::Source};
+use super::{
+    Code, Original, Place, Program, cache, cache::CodeCache, outline::Names, source::Source,
+};
 use crate::worker::Workers;
 use std::{path::Path, sync::Arc};
 use wasmhost_inside::{Linked, Loaded, compile, identify, map_code, new_engine};
-use wasmhost_outside::{home::Home, machine::ulimits};
+use wasmhost_outside::{audit::Recording, home::Home, machine::ulimits};
 use wasmhost_policy::{Denial, Result};
 use wasmhost_protocol::entry::Stamp;
 use wasmtime::Engine;
@@ -34,7 +36,7 @@ impl Compiler {
     /// A program that can never start still loads, and each session of it is refused
     /// with the reason.
     pub(crate) fn load(&self, source: Source) -> Result<Program> {
-        self.load_into(&self.cache, source)
+        self.load_into(&self.cache, source, None)
     }
 
     /// As [`Self::load`], for a large file that seldom changes. It is read only if it has changed.
@@ -77,6 +79,28 @@ impl Compiler {
         self.load_file(&self.cache, path, stamp, source).map(Ok)
     }
 
+    /// The program of this digest that lies beside a recording. Only one of this host's own
+    /// recordings can make it count as an interpreter, whose code every worker may read.
+    pub(crate) fn load_recorded(
+        &self,
+        recording: &Recording,
+        sha256: &str,
+        is_interpreter: bool,
+    ) -> Result<Program> {
+        let path = recording.program_path(sha256);
+        let source = Source::read(&path).map_err(|error| {
+            error.with_help("a recording needs the .wasm files beside it; copy its whole directory")
+        })?;
+        if source.sha256 != sha256 {
+            return Err(recording.altered(&format!("{sha256}.wasm beside it was altered")));
+        }
+        let cache = match is_interpreter || self.interpreters.get(sha256).is_some() {
+            true => &self.interpreters,
+            false => &self.cache,
+        };
+        self.load_into(cache, source, Some(&path))
+    }
+
     /// The directory that has the interpreters' code, or will once one is compiled.
     pub(crate) fn open_interpreters(&self) -> std::io::Result<std::fs::File> {
         self.interpreters.open_dir()
@@ -99,6 +123,7 @@ impl Compiler {
                 sha256,
                 Ok(code),
                 Names::default(),
+                Original::File(path.to_owned()),
             ))
         }))
     }
@@ -111,12 +136,13 @@ impl Compiler {
         stamp: Option<Stamp>,
         source: Source,
     ) -> Result<Program> {
-        let program = self.load_into(cache, source)?;
+        let program = self.load_into(cache, source, Some(path))?;
         stamp.inspect(|stamp| _ = cache.remember_digest(path, *stamp, program.sha256()));
         Ok(program)
     }
 
-    fn load_into(&self, cache: &CodeCache, source: Source) -> Result<Program> {
+    /// With a `file`, the program does not keep its bytes.
+    fn load_into(&self, cache: &CodeCache, source: Source, file: Option<&Path>) -> Result<Program> {
         let _span =
             tracing::info_span!("load", program = source.name, sha256 = source.sha256).entered();
         identify(&source.binary())?;
@@ -125,7 +151,17 @@ impl Compiler {
             .cached(cache, &source.sha256)
             .map_or_else(|| self.compile(cache, &source), |code| Ok(Ok(code)))?;
         let names = Names::of(&source);
-        Ok(Program::new(source.name, source.sha256, code, names))
+        let original = match file {
+            Some(file) => Original::File(file.to_owned()),
+            None => Original::Bytes(source.bytes.into()),
+        };
+        Ok(Program::new(
+            source.name,
+            source.sha256,
+            code,
+            names,
+            original,
+        ))
     }
 
     /// Code that cannot be mapped or linked is a miss, and so is compiled again.

@@ -11,12 +11,13 @@ mod outline;
 mod script;
 mod source;
 
+use bytes::Bytes;
 pub(crate) use engine::Compiler;
 pub use language::Language;
 pub(crate) use outline::{Names, Outline};
 pub(crate) use script::{Script, check_script_size};
 pub(crate) use source::Source;
-use std::{fmt, sync::Arc};
+use std::{fmt, io, path::PathBuf, sync::Arc};
 use wasmhost_inside::Loaded;
 use wasmhost_policy::{Denial, Error, ErrorKind, Result, text};
 use wasmhost_protocol::{
@@ -41,6 +42,14 @@ struct Compiled {
     /// An error is why every session of it is refused.
     code: Result<Code, Denial>,
     names: Names,
+    original: Original,
+}
+
+/// What was compiled, for a recording to keep.
+enum Original {
+    Bytes(Bytes),
+    /// A large file that seldom changes, and that may not have been read.
+    File(PathBuf),
 }
 
 /// Compiled code, and what can be called in it.
@@ -78,18 +87,32 @@ impl Program {
     }
 
     /// A compiled program. If `code` is a denial, every session of it is refused with that.
-    pub(crate) fn new(
+    fn new(
         name: String,
         sha256: String,
         code: Result<Code, Denial>,
         names: Names,
+        original: Original,
     ) -> Self {
         Self(Arc::new(Kind::Compiled(Compiled {
             name,
             sha256,
             code,
             names,
+            original,
         })))
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn refused(source: Source, denial: Denial) -> Self {
+        let nothing = Original::Bytes(Bytes::new());
+        Self::new(
+            source.name,
+            source.sha256,
+            Err(denial),
+            Names::default(),
+            nothing,
+        )
     }
 
     /// A script with its interpreter. It fails if the script is too large.
@@ -137,18 +160,24 @@ impl Program {
 
     /// The same program, but for a Python script's interpreter.
     pub(crate) fn on_python(&self, python: Option<&Self>) -> Self {
-        let Some(((script, _), python)) = self.script().zip(python) else {
+        let is_python = |(script, _): (&Script, _)| script.language == Language::Python;
+        match python.filter(|_| self.script().is_some_and(is_python)) {
+            Some(python) => self.on(python),
+            None => self.clone(),
+        }
+    }
+
+    /// The same script, with another interpreter of its language.
+    pub(crate) fn on(&self, interpreter: &Self) -> Self {
+        let Some((script, _)) = self.script() else {
             return self.clone();
         };
-        if script.language != Language::Python {
-            return self.clone();
-        }
-        let known_by = if script.has_steps { python } else { self };
+        let known_by = if script.has_steps { interpreter } else { self };
         Self(Arc::new(Kind::Interpreted(Interpreted {
             name: self.name().to_owned(),
             sha256: known_by.sha256().to_owned(),
             script: script.clone(),
-            interpreter: python.clone(),
+            interpreter: interpreter.clone(),
         })))
     }
 
@@ -195,6 +224,22 @@ impl Program {
                 interpreter,
                 ..
             }) => Some((script, interpreter)),
+        }
+    }
+
+    /// Itself, or for a script its interpreter.
+    pub(crate) fn runner(&self) -> &Self {
+        self.script().map_or(self, |(_, interpreter)| interpreter)
+    }
+
+    /// The WebAssembly of its `runner`. A file may have changed since it was loaded.
+    pub(crate) fn bytes(&self) -> io::Result<Bytes> {
+        match &*self.0 {
+            Kind::Compiled(Compiled { original, .. }) => match original {
+                Original::Bytes(bytes) => Ok(bytes.clone()),
+                Original::File(path) => std::fs::read(path).map(Into::into),
+            },
+            Kind::Interpreted(script) => script.interpreter.bytes(),
         }
     }
 

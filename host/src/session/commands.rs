@@ -142,10 +142,10 @@ impl Commands {
         served.into()
     }
 
-    /// Before any process has started.
-    pub(super) fn use_python(&self, python: Program) {
-        let ready = std::future::ready(Ok(python)).boxed().shared();
-        _ = self.interpreters[Runtime::Python as usize].set(ready);
+    /// Before any process has started. The first that is given counts.
+    pub(super) fn use_interpreter(&self, runtime: Runtime, interpreter: Program) {
+        let ready = std::future::ready(Ok(interpreter)).boxed().shared();
+        _ = self.interpreters[runtime as usize].set(ready);
     }
 
     pub(super) fn names(&self) -> Vec<String> {
@@ -233,16 +233,27 @@ impl Commands {
     pub(super) fn digest_of(&self, name: &str) -> Option<String> {
         match self.declared.iter().find(|declared| declared.name == name) {
             Some(declared) => Some(declared.sha256.clone()),
-            None => Some(
-                self.interpreters[runtime_of(name)? as usize]
-                    .get()?
-                    .peek()?
-                    .as_ref()
-                    .ok()?
-                    .sha256()
-                    .to_owned(),
-            ),
+            None => Some(self.loaded(runtime_of(name)?)?.sha256().to_owned()),
         }
+    }
+
+    /// The compiled program that the command `name` runs on.
+    pub(super) fn runner_of(&self, name: &str) -> Option<&Program> {
+        let declared = self.declared.iter().find(|declared| declared.name == name);
+        match declared.map(|declared| &declared.body) {
+            Some(Body::Compiled(program)) => Some(program),
+            Some(Body::Script(script)) => self.loaded(script.language.into()),
+            Some(Body::Unpinned) => None,
+            None => self.loaded(runtime_of(name)?),
+        }
+    }
+
+    fn loaded(&self, runtime: Runtime) -> Option<&Program> {
+        self.interpreters[runtime as usize]
+            .get()?
+            .peek()?
+            .as_ref()
+            .ok()
     }
 
     pub(super) fn open_code(&self, program: &str) -> io::Result<File> {

@@ -11,6 +11,8 @@
 //! `commands` loads what a session's processes run, and `files` reads and writes for its caller. A
 //! `survey` is a session with no guest, which only asks MCP servers for their tools.
 //!
+//! A recorded session can be played again by `playback`, and another can `resume` from it.
+//!
 //! `stdin` and `stdout` carry the guest's streams, and `terminal` makes its output safe to show.
 
 mod admit;
@@ -20,8 +22,11 @@ mod files;
 mod hand_over;
 mod live;
 mod open;
+#[cfg(feature = "cli")]
+mod playback;
 #[cfg(all(any(test, fuzzing), target_os = "linux"))]
 mod replay;
+mod resume;
 mod run;
 mod services;
 mod stdin;
@@ -36,6 +41,8 @@ pub(crate) use commands::Offered;
 pub(crate) use detach::run;
 pub use files::DirEntry;
 pub use open::{Interrupter, Session, Step};
+#[cfg(feature = "cli")]
+pub(crate) use playback::{play, print_output};
 #[cfg(all(any(test, fuzzing), target_os = "linux"))]
 pub(crate) use replay::replay;
 pub(crate) use run::building_fetcher;

@@ -1,6 +1,7 @@
 //! A session that stays open for several steps.
 
 use super::{
+    resume::Origin,
     run::{Run, SessionOutside, parse_labels},
     task::Task,
 };
@@ -55,6 +56,8 @@ pub struct Session {
     told: Vec<Denial>,
     /// That of the task's program.
     language: Language,
+    /// What a fork is given. Only a recorded session has it.
+    for_forks: Option<Box<parking_lot::Mutex<Task>>>,
 }
 
 /// How one step went.
@@ -105,6 +108,7 @@ impl Session {
             .with_help("give the task a program from `Host::interpreter`"));
         };
         let language = script.language;
+        let for_forks = (task.policy.grants().audit.replay).then(|| Box::new(task.twin().into()));
         let run = Run::start(services, task, None).await?;
         let (outside, span, (ended, report)) = (
             run.aftermath.outside.clone(),
@@ -120,7 +124,61 @@ impl Session {
             report,
             told: Vec::new(),
             language,
+            for_forks,
         })
+    }
+
+    /// Opens one that goes on from the last checkpoint of `session`, and waits until it has caught up.
+    pub(crate) async fn resume(
+        services: &Arc<Services>,
+        session: &str,
+        mut task: Task,
+    ) -> Result<Self> {
+        task.origin = Some(Origin::load(services, session).await?);
+        let mut resumed = Self::open(services, task).await?;
+        resumed.until_idle().await?;
+        Ok(resumed)
+    }
+
+    /// A second session with the same variables, staged files and labels. From here on neither
+    /// affects the other. The policy has to say `audit.replay = true`.
+    ///
+    /// The interpreters compute again what they have computed, on the recorded answers, so no request
+    /// or tool call is repeated. The fork has its own log, tokens and budget, and the same tools and
+    /// approver. Its output is captured, and it has no stdin: [`Host::resume`](crate::Host::resume)
+    /// takes a running session too, with a task of your own.
+    pub async fn fork(&mut self) -> Result<Self> {
+        let task = self.task_for_a_fork()?;
+        self.checkpoint().await?;
+        let services = self.running().await?.live.services.clone();
+        Self::resume(&services, &self.id, task).await
+    }
+
+    /// Waits until [`Host::resume`](crate::Host::resume) would find the session as it is now. That is
+    /// so after each step anyway, so this matters only before the first.
+    pub async fn checkpoint(&mut self) -> Result<()> {
+        self.task_for_a_fork().map(drop)?;
+        self.until_idle().await.map(drop)
+    }
+
+    fn task_for_a_fork(&mut self) -> Result<Task> {
+        let task = self.for_forks.as_mut().map(|task| task.get_mut().twin());
+        task.ok_or_else(|| {
+            Error::new(ErrorKind::Input, "only a recorded session can be forked")
+                .with_help("put `replay = true` under `[audit]` in its policy")
+        })
+    }
+
+    async fn until_idle(&mut self) -> Result<Arc<SessionOutside>> {
+        let outside = self.running().await?;
+        if let Some(steps) = &outside.steps {
+            tokio::select! {
+                () = steps.idle() => {}
+                _ = self.report.wait_for(Option::is_some) => {}
+            }
+        }
+        drop(outside);
+        self.running().await
     }
 
     /// Its id, as its report and its log have it.
@@ -278,6 +336,10 @@ impl Session {
                         .steps
                         .as_ref()?
                         .give(step, language, recorder, grants.audit.payloads);
+                // So that a resume can tell of this step, however soon the host is killed.
+                if grants.audit.replay {
+                    _ = recorder.flush();
+                }
                 self.unless_ended(result).await?
             }
         };

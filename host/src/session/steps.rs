@@ -102,6 +102,15 @@ impl Steps {
             .await;
     }
 
+    pub(super) fn given(&self) -> u64 {
+        self.state.lock().started
+    }
+
+    /// Waits until the guest has nothing to do, which in a recorded session is after a checkpoint.
+    pub(super) async fn idle(&self) {
+        _ = self.idle_since.subscribe().wait_for(Option::is_some).await;
+    }
+
     pub(super) fn has_finished_one(&self) -> bool {
         self.state.lock().has_finished_one
     }

@@ -93,6 +93,7 @@ impl Services {
             trigger: Some(TRIGGER),
             caller: None,
             traceparent: None,
+            origin: None,
             action: Action::Survey,
             program: None,
             policy: Some(policy.json()),

@@ -1,6 +1,6 @@
 //! What to run, and how to talk to it.
 
-use super::{commands::Offered, stdin::Source, stdout::Sink};
+use super::{commands::Offered, resume::Origin, stdin::Source, stdout::Sink};
 use crate::{policy::Policy, program::Program};
 use futures::future::BoxFuture;
 use std::{fmt, io::IsTerminal, sync::Arc};
@@ -44,6 +44,7 @@ pub struct Task {
     /// The whole run counts as one step, so `limits.step` ends it.
     pub(crate) is_one_step: bool,
     pub(super) chore: Option<Chore>,
+    pub(super) origin: Option<Origin>,
 }
 
 /// For a session that wasmhost runs for itself, to prepare packages.
@@ -78,6 +79,28 @@ impl Task {
             script_file: None,
             is_one_step: false,
             chore: None,
+            origin: None,
+        }
+    }
+
+    /// The same for a fork, but for what cannot be shared: the streams, and the signal to cancel.
+    pub(super) fn twin(&self) -> Self {
+        Self {
+            tools: self.tools.clone(),
+            approver: self.approver.clone(),
+            token_providers: self.token_providers.clone(),
+            args: self.args.clone(),
+            trigger: self.trigger.clone(),
+            traceparent: self.traceparent.clone(),
+            caller: self.caller.clone(),
+            offered: self.offered.clone(),
+            guarded: self.guarded.clone(),
+            ..Self::new(
+                &self.program,
+                &Policy {
+                    parsed: self.policy.clone(),
+                },
+            )
         }
     }
 

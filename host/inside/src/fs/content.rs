@@ -46,6 +46,7 @@ impl View {
         let offset = offset.unwrap_or(size);
         // Charged first, so that bytes past `limits.disk` never reach the disk.
         self.set_staged_size(node, size.max(offset.saturating_add(bytes.len() as u64)))?;
+        self.tree[node].outdate_from(offset);
         file.write_all_at(bytes, offset)
             .map_err(|error| self.staging_failed(&error))?;
         self.tree[node].touch();
@@ -123,6 +124,7 @@ impl View {
     pub(super) fn supersede(&mut self, node: NodeId) {
         let node = &mut self.tree[node];
         let size = node.staged_size().unwrap_or(0);
+        node.outdate_from(0);
         if std::mem::take(&mut node.is_shared) {
             node.superseded_bytes += size;
         } else {
@@ -191,6 +193,7 @@ impl View {
         self.tree[node].body = Body::File {
             staged_size: Some(size),
         };
+        self.tree[node].outdate_from(size);
         self.note_change();
         Ok(())
     }

@@ -48,7 +48,12 @@ impl Listing {
         let children = view.tree.dir(dir).children();
         entries.extend(children.map(|(name, node)| (name.to_owned(), view.tree[node].kind())));
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        drop(view);
+        Self::of(fs, entries)
+    }
 
+    pub(crate) fn of(fs: &Filesystem, entries: Vec<(String, EntryKind)>) -> FsResult<Self> {
+        let mut view = fs.view();
         // The entries live in the host, where the limiter of guest memory does not see them.
         let charged_bytes = entries
             .iter()
@@ -82,6 +87,10 @@ impl Listing {
             charged_bytes: 0,
             fs: fs.clone(),
         }
+    }
+
+    pub(crate) fn unread(&self) -> Vec<(String, EntryKind)> {
+        self.entries.as_slice().to_vec()
     }
 
     pub(crate) fn next_entry(&mut self) -> Option<DirectoryEntry> {

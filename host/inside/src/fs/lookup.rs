@@ -57,8 +57,12 @@ impl View {
                 return Ok(Lookup::Hidden);
             }
             // Nothing in the store is committed, so nothing there can conflict.
-            if consults_real && !self.tree[dir].is_stored {
-                self.seen_free.insert((dir, name_hash));
+            if consults_real
+                && !self.tree[dir].is_stored
+                && self.seen_free.insert((dir, name_hash))
+                && self.tree.unsaved.is_some()
+            {
+                self.unsaved_free.push((dir, name_hash));
             }
             return Ok(Lookup::Free);
         };

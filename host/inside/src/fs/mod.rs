@@ -8,11 +8,13 @@
 //! entry on the way into the `tree`. `mutate`, `rename` and `content` make the change once the
 //! policy allows it, and `handles` holds the host's open files. At the end, `edits` compares the
 //! tree with what the guest first saw. A sub-task gets the staged files through `loan`, and gives
-//! its own back through `merge`. `packages` shows the store's files.
+//! its own back through `merge`. `packages` shows the store's files, and `checkpoint` puts the
+//! view on a recording.
 //!
 //! Paths here are the host's real ones unless they are called the guest's. A `route` is the index
 //! of the grant that the guest came through, which matters because grants can overlap.
 
+mod checkpoint;
 mod content;
 mod crossing;
 mod descriptor;
@@ -36,7 +38,8 @@ mod status;
 mod tree;
 mod whole_file;
 
-pub(crate) use descriptor::Descriptor;
+pub(crate) use checkpoint::SavedFiles;
+pub(crate) use descriptor::{Descriptor, FileStream, SavedDescriptor, flag_bits, flags_of};
 pub(crate) use error::FsError;
 use error::FsResult;
 use handles::Handles;
@@ -96,6 +99,8 @@ struct View {
     borrowed: Vec<Edit>,
     /// Hashes of names that the guest found free, to notice when someone else takes one.
     seen_free: HashSet<(NodeId, u64)>,
+    /// Those of them that no checkpoint has yet, if the session makes any.
+    unsaved_free: Vec<(NodeId, u64)>,
     /// The names that earlier denials offered to grant, which each later fix has to repeat.
     offered: OfferedNames,
     /// What counts against `limits.disk`: the logical size of all staged files.
@@ -153,6 +158,7 @@ impl Filesystem {
             hidden: setup.hidden,
             package_sets: None,
             seen_free: HashSet::new(),
+            unsaved_free: Vec::new(),
             offered: OfferedNames::default(),
             staged_bytes: 0,
             entries_created: 0,

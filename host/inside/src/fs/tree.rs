@@ -1,9 +1,12 @@
 //! The nodes that the guest has seen or made. Pure data: no I/O and no policy.
+//!
+//! Recordings store nodes as JSON, so a new member needs a default.
 
 use cap_std::fs::Metadata;
+use serde::{Deserialize, Serialize};
 use std::{
     borrow::Cow,
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     ops::{Index, IndexMut},
 };
@@ -22,9 +25,12 @@ pub(super) struct Tree {
     /// The root above a script's private directories. It has no real directory, and is never
     /// committed.
     pub(super) scratch: Option<NodeId>,
+    /// The nodes that may have changed since the last checkpoint, if the session makes any.
+    pub(super) unsaved: Option<BTreeSet<NodeId>>,
 }
 
 /// A file, link or directory, under however many names.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Node {
     pub(super) body: Body,
     /// Where it lies in the real directory, if it has a real entry. Renames do not change this.
@@ -35,11 +41,19 @@ pub(super) struct Node {
     pub(super) holders: Vec<NodeId>,
     /// How many descriptors have it open. Its bytes outlast its last name until they are closed.
     pub(super) opens: u32,
+    /// How many of those can write.
+    pub(super) writers: u32,
+    /// How much of its staged file is as the last checkpoint has it.
+    #[serde(skip)]
+    pub(super) saved_bytes: u64,
     /// How many running sub-tasks were given it.
+    #[serde(skip)]
     pub(super) loans: u32,
     /// A sub-task reads the very file that is staged for it, so a write has to go to a copy.
+    #[serde(skip)]
     pub(super) is_shared: bool,
     /// The size of its earlier contents, which stay on the disk until its last loan ends.
+    #[serde(skip)]
     pub(super) superseded_bytes: u64,
     /// Counts its changes, so that a sub-task's edit of an earlier state is noticed.
     pub(super) version: u64,
@@ -64,7 +78,7 @@ pub(super) struct Node {
 }
 
 /// The place of a node's real entry.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Origin {
     /// `None` for an outermost grant, whose `name` is its whole path.
     pub(super) parent: Option<NodeId>,
@@ -73,6 +87,7 @@ pub(super) struct Origin {
     pub(super) stamp: Stamp,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) enum Body {
     /// `staged_size` is set once the bytes are in the staging directory. Until then they are read
     /// from the real file.
@@ -85,7 +100,7 @@ pub(super) enum Body {
     Special,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Directory {
     /// Its parent and name in the view. `None` for a root, and once removed.
     pub(super) place: Option<(NodeId, String)>,
@@ -103,6 +118,7 @@ pub(super) struct Directory {
 }
 
 /// One name in a directory.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Slot {
     pub(super) name: String,
     /// What has this name in the view. `None` keeps a deleted entry from being found on the disk
@@ -159,6 +175,11 @@ impl Node {
     /// Whether this guest made it, so that it is neither real nor lent by a parent task.
     pub(super) fn is_new(&self) -> bool {
         self.origin.is_none() && self.lent_at.is_none()
+    }
+
+    /// The next checkpoint has to save its staged file from `offset` on.
+    pub(super) fn outdate_from(&mut self, offset: u64) {
+        self.saved_bytes = self.saved_bytes.min(offset);
     }
 
     /// Notes a change to its content, which outdates any modification time that the guest had set.
@@ -235,6 +256,8 @@ impl Tree {
             links: 0,
             holders: Vec::new(),
             opens: 0,
+            writers: 0,
+            saved_bytes: 0,
             loans: 0,
             is_shared: false,
             superseded_bytes: 0,
@@ -247,7 +270,25 @@ impl Tree {
             restated: None,
             lent_mode: None,
         });
-        self.nodes.len() - 1
+        let id = self.nodes.len() - 1;
+        self.note_unsaved(id);
+        id
+    }
+
+    /// Puts a saved node in its place, and returns the one that was there. `None` if that would leave
+    /// a gap.
+    pub(super) fn put(&mut self, id: NodeId, node: Node) -> Option<Option<Node>> {
+        if id == self.nodes.len() {
+            self.nodes.push(node);
+            return Some(None);
+        }
+        Some(Some(std::mem::replace(self.nodes.get_mut(id)?, node)))
+    }
+
+    fn note_unsaved(&mut self, id: NodeId) {
+        if let Some(unsaved) = &mut self.unsaved {
+            unsaved.insert(id);
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -389,6 +430,7 @@ impl Index<NodeId> for Tree {
 
 impl IndexMut<NodeId> for Tree {
     fn index_mut(&mut self, id: NodeId) -> &mut Node {
+        self.note_unsaved(id);
         &mut self.nodes[id]
     }
 }

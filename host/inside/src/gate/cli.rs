@@ -4,7 +4,7 @@ use super::{
     Gate, StoreData,
     exit::Exit,
     import::Interface,
-    stdio::{Sink, SinkStream},
+    stdio::{OpenStream, Sink, SinkStream},
 };
 use wasmtime::{
     Result,
@@ -17,9 +17,9 @@ use wasmtime_wasi::p2::{DynInputStream, DynOutputStream};
 pub(crate) const PREVIEW1_PROCESS: (&str, &str) = ("wasmhost:preview1/process", "0.1.0");
 
 #[derive(Default)]
-struct TerminalInput;
+pub(super) struct TerminalInput;
 #[derive(Default)]
-struct TerminalOutput;
+pub(super) struct TerminalOutput;
 
 pub(super) fn link(linker: &mut Linker<StoreData>) {
     let mut environment = Interface::wasi(linker, "wasi:cli/environment");
@@ -37,14 +37,13 @@ pub(super) fn link(linker: &mut Linker<StoreData>) {
 
     Interface::wasi(linker, "wasi:cli/stdin").quick("get-stdin", |g, ()| {
         g.record.about(g.streams.stdin.name());
-        Ok(g.table
-            .push::<DynInputStream>(Box::new(g.streams.stdin.clone()))?)
+        g.open_stream::<DynInputStream>(Box::new(g.streams.stdin.clone()), || OpenStream::Stdin)
     });
     Interface::wasi(linker, "wasi:cli/stdout").quick("get-stdout", |g, ()| {
-        g.open_output(g.streams.stdout.clone())
+        g.open_output(g.streams.stdout.clone(), OpenStream::Stdout)
     });
     Interface::wasi(linker, "wasi:cli/stderr").quick("get-stderr", |g, ()| {
-        g.open_output(g.streams.stderr.clone())
+        g.open_output(g.streams.stderr.clone(), OpenStream::Stderr)
     });
 
     Interface::wasi(linker, "wasi:cli/terminal-input").resource::<TerminalInput>("terminal-input");
@@ -71,11 +70,10 @@ pub(super) fn link_preview1(linker: &mut Linker<StoreData>) {
 }
 
 impl Gate {
-    fn open_output(&mut self, sink: Sink) -> Result<Resource<DynOutputStream>> {
+    fn open_output(&mut self, sink: Sink, what: OpenStream) -> Result<Resource<DynOutputStream>> {
         self.record.about(sink.name());
-        Ok(self
-            .table
-            .push::<DynOutputStream>(Box::new(SinkStream::new(sink, self.script.is_none())))?)
+        let stream = SinkStream::new(sink, self.script.is_none());
+        self.open_stream::<DynOutputStream>(Box::new(stream), || what)
     }
 
     fn terminal<T: Default + Send + 'static>(

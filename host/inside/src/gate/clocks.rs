@@ -17,7 +17,7 @@ use wasmtime_wasi::{
     },
 };
 
-struct Timer {
+pub(super) struct Timer {
     control: Arc<Control>,
     /// A time on the session's clock, in nanoseconds.
     due: u64,
@@ -27,10 +27,10 @@ struct Timer {
 
 pub(super) fn link(linker: &mut Linker<StoreData>) {
     let mut monotonic = Interface::wasi(linker, "wasi:clocks/monotonic-clock");
-    monotonic.quick("now", |g, ()| Ok(g.control.charged_ns()));
+    monotonic.quick("now", |g, ()| Ok(g.group.clock_ns()));
     monotonic.quick("resolution", |g, ()| Monotonic::resolution(&mut g.clocks()));
     monotonic.quick("subscribe-instant(when)", |g, (when,): (u64,)| {
-        g.timer(when.saturating_sub(g.control.charged_ns()))
+        g.timer(when.saturating_sub(g.group.clock_ns()))
     });
     monotonic.quick("subscribe-duration(when)", |g, (when,)| g.timer(when));
 
@@ -42,12 +42,7 @@ pub(super) fn link(linker: &mut Linker<StoreData>) {
 impl Gate {
     /// A pollable that is ready after this long on the session's clock.
     pub(super) fn timer(&mut self, nanoseconds: u64) -> Result<Resource<DynPollable>> {
-        let due = self.control.charged_ns().saturating_add(nanoseconds);
-        let timer = self.table.push(Timer {
-            control: self.control.clone(),
-            due,
-            must_yield: nanoseconds == 0,
-        })?;
+        let timer = self.table.push(Timer::new(&self.control, nanoseconds))?;
         wasmtime_wasi::p2::subscribe(&mut self.table, timer)
     }
 
@@ -56,6 +51,20 @@ impl Gate {
             ctx: &mut self.clocks,
             table: &mut self.table,
         }
+    }
+}
+
+impl Timer {
+    pub(super) fn new(control: &Arc<Control>, nanoseconds: u64) -> Self {
+        Self {
+            control: control.clone(),
+            due: control.charged_ns().saturating_add(nanoseconds),
+            must_yield: nanoseconds == 0,
+        }
+    }
+
+    pub(super) fn left(&self) -> u64 {
+        self.due.saturating_sub(self.control.charged_ns())
     }
 }
 

@@ -4,6 +4,7 @@ use super::{
     StoreData,
     import::Interface,
     record::{CallRecord, Logged},
+    tape::taped,
 };
 use wasmtime::component::{ComponentType, Linker, Lower};
 
@@ -13,10 +14,6 @@ const VERSIONS: [&str; 2] = ["0.2.0-draft", "0.2.0-rc.1"];
 
 #[derive(ComponentType, Lower)]
 #[component(variant)]
-#[expect(
-    dead_code,
-    reason = "the interface has these cases, and reading the policy cannot fail"
-)]
 enum Failure {
     #[component(name = "upstream")]
     Upstream(String),
@@ -38,6 +35,8 @@ pub(super) fn link(linker: &mut Linker<StoreData>) {
         store.call("get-all", |g, ()| Ok(Ok::<_, Failure>(g.env.clone())));
     }
 }
+
+taped! { variant Failure { Upstream(why), Io(why) } }
 
 impl Logged for Failure {
     fn log(&self, record: &mut CallRecord) {

@@ -3,6 +3,7 @@
 //! Each interpreter is a process, started for its first step and kept until the session closes.
 
 use super::{
+    checkpoint,
     group::{ProcessGroup, ProcessSetup},
     invoke::{Linked, Runnable},
     process_handle::{ProcessEnding, ProcessHandle, SIGKILL},
@@ -13,8 +14,8 @@ use crate::fs::Filesystem;
 use std::sync::Arc;
 use wasmhost_policy::Limit;
 use wasmhost_protocol::{
-    control::Stopped,
-    seam::{Ending, NextStep, SHELL, Script, StepResult, Work},
+    control::{Stop, Stopped},
+    seam::{Ending, NextStep, SHELL, Script, StepResult, Taping, Waiting, Work},
 };
 
 /// How long an interrupted interpreter has to finish its step.
@@ -70,8 +71,7 @@ impl Dispatcher {
     /// Returns when the session is closed, or an interpreter has ended it.
     pub(super) async fn take_steps(mut self) -> ProcessEnding {
         let outside = self.group.outside.clone();
-        // Asking for a step stops the clock, so the first has to have finished starting.
-        let mut ended = self.interpreters[0].idle().await.err();
+        let mut ended = self.begin().await.err();
         while ended.is_none()
             && let Some(work) = outside.next_step().await
         {
@@ -79,6 +79,7 @@ impl Dispatcher {
                 Work::Step(step) => step,
                 Work::Files(request) => {
                     let answer = self.fs.carry_out(request);
+                    self.checkpoint();
                     self.fs.show_edits().await;
                     outside.finish_files(answer).await;
                     continue;
@@ -86,6 +87,9 @@ impl Dispatcher {
             };
             let result;
             (result, ended) = self.run(step).await;
+            if ended.is_none() {
+                self.checkpoint();
+            }
             if let Some(result) = result {
                 // First, so that whoever gets the step's result can already see its changes.
                 self.fs.show_edits().await;
@@ -98,6 +102,53 @@ impl Dispatcher {
             Some(ending) => ending,
             None => self.close().await,
         }
+    }
+
+    /// Waits until each interpreter has finished starting, since asking for a step stops the clock.
+    async fn begin(&mut self) -> Result<(), ProcessEnding> {
+        match self.group.taping.clone() {
+            Taping::Resume(commands) => {
+                (self.resume(commands).await).map_err(|Stopped| ProcessEnding::Killed(SIGKILL))?
+            }
+            Taping::Record => self.fs.track_changes(),
+            Taping::Off | Taping::Replay => {}
+        }
+        for interpreter in &self.interpreters {
+            interpreter.idle().await?;
+        }
+        self.checkpoint();
+        self.fs.show_edits().await;
+        Ok(())
+    }
+
+    /// Starts the interpreters of another session's checkpoint, in place of this one's own.
+    async fn resume(&mut self, commands: Vec<String>) -> Result<(), Stopped> {
+        self.interpreters.clear();
+        let handles = checkpoint::restore(&self.group, &self.fs).await?;
+        for (command, handles) in commands.iter().zip(handles) {
+            (self.start(command, command, Some(handles)).await?)
+                .map_err(|why| self.group.control.stop(Stop::Failed(why)))?;
+        }
+        Ok(())
+    }
+
+    /// Each interpreter that is alive must be waiting for a step.
+    fn checkpoint(&self) {
+        // What a stopped session has recorded may lack its end.
+        if matches!(self.group.taping, Taping::Off) || self.group.control.reason().is_some() {
+            return;
+        }
+        let alive = (self.interpreters.iter()).filter(|it| !it.process.ending.initialized());
+        let waiting = alive.map(|it| {
+            let (calls, handles) = it.steps.rest();
+            let waiting = Waiting {
+                process: it.process.id,
+                command: it.command.clone(),
+                calls,
+            };
+            (waiting, handles)
+        });
+        checkpoint::save(&self.group, &self.fs, waiting.collect());
     }
 
     /// The step's result if it has one, and the session's ending if the step has ended it.
@@ -190,17 +241,26 @@ impl Dispatcher {
         {
             return Ok(Ok(known.clone()));
         }
+        self.start(&step.command, &step.dialect, None).await
+    }
+
+    async fn start(
+        &mut self,
+        command: &str,
+        dialect: &str,
+        carried: Option<String>,
+    ) -> Result<Result<Interpreter, String>, Stopped> {
         let loaded = match self.own.clone() {
-            (plain, script) if script.command == step.command => {
+            (plain, script) if script.command == command => {
                 Ok((Runnable::outside_the_pool(&plain), Some(script)))
             }
-            _ => self.group.load(&step.command).await,
+            _ => self.group.load(command).await,
         };
         let (code, script) = match loaded {
             Ok(loaded) => loaded,
             Err(why) => return Ok(Err(why)),
         };
-        let (name, steps) = (step.dialect.clone(), Arc::<StepChannel>::default());
+        let (name, steps) = (dialect.to_owned(), Arc::<StepChannel>::default());
         let setup = ProcessSetup {
             code,
             args: [name.clone()]
@@ -219,10 +279,11 @@ impl Dispatcher {
             steps: Some(steps.clone()),
             held: None,
             call: None,
+            carried,
         };
-        let process = self.group.start(None, &step.command, setup)?;
+        let process = self.group.start(None, command, setup)?;
         let interpreter = Interpreter {
-            command: step.command.clone(),
+            command: command.to_owned(),
             process,
             steps,
         };

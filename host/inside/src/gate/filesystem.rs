@@ -5,14 +5,18 @@ use super::{
     import::Interface,
     logged::Returned,
     record::{CallRecord, Logged},
+    stdio::OpenStream,
 };
-use crate::fs::{Descriptor, FsError, Listing};
+use crate::fs::{Descriptor, FileStream, FsError, Listing};
 use wasmhost_protocol::control::Stopped;
 use wasmtime::{
     Result,
     component::{Linker, Resource},
 };
-use wasmtime_wasi::p2::bindings::filesystem::types::{Advice, ErrorCode, PathFlags};
+use wasmtime_wasi::p2::{
+    DynInputStream, DynOutputStream,
+    bindings::filesystem::types::{Advice, ErrorCode, PathFlags},
+};
 
 type Fd = Resource<Descriptor>;
 /// The inner error is returned to the guest. The outer one ends it.
@@ -83,15 +87,15 @@ fn link_open_files(types: &mut Interface) {
 
     types.quick(
         "[method]descriptor.read-via-stream(self, offset)",
-        |g, (fd, offset): (Fd, _)| g.push(g.table.get(&fd)?.reader(offset)),
+        |g, (fd, offset): (Fd, _)| g.push_reader(g.table.get(&fd)?.reader(offset)),
     );
     types.quick(
         "[method]descriptor.write-via-stream(self, offset)",
-        |g, (fd, offset): (Fd, _)| g.push(g.table.get(&fd)?.writer(Some(offset))),
+        |g, (fd, offset): (Fd, _)| g.push_writer(g.table.get(&fd)?.writer(Some(offset))),
     );
     types.quick(
         "[method]descriptor.append-via-stream(self)",
-        |g, (fd,): (Fd,)| g.push(g.table.get(&fd)?.writer(None)),
+        |g, (fd,): (Fd,)| g.push_writer(g.table.get(&fd)?.writer(None)),
     );
     types.call(
         "[method]descriptor.read(self, length, offset)",
@@ -203,6 +207,26 @@ impl Gate {
         let dir = self.table.get(fd)?.clone();
         self.record.about(dir.describe(path));
         Ok(dir)
+    }
+
+    fn push_reader(
+        &mut self,
+        made: Result<FileStream, FsError>,
+    ) -> Answer<Resource<DynInputStream>> {
+        Ok(match answer(made)? {
+            Ok(it) => Ok(self.open_stream(Box::new(it.clone()) as _, || OpenStream::Reading(it))?),
+            Err(code) => Err(code),
+        })
+    }
+
+    fn push_writer(
+        &mut self,
+        made: Result<FileStream, FsError>,
+    ) -> Answer<Resource<DynOutputStream>> {
+        Ok(match answer(made)? {
+            Ok(it) => Ok(self.open_stream(Box::new(it.clone()) as _, || OpenStream::Writing(it))?),
+            Err(code) => Err(code),
+        })
     }
 
     /// Gives the guest a handle to what was made, or the error.

@@ -64,6 +64,11 @@ impl FuelMeter {
         self.is_in_host_call.store(is_in, Relaxed);
     }
 
+    /// Tells apart the pauses between two host calls, the same in each run. `None` in a host call.
+    pub(super) fn slice(&self) -> Option<u64> {
+        (!self.is_in_host_call.load(Relaxed)).then(|| self.slices_since.load(Relaxed))
+    }
+
     /// Runs `guest`, which holds the store, and charges each slice. Outside a host call the guest
     /// pauses only when it has burnt one, so counting its pauses counts them.
     pub(super) async fn watch<T>(&self, guest: impl Future<Output = T>) -> T {

@@ -17,11 +17,11 @@ use std::{
         atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
 };
-use tokio::sync::{OnceCell, SetOnce, mpsc};
+use tokio::sync::{OnceCell, mpsc};
 use wasmhost_policy::{Limit, Payloads};
 use wasmhost_protocol::{
     control::{Control, Stopped},
-    seam::{Call, FIRST_PROCESS, Launch, List, Notice, Outside, ProcessEvent, Script},
+    seam::{Call, FIRST_PROCESS, Launch, List, Notice, Outside, ProcessEvent, Script, Taping},
 };
 
 /// Where the code of a session's commands comes from.
@@ -34,6 +34,9 @@ pub(super) struct ProcessGroup {
     pub(super) control: Arc<Control>,
     pub(super) outside: Arc<dyn Outside>,
     pub(super) payloads: Payloads,
+    pub(super) taping: Taping,
+    /// How far the guest's monotonic clock is ahead of the session's.
+    clock_lead_ns: AtomicU64,
     pub(super) fuel: Arc<AtomicU64>,
     pub(super) memory: Arc<MemoryTotals>,
     pub(super) handles: AtomicUsize,
@@ -70,6 +73,8 @@ pub(super) struct ProcessSetup {
     pub(super) held: Option<Held>,
     /// `None` runs the command.
     pub(super) call: Option<Call>,
+    /// For an interpreter that has a track to catch up with, the handles that it had at its end.
+    pub(super) carried: Option<String>,
 }
 
 impl ProcessGroup {
@@ -79,6 +84,7 @@ impl ProcessGroup {
         outside: Arc<dyn Outside>,
         library: Arc<dyn Library>,
         payloads: Payloads,
+        taping: Taping,
     ) -> (
         Arc<Self>,
         mpsc::UnboundedReceiver<(Arc<ProcessHandle>, ProcessSetup)>,
@@ -88,6 +94,8 @@ impl ProcessGroup {
             control,
             outside,
             payloads,
+            taping,
+            clock_lead_ns: 0.into(),
             fuel: Arc::default(),
             memory: Arc::default(),
             handles: 0.into(),
@@ -178,6 +186,18 @@ impl ProcessGroup {
         self.kill_each(signal, |process, _| process.step == Some(step));
     }
 
+    /// The guest's monotonic clock.
+    pub(super) fn clock_ns(&self) -> u64 {
+        self.control
+            .charged_ns()
+            .saturating_add(self.clock_lead_ns.load(Relaxed))
+    }
+
+    /// So that the clock of a resumed guest does not go back.
+    pub(super) fn put_clock_forward(&self, nanoseconds: u64) {
+        self.clock_lead_ns.store(nanoseconds, Relaxed);
+    }
+
     /// Has the outside put what comes next down to the process `id`.
     pub(super) fn note_running(&self, id: u32) {
         if self.running.load(Relaxed) != id {
@@ -240,15 +260,11 @@ impl ProcessGroup {
 impl ProcessTable {
     fn add(&mut self, parent: Option<&ProcessHandle>) -> Arc<ProcessHandle> {
         self.last_id += 1;
-        let process = Arc::new(ProcessHandle {
-            id: self.last_id,
-            parent: parent.map_or(0, |parent| parent.id),
-            step: parent.map(|parent| parent.step.unwrap_or(self.step)),
-            interrupt: Default::default(),
-            result: Mutex::default(),
-            killed: SetOnce::new(),
-            ending: SetOnce::new(),
-        });
+        let process = ProcessHandle::new(
+            self.last_id,
+            parent.map_or(0, |parent| parent.id),
+            parent.map(|parent| parent.step.unwrap_or(self.step)),
+        );
         self.alive
             .insert(process.id, (process.clone(), process.parent));
         process

@@ -15,7 +15,7 @@ use std::{io, pin::pin, sync::Arc};
 use tokio::sync::mpsc;
 use wasmhost_protocol::{
     control::Control,
-    seam::{Ending, FIRST_PROCESS, Finished, Notice, Outside, ProcessEvent, Setup},
+    seam::{Ending, FIRST_PROCESS, Finished, Notice, Outside, ProcessEvent, Setup, Taping},
 };
 
 /// The inside of one session.
@@ -42,6 +42,7 @@ impl Guest {
             env,
             terminals,
             payloads,
+            taping,
             files,
         } = setup;
         let fs = Filesystem::new(files, control.clone(), outside.clone())?;
@@ -54,7 +55,7 @@ impl Guest {
             .filter(|script| script.has_steps)
             .map(|_| Arc::<StepChannel>::default());
         let streams = Streams::of_session(outside.clone(), terminals);
-        let (group, to_run) = ProcessGroup::new(control, outside, library, payloads);
+        let (group, to_run) = ProcessGroup::new(control, outside, library, payloads, taping);
         let first = ProcessSetup {
             code,
             args,
@@ -65,6 +66,7 @@ impl Guest {
             steps,
             held: None,
             call,
+            carried: None,
         };
         Ok(Self {
             group,
@@ -91,7 +93,11 @@ impl Guest {
             }
         });
         let start = |(process, setup)| process::run(group.clone(), process, setup).boxed();
-        let mut running = FuturesUnordered::from_iter([start((process.clone(), first))]);
+        let mut running = FuturesUnordered::new();
+        match group.taping {
+            Taping::Resume(_) => group.remove(process.id),
+            _ => running.push(start((process.clone(), first))),
+        }
         let mut kept = None;
         let mut keep_or_free = |ended: EndedStore| {
             // Its memory is no longer counted, so it cannot stay while other interpreters go on.

@@ -3,7 +3,10 @@
 //! They are written by hand, so the names and the order of their fields and cases have to match the
 //! WIT, or a guest that uses them fails to link.
 
-use crate::gate::logged::{logged, returned};
+use crate::gate::{
+    logged::{logged, returned},
+    tape::taped,
+};
 use wasmhost_protocol::{
     call,
     seam::{Refusal, TaskFailure, TaskOutcome, ToolFailure},
@@ -118,6 +121,17 @@ pub(super) struct Outcome {
 }
 
 returned!([] Outcome);
+
+taped! {
+    record Definition { name, description, input_schema, output_schema }
+    record Denial { target, reason, serial }
+    record Outcome { succeeded, report, stdout, stderr }
+}
+
+taped! {
+    variant CallError { Denied(why), Failed(why) }
+    variant StartError { Denied(why), Invalid(why) }
+}
 
 logged! {
     Definition => |tool, record| record.object(&[("name", &tool.name)]);

@@ -1,15 +1,20 @@
-//! Registering a function so that each call to it is checked against the deadline and logged.
+//! Registering a function so that each call to it is checked against the deadline and logged, and
+//! recorded or answered from a recording.
 
 use super::{
     Gate, StoreData,
     exit::Exit,
     logged::Returned,
     record::{Arguments, Logged, Signature},
+    tape::{Cue, Taped},
 };
 use futures::future::BoxFuture;
 use std::sync::atomic::Ordering::Relaxed;
 use wasmhost_policy::{Limit, text};
-use wasmhost_protocol::{control::Stopped, seam::Notice};
+use wasmhost_protocol::{
+    control::{Stop, Stopped},
+    seam::Notice,
+};
 use wasmtime::{
     Result,
     component::{
@@ -63,6 +68,9 @@ impl<'a> Interface<'a> {
                     let params = P::from_lifted(params);
                     let gate = &mut **store.data_mut();
                     let now = gate.enter(&signature, &params)?;
+                    if let Some(recorded) = gate.play()? {
+                        return Ok(recorded);
+                    }
                     let result = body(gate, params);
                     gate.leave(now, result)
                 }),
@@ -100,7 +108,12 @@ impl<'a> Interface<'a> {
                 let now = store
                     .data_mut()
                     .enter(&signature, &(list.len() as u64, number))?;
+                // It says where the guest keeps something, which a recording cannot.
+                let recorded = store.data_mut().play::<()>()?;
                 let result = body(store.data(), list.as_le_slice(&store), number);
+                if recorded.is_some() {
+                    return result;
+                }
                 store.data_mut().leave(now, result)
             },
         ));
@@ -119,6 +132,7 @@ impl<'a> Interface<'a> {
         once(self.instance.func_new(name, move |mut store, _, _, _| {
             let gate = &mut **store.data_mut();
             let now = gate.enter(&signature, &())?;
+            gate.play::<()>()?;
             gate.leave::<()>(
                 now,
                 Err(wasmtime::format_err!(
@@ -148,6 +162,9 @@ impl<'a> Interface<'a> {
                     let gate = &mut **store.data_mut();
                     let params = (Resource::new_own(rep),);
                     let now = gate.enter(&signature, &params)?;
+                    if let Some(recorded) = gate.play()? {
+                        return Ok(recorded);
+                    }
                     let result = drop(gate, params.0);
                     gate.leave(now, result)
                 }),
@@ -173,12 +190,22 @@ impl<'a> Interface<'a> {
                             gate.yielded_at = gate.control.elapsed_ns();
                             gate.group.note_running(gate.process.id);
                         }
-                        let result = match body {
-                            Body::Now(body) => body(gate, params),
-                            Body::Later(body) | Body::Metered(body) => body(gate, params).await,
+                        while (gate.tape.as_ref()).is_some_and(|it| it.play_interrupt_of_call()) {
+                            tokio::task::yield_now().await;
+                        }
+                        let lowered = match gate.play()? {
+                            Some(recorded) => recorded,
+                            None => {
+                                let result = match body {
+                                    Body::Now(body) => body(gate, params),
+                                    Body::Later(body) | Body::Metered(body) => {
+                                        body(gate, params).await
+                                    }
+                                };
+                                gate.leave(gate.control.elapsed_ns(), result)?
+                            }
                         };
                         gate.fuel.set_in_host_call(false);
-                        let lowered = gate.leave(gate.control.elapsed_ns(), result)?;
                         if is_metered {
                             store.data().fuel.clone().settle(&mut store)?;
                         }
@@ -223,6 +250,33 @@ impl Gate {
         self.control.check()
     }
 
+    /// The recorded result of the call that has just been entered. `None` if it is to be made.
+    fn play<T: Taped>(&mut self) -> Result<Option<T>, Stopped> {
+        let Some(tape) = &self.tape else {
+            return Ok(None);
+        };
+        match tape.play(self.record.opening()) {
+            Cue::Live => Ok(None),
+            Cue::CaughtUp => {
+                // The step that it last took may have been interrupted.
+                self.process.interrupt.set(false);
+                let handles = self.carried.take().unwrap_or_default();
+                let restored = self.restore_handles(&handles);
+                restored
+                    .map(|()| None)
+                    .map_err(|why| self.control.stop(Stop::Failed(why.to_string())))
+            }
+            Cue::Answer(recorded) => {
+                self.record.abandon();
+                Ok(Some(recorded))
+            }
+            Cue::End => {
+                self.record.abandon();
+                Err(Stopped)
+            }
+        }
+    }
+
     fn require_room(&self) -> Result<(), Stopped> {
         if self.record.has_overflowed() {
             return Err(self
@@ -236,9 +290,14 @@ impl Gate {
     fn leave<R: Returned>(&mut self, now: u64, result: Result<R>) -> Result<R::Lowered> {
         match result {
             Ok(value) => {
-                self.log_result(now, &value)?;
-                self.count_handles()?;
-                Ok(value.lowered())
+                (self.log_result(now, &value))
+                    .and_then(|()| self.count_handles())
+                    .inspect_err(|_| self.record_last_call())?;
+                let lowered = value.lowered();
+                if let Some(tape) = &self.tape {
+                    tape.record_result(self.record.opening(), &lowered);
+                }
+                Ok(lowered)
             }
             Err(error) => Err(self.log_failure(now, error)),
         }
@@ -275,7 +334,14 @@ impl Gate {
         };
         // The session is ending either way, and a log that failed has given its own reason.
         _ = self.log_result(now, &result);
+        self.record_last_call();
         error
+    }
+
+    fn record_last_call(&self) {
+        if let Some(tape) = &self.tape {
+            tape.record_last_call((!self.record.has_overflowed()).then(|| self.record.opening()));
+        }
     }
 
     /// Each table bounds itself. This bounds those of all the processes together.

@@ -44,13 +44,21 @@ impl Interrupt {
     }
 
     /// Runs `guest`, which must borrow the store of the flag, and keeps that flag up to date.
+    /// `delivered` hears of each change.
     #[allow(unsafe_code)]
-    pub(super) async fn deliver_to<T>(&self, guest: impl Future<Output = T>) -> T {
+    pub(super) async fn deliver_to<T>(
+        &self,
+        guest: impl Future<Output = T>,
+        delivered: impl Fn(bool),
+    ) -> T {
         let mut guest = pin!(guest);
         poll_fn(|cx| {
             self.process.register(cx.waker());
             let mut state = self.state.lock();
-            if let Some((is_raised, Flag { address, bits })) = state.change.take().zip(state.flag) {
+            let change = state.change.take().zip(state.flag);
+            drop(state);
+            if let Some((is_raised, Flag { address, bits })) = change {
+                delivered(is_raised);
                 let byte = std::ptr::with_exposed_provenance_mut::<u8>(address);
                 // SAFETY: wasmtime checked that the byte is in one of the store's memories. Those
                 // neither shrink nor move (see `engine_config`), and are freed only with the store,
@@ -64,7 +72,6 @@ impl Interrupt {
                     })
                 }
             }
-            drop(state);
             guest.as_mut().poll(cx)
         })
         .await

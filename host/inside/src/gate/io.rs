@@ -1,6 +1,6 @@
 //! `wasi:io`: streams and polling, as wasmtime implements them on the table.
 
-use super::{Gate, StoreData, import::Interface};
+use super::{Gate, StoreData, import::Interface, stdio::OpenStream};
 use wasmtime::{
     Result,
     component::{Linker, Resource},
@@ -70,7 +70,7 @@ macro_rules! stream_method {
 }
 
 fn link_input(streams: &mut Interface) {
-    streams.resource::<DynInputStream>("input-stream");
+    streams.resource_with::<DynInputStream>("input-stream", Gate::close_stream);
     streams.quick("[method]input-stream.subscribe(self)", |g, (this,)| {
         Input::subscribe(&mut g.table, this)
     });
@@ -108,7 +108,7 @@ fn link_input(streams: &mut Interface) {
 }
 
 fn link_output(streams: &mut Interface) {
-    streams.resource::<DynOutputStream>("output-stream");
+    streams.resource_with::<DynOutputStream>("output-stream", Gate::close_stream);
     streams.quick("[method]output-stream.subscribe(self)", |g, (this,)| {
         Output::subscribe(&mut g.table, this)
     });
@@ -164,6 +164,30 @@ fn link_output(streams: &mut Interface) {
 }
 
 impl Gate {
+    /// Gives the guest a handle to `stream`, which `what` describes for a checkpoint.
+    pub(super) fn open_stream<T: Send + 'static>(
+        &mut self,
+        stream: T,
+        what: impl FnOnce() -> OpenStream,
+    ) -> Result<Resource<T>> {
+        let handle = self.table.push(stream)?;
+        self.note_stream(handle.rep(), what);
+        Ok(handle)
+    }
+
+    pub(super) fn note_stream(&mut self, index: u32, what: impl FnOnce() -> OpenStream) {
+        if let Some(streams) = &mut self.open_streams {
+            streams.insert(index, what());
+        }
+    }
+
+    fn close_stream<T: 'static>(&mut self, stream: Resource<T>) -> Result<()> {
+        if let Some(streams) = &mut self.open_streams {
+            streams.remove(&stream.rep());
+        }
+        Ok(self.table.delete(stream).map(drop)?)
+    }
+
     /// Separates the errors that the guest gets from those that end it.
     fn stream_result<T>(
         &mut self,

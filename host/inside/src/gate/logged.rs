@@ -1,6 +1,6 @@
 //! How each WIT type is written in a call's record.
 
-use super::record::Arguments;
+use super::{record::Arguments, tape::Taped};
 use crate::gate::record::{CallRecord, Logged};
 use std::fmt::Debug;
 use wasmtime::{
@@ -15,7 +15,7 @@ use wasmtime_wasi_http::p2::bindings::http::{types as http, types::Scheme};
 
 /// A function's result, which wasmtime wants as a tuple of no values or one.
 pub(super) trait Returned: Logged + Send + 'static {
-    type Lowered: ComponentNamedList + Lower + 'static;
+    type Lowered: ComponentNamedList + Lower + Taped + Send + 'static;
 
     fn lowered(self) -> Self::Lowered;
 }
@@ -30,7 +30,7 @@ impl Returned for () {
 // are logged in their own way.
 macro_rules! returned {
     ($([$($param:ident),*] $type:ty),* $(,)?) => {$(
-        impl<$($param),*> $crate::gate::logged::Returned for $type where Self: $crate::gate::record::Logged + Lower + Send + 'static {
+        impl<$($param),*> $crate::gate::logged::Returned for $type where Self: $crate::gate::record::Logged + $crate::gate::tape::Taped + Lower + Send + 'static {
             type Lowered = (Self,);
 
             fn lowered(self) -> (Self,) {

@@ -7,7 +7,12 @@
 //! of a session's processes, which share a `group`, and `dispatch` hands out its steps. `record`
 //! and `logged` write each call's JSON. `fuel`, `memory` and `held` count against the limits. Most
 //! other modules register one package of imports, as `PACKAGES` lists them.
+//!
+//! For a recording, `tape` keeps each call's result, and `checkpoint` and `carried` the state between
+//! two steps.
 
+mod carried;
+mod checkpoint;
 mod cli;
 mod clocks;
 mod config;
@@ -43,6 +48,7 @@ mod sockets;
 mod stdio;
 mod step_channel;
 mod steps;
+mod tape;
 
 use crate::fs::Filesystem;
 pub(crate) use cli::PREVIEW1_PROCESS;
@@ -52,6 +58,7 @@ pub use invoke::{Linked, Runnable};
 pub(crate) use memory::MAX_TABLE_ELEMENTS;
 pub use process::EndedStore;
 use std::{
+    collections::HashMap,
     ops::{Deref, DerefMut},
     sync::Arc,
 };
@@ -88,6 +95,13 @@ pub(crate) struct Gate {
     clocks: WasiClocksCtx,
     fs: Filesystem,
     http: http::HttpState,
+    /// `None` unless the session is recorded or replayed.
+    tape: Option<Arc<tape::Tape>>,
+    /// What each stream's handle stands for, which the table cannot tell. Only an interpreter that
+    /// takes recorded steps has this.
+    open_streams: Option<HashMap<u32, stdio::OpenStream>>,
+    /// The handles that it is to have once it has caught up with its track.
+    carried: Option<String>,
 }
 
 /// What a store holds. The gate is taken out when the guest has ended, so that all it had open

@@ -5,6 +5,7 @@ use super::{
     filesystem::answer,
     import::Interface,
     logged::{case_name, logged},
+    tape::taped,
 };
 use wasmhost_policy::{MAX_PATH_BYTES, text::shorten};
 use wasmtime::component::{ComponentType, Linker, Lower};
@@ -44,6 +45,8 @@ pub(super) fn link(linker: &mut Linker<StoreData>) {
         )
     });
 }
+
+taped! { variant Failure { NotFound, NotPermitted, Other } }
 
 logged! {
     Failure => |failure, record| record.value(&case_name(failure));

@@ -7,6 +7,7 @@ use super::{
     held::Held,
     import::Interface,
     logged::{case_name, logged},
+    tape::taped,
 };
 use futures::future::{Either, select};
 use std::pin::pin;
@@ -15,7 +16,7 @@ use wasmhost_protocol::seam::{Delivery, InstallFailure, InstallRequest, List};
 use wasmtime::component::{ComponentType, Lift, Linker, Lower, Resource};
 
 /// The request counts against `limits.memory` until the guest drops the handle.
-type Install = Pending<(Result<Delivery, InstallFailure>, Held)>;
+pub(super) type Install = Pending<(Result<Delivery, InstallFailure>, Held)>;
 
 #[derive(Debug, Clone, Copy, ComponentType, Lift)]
 #[component(enum)]
@@ -94,6 +95,8 @@ pub(super) fn link(linker: &mut Linker<StoreData>) {
         },
     );
 }
+
+taped! { variant Failure { Denied(why), Failed(why) } }
 
 logged! {
     Source => |source, record| record.value(&case_name(source));

@@ -63,6 +63,15 @@ impl Pipe {
 }
 
 impl Reader {
+    /// The same number for both ends.
+    pub(super) fn pipe(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub(super) fn unread(&self) -> Vec<u8> {
+        self.0.state.lock().unread.to_vec()
+    }
+
     /// Empty if nothing has come yet, and `None` at the end.
     pub(super) fn read(&self, size: usize) -> Option<Bytes> {
         self.0.change(
@@ -80,6 +89,10 @@ impl Reader {
 }
 
 impl Writer {
+    pub(super) fn pipe(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         self.0.state.lock().readers == 0
     }

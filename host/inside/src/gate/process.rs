@@ -9,16 +9,19 @@ use super::{
     memory::MemoryMeter,
     process_handle::{ProcessEnding, ProcessHandle, SIGKILL},
     record::CallRecord,
+    tape::{Mode, Tape},
 };
 use futures::FutureExt;
 use std::{
+    future::poll_fn,
     panic::AssertUnwindSafe,
+    pin::pin,
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 use wasmhost_policy::{Limit, text::shorten};
 use wasmhost_protocol::{
     control::{Control, Stop},
-    seam::{Ending, FIRST_PROCESS, Notice, ProcessEvent},
+    seam::{Ending, FIRST_PROCESS, Notice, ProcessEvent, Taping},
 };
 use wasmtime::{Store, component::ResourceTable};
 
@@ -49,13 +52,23 @@ pub(super) async fn run(
     let call = setup.call.take();
     let (mut store, code) = new_store(&group, &process, setup);
     let (control, fuel) = (&group.control, store.data().fuel.clone());
+    let tape = store.data().tape.clone();
     let running = async {
         store.fuel_async_yield_interval(Some(FUEL_PER_SLICE))?;
         fuel.settle(&mut store)?;
-        process
-            .interrupt
-            .deliver_to(fuel.watch(code.linked.invoke(&mut store, call)))
-            .await
+        let call = match &tape {
+            Some(tape) => tape.begin(call)?,
+            None => call,
+        };
+        let mut guest = pin!(process.interrupt.deliver_to(
+            fuel.watch(code.linked.invoke(&mut store, call)),
+            |is_raised| tape.iter().for_each(|it| it.record_interrupt(is_raised)),
+        ));
+        poll_fn(|cx| {
+            tape.iter().for_each(|tape| tape.before_running());
+            guest.as_mut().poll(cx)
+        })
+        .await
     };
     let ended = tokio::select! {
         // A store that was interrupted must not run again.
@@ -76,6 +89,7 @@ pub(super) async fn run(
     _ = fuel.settle(&mut store);
     let gate = store.data_mut();
     gate.close_interrupted_call();
+    tape.inspect(|tape| tape.end(&ending, result.as_ref()));
     group.handles.fetch_sub(gate.counted_handles, Relaxed);
     if process.id != FIRST_PROCESS {
         report_end(gate, &ending);
@@ -126,6 +140,7 @@ fn new_store(
         steps,
         held,
         call: _,
+        carried,
     } = setup;
     let ProcessGroup {
         control, outside, ..
@@ -133,7 +148,18 @@ fn new_store(
     let handles = usize::try_from(control.limit(Limit::Handles)).unwrap_or(usize::MAX);
     let mut table = ResourceTable::new();
     table.set_max_capacity(handles);
+    let fuel = Arc::new(FuelMeter::new(control.clone(), group.fuel.clone()));
+    let mode = match group.taping {
+        Taping::Off => None,
+        Taping::Replay => Some(Mode::Replaying),
+        Taping::Record | Taping::Resume(_) if carried.is_some() => Some(Mode::CatchingUp),
+        Taping::Record | Taping::Resume(_) => Some(Mode::Recording),
+    };
+    let tape = mode.map(|mode| Tape::new(mode, outside.clone(), process.clone(), fuel.clone()));
     let gate = Gate {
+        open_streams: (tape.is_some() && steps.is_some()).then(Default::default),
+        tape: tape.map(Arc::new),
+        carried,
         control: control.clone(),
         outside: outside.clone(),
         group: group.clone(),
@@ -143,7 +169,7 @@ fn new_store(
         table,
         counted_handles: 0,
         memory: MemoryMeter::new(control.clone(), group.memory.clone()),
-        fuel: Arc::new(FuelMeter::new(control.clone(), group.fuel.clone())),
+        fuel,
         args,
         env,
         _held: held,

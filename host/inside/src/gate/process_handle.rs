@@ -1,6 +1,7 @@
 //! One process as the others know it: how to end it, and how it ended.
 
 use super::interrupt::Interrupt;
+use std::sync::Arc;
 use tokio::sync::SetOnce;
 use wasmhost_protocol::seam::{Ending, Status};
 
@@ -27,6 +28,27 @@ pub(super) struct ProcessHandle {
 pub(super) enum ProcessEnding {
     Ended(Ending),
     Killed(u8),
+}
+
+impl ProcessHandle {
+    pub(super) fn new(id: u32, parent: u32, step: Option<u64>) -> Arc<Self> {
+        Arc::new(Self {
+            id,
+            parent,
+            step,
+            interrupt: Default::default(),
+            result: Default::default(),
+            killed: SetOnce::new(),
+            ending: SetOnce::new(),
+        })
+    }
+
+    /// A process of the session that this one was forked from. Its number is no process's here.
+    pub(super) fn gone(ending: ProcessEnding) -> Arc<Self> {
+        let process = Self::new(i32::MAX as u32, 0, None);
+        _ = process.ending.set(ending);
+        process
+    }
 }
 
 impl ProcessEnding {

@@ -13,6 +13,8 @@ const MAX_LIST_ITEMS: usize = 128;
 /// One buffer serves all of a session's calls, since a guest makes only one at a time.
 pub(super) struct CallRecord {
     json: Vec<u8>,
+    /// How much of `json` is the call's name and its arguments.
+    opening_bytes: usize,
     payloads: Payloads,
     /// About how much more the log may take, so that no one record runs far past `limits.audit`.
     room: u64,
@@ -37,6 +39,7 @@ impl CallRecord {
     pub(super) fn new(payloads: Payloads, room: u64) -> Self {
         Self {
             json: Vec::with_capacity(512),
+            opening_bytes: 0,
             payloads,
             room,
             has_overflowed: false,
@@ -53,7 +56,22 @@ impl CallRecord {
         (self.phase, self.target, self.leads_to) = (Phase::Arguments, None, None);
         self.raw(&signature.opening);
         arguments.log(&signature.keys, self);
+        self.opening_bytes = self.json.len() + 1;
         self.raw("},\"result\":");
+    }
+
+    /// The name and the arguments of the latest call.
+    pub(super) fn opening(&self) -> &[u8] {
+        &self.json[..self.opening_bytes]
+    }
+
+    /// For a call that a recording answers, and that so never reaches the host.
+    pub(super) fn abandon(&mut self) {
+        self.phase = Phase::Closed;
+    }
+
+    pub(super) fn target_of(&self, index: u32) -> Option<&str> {
+        self.targets.get(index as usize)?.as_deref()
     }
 
     /// The most handles that the guest has held at once. A freed index is used again first.

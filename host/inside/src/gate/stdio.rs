@@ -4,6 +4,7 @@ use super::{
     exit::BrokenPipe,
     pipe::{PIPE_BYTES, Reader, Writer},
 };
+use crate::fs::FileStream;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use std::{
@@ -36,6 +37,16 @@ pub(super) enum Sink {
     Session(Arc<SessionStreams>, Output),
     Null,
     Pipe(Writer),
+}
+
+/// What an interpreter's handle to a stream stands for.
+#[derive(Clone)]
+pub(super) enum OpenStream {
+    Stdin,
+    Stdout,
+    Stderr,
+    Reading(FileStream),
+    Writing(FileStream),
 }
 
 /// One handle to stdout or to stderr.

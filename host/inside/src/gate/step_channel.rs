@@ -17,6 +17,8 @@ struct StepProgress {
     result: Option<StepResult>,
     is_waiting: bool,
     is_closed: bool,
+    /// In a recorded session, its count of calls and its handles when it last asked for a step.
+    rest: (u64, String),
 }
 
 /// The interpreter's side.
@@ -33,6 +35,11 @@ impl StepChannel {
                 (false, source.is_some(), None);
         });
         source
+    }
+
+    pub(super) fn note_rest(&self, calls: u64, handles: String) {
+        self.0
+            .send_modify(|progress| progress.rest = (calls, handles));
     }
 
     pub(super) fn dialect(&self) -> String {
@@ -71,6 +78,10 @@ impl StepChannel {
             progress.is_waiting && !progress.is_working && progress.source.is_none()
         })
         .await;
+    }
+
+    pub(super) fn rest(&self) -> (u64, String) {
+        self.0.borrow().rest.clone()
     }
 
     pub(super) fn take_result(&self) -> Option<StepResult> {

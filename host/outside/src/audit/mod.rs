@@ -3,13 +3,15 @@
 //! A session writes through its `Recorder`, which counts against `limits.audit`. Below that,
 //! `writer` blanks secrets, digests each byte, and signs the digest with `key` at the end. `reader`
 //! and `verify` read a log back, and `sessions` and `retention` manage all the logs in the state
-//! directory. `search` asks questions of them, and `export` hands them on.
+//! directory. `search` asks questions of them, and `export` hands them on. A `recording` can lie
+//! beside a log.
 
 mod author;
 mod export;
 mod key;
 mod reader;
 mod recorder;
+mod recording;
 mod retention;
 mod search;
 mod sessions;
@@ -23,6 +25,7 @@ pub use export::{Cursor, Exported, is_traceparent};
 pub use key::AuditKey;
 pub use reader::AuditLog;
 pub use recorder::{Opening, Recorder};
+pub use recording::{Checkpoint, RecordedProcess, RecordedTerms, Recording, RecordingWriter};
 pub use retention::{Retention, prune};
 pub use search::{Found, Query, search};
 pub use sessions::{

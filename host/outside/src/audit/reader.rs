@@ -66,7 +66,8 @@ impl AuditLog {
     }
 
     /// As `lines`, but much quicker, since it skips each call whose name ends in none of `names`.
-    pub(crate) fn lines_with_calls(
+    #[doc(hidden)]
+    pub fn lines_with_calls(
         &self,
         names: &'static [&str],
     ) -> Result<impl Iterator<Item = Result<Line>>> {

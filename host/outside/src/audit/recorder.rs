@@ -42,10 +42,14 @@ struct Recorded {
     log: LogWriter,
     is_sealed: bool,
     calls: u64,
+    /// What the recording takes.
+    bytes_beside: u64,
     denials: Vec<Denial>,
     /// How many refusals found no room in `denials`.
     denials_left_out: u64,
     last_refusal: Option<Refusal>,
+    /// How many denials the guest has been told of.
+    refusals: u64,
     warnings: Vec<String>,
 }
 
@@ -57,6 +61,8 @@ pub struct Opening<'a> {
     pub trigger: Option<&'a str>,
     pub caller: Option<&'a str>,
     pub traceparent: Option<&'a str>,
+    /// The session that it is a fork of, or resumes.
+    pub origin: Option<&'a str>,
     pub action: Action,
     /// `None`, as is `policy`, where no guest runs, such as for applying held changes.
     pub program: Option<record::Program>,
@@ -81,6 +87,7 @@ impl Recorder {
             caller: opening.caller.map(str::to_owned),
             user: opening.policy.is_none().then(machine::user),
             traceparent: opening.traceparent.map(str::to_owned),
+            origin: opening.origin.map(str::to_owned),
             action: opening.action,
             program: opening.program,
             policy: opening.policy.map(|json| PolicyJson(json.to_owned())),
@@ -105,9 +112,11 @@ impl Recorder {
             log,
             is_sealed: false,
             calls: 0,
+            bytes_beside: 0,
             denials: Vec::new(),
             denials_left_out: 0,
             last_refusal: None,
+            refusals: 0,
             warnings: Vec::new(),
         };
         Ok(Self {
@@ -143,14 +152,14 @@ impl Recorder {
             .append(ns, &Json::of_call(members).by(process))
             .map_err(|cause| self.failed(cause))?;
         state.calls += 1;
-        self.admit(&state.log)
+        self.admit(&state)
     }
 
     /// Appends `record`, which may wait in a buffer. The record that takes the log past
     /// `limits.audit` is still written, and then stops the session.
     pub fn record(&self, record: Record) -> Result<(), Stopped> {
         self.record_closing(record)?;
-        self.admit(&self.state.lock().log)
+        self.admit(&self.state.lock())
     }
 
     /// Records what a function is called with.
@@ -243,12 +252,12 @@ impl Recorder {
             fix: denial.fix.clone(),
         }));
         if let Some(reason) = denial.guest_reason() {
-            let last = &mut self.state.lock().last_refusal;
-            let serial = last.as_ref().map_or(0, |last| last.serial) + 1;
-            *last = Some(Refusal {
+            let state = &mut *self.state.lock();
+            state.refusals += 1;
+            state.last_refusal = Some(Refusal {
                 target: denial.target.clone(),
                 reason: reason.to_owned(),
-                serial,
+                serial: state.refusals,
             });
         }
         self.report_denial(denial);
@@ -257,6 +266,22 @@ impl Recorder {
     /// The latest denial that the guest may know of.
     pub fn last_refusal(&self) -> Option<Refusal> {
         self.state.lock().last_refusal.clone()
+    }
+
+    pub fn refusals(&self) -> u64 {
+        self.state.lock().refusals
+    }
+
+    /// For a guest that remembers this many denials of another session's.
+    pub fn count_refusals_from(&self, refusals: u64) {
+        self.state.lock().refusals = refusals;
+    }
+
+    /// Counts what is kept beside the log against `limits.audit`.
+    pub(super) fn count_beside(&self, bytes: usize) -> Result<(), Stopped> {
+        let state = &mut *self.state.lock();
+        state.bytes_beside += bytes as u64;
+        self.admit(state)
     }
 
     /// Adds a denial to the report only, as for one that is in a sub-task's log.
@@ -356,10 +381,16 @@ impl Recorder {
         sealed.map_err(|cause| self.unwritable(cause))
     }
 
-    fn admit(&self, log: &LogWriter) -> Result<(), Stopped> {
-        self.control.spend(Limit::Audit, log.len(), |total| {
-            format!("the audit log has reached {}", rounded_size(total))
-        })
+    fn admit(&self, state: &Recorded) -> Result<(), Stopped> {
+        let what = match state.bytes_beside {
+            0 => "the audit log has",
+            _ => "the audit log and the recording have",
+        };
+        self.control.spend(
+            Limit::Audit,
+            state.log.len() + state.bytes_beside,
+            |total| format!("{what} reached {}", rounded_size(total)),
+        )
     }
 
     fn failed(&self, cause: io::Error) -> Stopped {
@@ -387,6 +418,7 @@ impl Recorder {
             trigger: None,
             caller: None,
             traceparent: None,
+            origin: None,
             action: Action::Run,
             program: None,
             policy: None,

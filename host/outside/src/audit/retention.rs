@@ -1,6 +1,6 @@
 //! Deleting old logs: when asked, or from time to time.
 
-use super::{AuditLog, export::cursor, search::index, sessions, state_dir::StateDir};
+use super::{AuditLog, export::cursor, recording, search::index, sessions, state_dir::StateDir};
 use crate::{home::Home, machine::variable};
 use parking_lot::Mutex;
 use std::{
@@ -89,6 +89,7 @@ pub fn prune(home: &Home, age: Duration) -> Result<usize> {
         }
     }
     if removed > 0 {
+        recording::forget_unused(home);
         index::forget_pruned(home)?;
     }
     Ok(removed)

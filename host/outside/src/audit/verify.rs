@@ -1,6 +1,9 @@
 //! Checking a log against its seal.
 
-use super::{PATCH_FILE, SIGNATURE_CLOSING, SIGNATURE_OPENING, key::AuditKey, reader::AuditLog};
+use super::{
+    PATCH_FILE, SIGNATURE_CLOSING, SIGNATURE_OPENING, key::AuditKey, reader::AuditLog,
+    recording::RECORDING_FILE,
+};
 use std::{fs::File, io, io::Read};
 use wasmhost_policy::{Error, ErrorKind, Result, text::inert};
 use wasmhost_protocol::{
@@ -18,7 +21,8 @@ impl AuditLog {
     ///
     /// Fails with [`ErrorKind::Tampered`] for any byte changed, dropped, added or moved, and with
     /// [`ErrorKind::Unsealed`] if the log does not end in a signed record. The session's
-    /// `changes.diff` is checked too, unless the log has been copied away without it.
+    /// `changes.diff` is checked too, unless the log has been copied away without it. So is its
+    /// recording, unless that has been deleted.
     pub fn verify(&self, key: &AuditKey) -> Result<u64> {
         let (digest, seal) = read_signed(self.file()?).map_err(|cause| self.unreadable(cause))?;
         let last = self
@@ -81,19 +85,23 @@ impl AuditLog {
                 end.session
             )));
         }
-        if let Some(expected) = end.diff_sha256 {
-            // A copy of a log may travel without its diff. In its own directory, it needs that too.
-            let is_in_place = self
-                .path
-                .parent()
-                .is_some_and(|dir| dir.ends_with(&end.session));
-            match File::open(self.path.with_file_name(PATCH_FILE)).and_then(digest::sha256_of) {
+        // A copy of a log may travel without its diff. In its own directory, it needs that too.
+        let is_in_place = self
+            .path
+            .parent()
+            .is_some_and(|dir| dir.ends_with(&end.session));
+        for (name, expected, is_needed) in [
+            (PATCH_FILE, end.diff_sha256, is_in_place),
+            (RECORDING_FILE, end.recording_sha256, false),
+        ] {
+            let Some(expected) = expected else { continue };
+            match File::open(self.path.with_file_name(name)).and_then(digest::sha256_of) {
                 Ok(found) if found == expected => {}
-                Ok(_) => return Err(tampered(format!("the {PATCH_FILE} beside it was altered"))),
-                Err(cause) if cause.kind() == io::ErrorKind::NotFound && !is_in_place => {}
+                Ok(_) => return Err(tampered(format!("the {name} beside it was altered"))),
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound && !is_needed => {}
                 Err(_) => {
                     return Err(tampered(format!(
-                        "the {PATCH_FILE} beside it is missing or unreadable"
+                        "the {name} beside it is missing or unreadable"
                     )));
                 }
             }

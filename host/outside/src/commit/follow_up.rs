@@ -33,6 +33,7 @@ pub(super) fn follow_up(
         trigger,
         caller: None,
         traceparent: None,
+        origin: None,
         action,
         program: None,
         policy: None,

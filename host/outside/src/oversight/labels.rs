@@ -73,5 +73,7 @@ impl Labels {
             label: label.clone(),
             source: source.clone(),
         });
+        // A resume takes its labels from the log, however the host has ended.
+        _ = self.recorder.flush();
     }
 }

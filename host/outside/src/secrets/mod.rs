@@ -78,6 +78,10 @@ impl Secrets {
         self.0.read().is_empty()
     }
 
+    pub(crate) fn is_in(&self, bytes: &[u8]) -> bool {
+        !self.find(bytes).is_empty()
+    }
+
     pub(crate) fn scrub(&self, bytes: &mut [u8]) {
         self.find(bytes)
             .into_iter()

@@ -85,6 +85,7 @@ fn start(setup: Setup, control: &Control, outside: &dyn Outside, shares_budget: 
         env,
         terminals,
         payloads,
+        taping,
         files,
     } = setup;
     let mut limits = [0; Limit::COUNT];
@@ -107,6 +108,7 @@ fn start(setup: Setup, control: &Control, outside: &dyn Outside, shares_budget: 
         env,
         terminals,
         logs_in_full: payloads == Payloads::Full,
+        taping,
         rules: files.rules.to_portable(),
         sends_absolute_paths: files.sends_absolute_paths,
         hidden: files.hidden,

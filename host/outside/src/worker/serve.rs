@@ -232,6 +232,8 @@ impl Server {
             }
             // A denial is cut to size as it is read, and the others as they are logged.
             Notice::Denial(_) | Notice::Note(_) | Notice::Running(_) | Notice::Process(..) => {}
+            // These count against `limits.audit`, and only a worker is ever given them back.
+            Notice::Recorded(..) | Notice::Checkpoint(_) | Notice::Played(_) => {}
         }
         Ok(notice)
     }
@@ -262,6 +264,7 @@ impl Server {
                 self.send_file(opened);
                 return Ok(());
             }
+            Query::Recorded(track, piece) => Verdict::Recorded(self.outside.recorded(track, piece)),
             Query::Code(program) => {
                 self.send_file(self.outside.open_code(program));
                 return Ok(());

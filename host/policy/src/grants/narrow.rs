@@ -13,7 +13,7 @@ use crate::{
     packages::PackageSettings,
     reader::{Field, Table},
     settings,
-    settings::{CommitMode, SubtaskSettings},
+    settings::{AuditSettings, CommitMode, SubtaskSettings},
     tokens::TokenGrant,
     tools::ToolGrant,
 };
@@ -124,7 +124,10 @@ fn read(parent: &Grants, root: &Field) -> Narrowed<Grants> {
         subtasks: table.or_default("subtasks", settings::read_subtasks)?,
         audit: table
             .optional("audit", settings::read_audit)?
-            .unwrap_or(parent.audit),
+            .map_or(parent.audit, |own| AuditSettings {
+                replay: own.replay || parent.audit.replay,
+                ..own
+            }),
         tokens,
         ..Grants::default()
     };
@@ -214,6 +217,11 @@ pub(crate) fn compare(parent: &Grants, child: &Grants) -> Narrowed<()> {
         audit.payloads == parent.audit.payloads,
         "an audit.payloads of its own",
         "the operator decides what is logged",
+    )?;
+    require(
+        audit.replay == parent.audit.replay,
+        "audit.replay",
+        "the operator decides what is recorded",
     )
 }
 

@@ -359,6 +359,7 @@ fn the_hosts_own_terms_are_denials_and_slips_are_only_mistakes() {
         "token.m.mint = { ttl = '1h' }",
         "http = [{ host = 'a.example', token = 'absent' }]",
         "audit.payloads = 'full'",
+        "audit.replay = true",
         "limits.memory = 'unlimited'",
     ] {
         assert!(

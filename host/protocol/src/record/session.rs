@@ -28,6 +28,9 @@ pub struct Start {
     /// The caller's place in a trace, by W3C Trace Context.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
+    /// The session whose variables and staged files this one began with, by a fork or a resume.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
     pub action: Action,
     /// Null unless a guest runs.
     pub program: Option<Program>,
@@ -96,6 +99,9 @@ pub struct End {
     pub labels: Vec<String>,
     /// The digest of `changes.diff` beside the log.
     pub diff_sha256: Option<String>,
+    /// The digest of `recording.bin` beside the log, if the policy asks for one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recording_sha256: Option<String>,
     /// The fingerprint of the key that signed the log.
     pub key: String,
     /// Ed25519 in hex, over the SHA-256 of every byte before this member. It is always the last.
@@ -135,6 +141,7 @@ impl End {
             commit: None,
             labels: Vec::new(),
             diff_sha256: None,
+            recording_sha256: None,
             key: String::new(),
             signature: String::new(),
         }

@@ -17,6 +17,7 @@ mod notice;
 mod packages;
 mod process;
 mod program;
+mod recording;
 mod setup;
 
 pub use self::http::{Body, HttpFailure, Request, Response, Timeouts, content_length};
@@ -35,6 +36,7 @@ pub use notice::{Notice, Output};
 pub use packages::{Delivery, InstallFailure, InstallRequest};
 pub use process::{FIRST_PROCESS, Launch, NextStep, ProcessEvent, SHELL, Status, StepResult, Work};
 pub use program::{Built, MAX_PROGRAM_BYTES, Surface};
+pub use recording::{Played, STATE_TRACK, Taping, Waiting};
 pub use setup::{Call, Ending, FileSetup, Finished, Opener, Script, Setup, Stager, Terminals};
 use std::{
     sync::Arc,
@@ -66,6 +68,9 @@ pub trait Outside: PlainAsks {
 
     /// For a worker, the file with the compiled code of a [`Launch::program`].
     fn open_code(&self, program: &str) -> std::io::Result<std::fs::File>;
+
+    /// The piece of this number of a track that is being played, or `None` past its end. It blocks.
+    fn recorded(&self, track: u32, piece: u64) -> Result<Option<Bytes>, Stopped>;
 
     /// Lets a person see what the guest has changed so far.
     fn show_edits(&self, edits: Vec<Edit>) -> BoxFuture<'_, ()>;

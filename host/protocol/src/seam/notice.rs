@@ -1,6 +1,11 @@
 //! What the inside tells the outside without waiting for an answer.
 
-use super::{guest_api::Note, process::ProcessEvent};
+use super::{
+    guest_api::Note,
+    list::List,
+    process::ProcessEvent,
+    recording::{Played, Waiting},
+};
 use serde::{Deserialize, Serialize, Serializer};
 use wasmhost_policy::Denial;
 
@@ -29,6 +34,12 @@ pub enum Notice<'a> {
     Process(u32, ProcessEvent),
     /// What is being opened has this path on the disk, in the guest's terms, which its call does not show.
     Origin(&'a str),
+    /// The next piece of this track of the recording.
+    Recorded(u32, #[serde(serialize_with = "as_bytes")] &'a [u8]),
+    /// The session could go on from what is recorded so far, with these interpreters.
+    Checkpoint(List<Waiting>),
+    /// A process has stopped playing its track.
+    Played(Played),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! What the inside is given at the start of a session, and what it hands back at the end.
 
+use super::recording::Taping;
 use crate::entry::{Edit, Identity};
 use bytes::Bytes;
 use cap_std::fs::Dir;
@@ -17,6 +18,7 @@ pub struct Setup {
     pub env: Vec<(String, String)>,
     pub terminals: Terminals,
     pub payloads: Payloads,
+    pub taping: Taping,
     pub files: FileSetup,
 }
 
@@ -37,7 +39,7 @@ pub struct Script {
 }
 
 /// What to call in place of the command.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Call {
     /// A tool or an exported function, and its arguments by name.
     Named {

@@ -2,11 +2,11 @@
 
 use crate::{
     confinement::Confinement,
-    control::{Overdrawn, Stop},
+    control::{Overdrawn, Stop, Stopped},
     entry::{Edit, Identity},
     seam::{
-        Ending, HttpFailure, List, NotMerged, Notice, PlainAnswer, PlainAsk, Script, TaskFailure,
-        TaskOutcome, TaskRequest, Terminals, Timeouts,
+        Ending, HttpFailure, List, NotMerged, Notice, PlainAnswer, PlainAsk, Script, Taping,
+        TaskFailure, TaskOutcome, TaskRequest, Terminals, Timeouts,
     },
 };
 use bytes::Bytes;
@@ -81,6 +81,7 @@ pub struct Start {
     pub env: Vec<(String, String)>,
     pub terminals: Terminals,
     pub logs_in_full: bool,
+    pub taping: Taping,
     pub rules: PortableRules,
     pub sends_absolute_paths: bool,
     pub hidden: Vec<Identity>,
@@ -145,6 +146,8 @@ pub enum Query<'a> {
     Open(&'a str),
     /// `Outside::open_code`.
     Code(&'a str),
+    /// `Outside::recorded`.
+    Recorded(u32, u64),
 }
 
 /// The answer to a `Query`. It needs no id, since only one query is open at a time.
@@ -155,6 +158,7 @@ pub enum Verdict {
     Remaining(u64),
     /// The file's descriptor comes beside a success. A failure is an errno.
     Opened(Result<(), i32>),
+    Recorded(Result<Option<Bytes>, Stopped>),
 }
 
 /// A call of `Outside` that the worker does not block for. Many can be open at once.

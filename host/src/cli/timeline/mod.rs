@@ -88,6 +88,7 @@ fn write_heading(out: &mut Out, start: &Start) -> io::Result<()> {
         time,
         program,
         parent,
+        origin,
         action,
         trigger,
         caller,
@@ -107,6 +108,9 @@ fn write_heading(out: &mut Out, start: &Start) -> io::Result<()> {
                 shown(&program.sha256)
             ),
         )?;
+    }
+    if let Some(origin) = origin {
+        out.line("", format_args!("origin   {}", shown(origin)))?;
     }
     if let Some(parent) = parent {
         out.line("", format_args!("parent   {} ({action})", shown(parent)))?;

@@ -63,6 +63,8 @@ impl Aftermath {
             .result
             .take()
             .filter(|result| self.admit_result(result));
+        // The same goes for a recording that cannot be written.
+        self.recording_sha256 = outside.recording.as_ref().and_then(|it| it.finish());
         let stop_before = control.reason().cloned();
         let has_cut_a_write = outside.has_cut_a_write.load(Relaxed);
         let (edits, exited_zero) = (
@@ -305,6 +307,7 @@ impl Aftermath {
             commit: report.commit,
             labels: report.labels.clone(),
             diff_sha256,
+            recording_sha256: self.recording_sha256.clone(),
             ..End::new(report.session.clone(), report.outcome)
         };
         // An earlier failure keeps its own message, since the first reason is the one reported.

@@ -7,6 +7,7 @@
 mod finish;
 mod outside;
 mod packages;
+mod recording;
 mod start;
 mod subtask;
 
@@ -68,6 +69,7 @@ pub(super) struct Aftermath {
     /// The files that a parent has lent. It is kept only because dropping it deletes them.
     pub(super) _lent_dir: Option<Staging>,
     pub(super) isolation: Confinement,
+    pub(super) recording_sha256: Option<String>,
     /// For a sub-task, where its changes go.
     pub(super) link: Option<ParentLink>,
     pub(super) outside: Arc<SessionOutside>,
@@ -194,7 +196,7 @@ async fn run_admitted(
     // Only the worker can say what is in force, so it is started before this is judged. Tokens come
     // last, so that none is issued for a session that is refused.
     live.admit_confinement(confinement)?;
-    if !live.admit(existing).await? {
+    if !live.admit(existing).await? || outside.begin_recording().await.is_err() {
         return Ok(Finished::default());
     }
     let running = async {

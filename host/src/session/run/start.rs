@@ -1,12 +1,13 @@
 //! All that happens before a session has a log, and so all that can fail without a report.
 
-use super::{Aftermath, Run, outside::SessionOutside, packages};
+use super::{Aftermath, Run, outside::SessionOutside, packages, recording};
 use crate::{
     program::Program,
     runtime::Runtime,
     session::{
         commands::Commands,
         live::{Inheritance, LiveSession},
+        resume,
         services::Services,
         stdout::OutputQueue,
         task::Task,
@@ -34,7 +35,7 @@ use wasmhost_policy::{
 use wasmhost_protocol::{
     control::Control,
     record::Action,
-    seam::{Call, FIRST_PROCESS, FileSetup, Script, Setup, Stager},
+    seam::{Call, FIRST_PROCESS, FileSetup, Script, Setup, Stager, Taping},
 };
 
 /// A trigger is repeated in every change's record, so a long one would swell the log.
@@ -77,6 +78,7 @@ impl Run {
             script_file,
             is_one_step,
             chore,
+            origin,
         } = task;
         let state = chore.as_ref().map_or(&services.state, |chore| &chore.state);
         let (state, env) = (state.clone(), environment(&policy)?);
@@ -149,8 +151,17 @@ impl Run {
             }
         }
         let python = packages::python_with(services, &linked).await?;
-        let (program, given_program) = (program.on_python(python.as_ref()), program);
-        (python.into_iter()).for_each(|python| commands.use_python(python));
+        let (mut program, given_program) = (program.on_python(python.as_ref()), program);
+        for (runtime, interpreter) in origin.iter().flat_map(|origin| &origin.interpreters) {
+            if program
+                .script()
+                .is_some_and(|(script, _)| *runtime == script.language.into())
+            {
+                program = program.on(interpreter);
+            }
+            commands.use_interpreter(*runtime, interpreter.clone());
+        }
+        (python.into_iter()).for_each(|python| commands.use_interpreter(Runtime::Python, python));
         let is_chore = chore.is_some();
         files.packages = (declared.as_ref().map(|set| set.dir.clone()))
             .or(chore.and_then(|chore| chore.packages))
@@ -158,6 +169,14 @@ impl Run {
         if files.packages.is_some() {
             packages::mount(&mut files)?;
         }
+        let conditions =
+            match policy.grants().audit.replay && program.takes_steps() || origin.is_some() {
+                true => {
+                    resume::conditions(&policy, &files.rules, declared.as_ref().map(|it| &*it.name))
+                }
+                false => Default::default(),
+            };
+        (origin.iter()).try_for_each(|origin| origin.require(&conditions))?;
         let id = audit::new_session_id()?;
         // A worker is handed its staging directory before it is confined, and a parent and its
         // sub-tasks pass files through theirs. Only a session with neither can put off making one.
@@ -201,6 +220,7 @@ impl Run {
             parent: parent.map(|parent| &*parent.id),
             trigger: trigger.as_deref(),
             caller: caller.as_deref(),
+            origin: origin.as_ref().map(|origin| origin.id()),
             action: if parent.is_some() {
                 Action::Subtask
             } else {
@@ -236,6 +256,9 @@ impl Run {
             recorder.clone(),
             parent.map(|parent| parent.labels.clone()),
         ));
+        origin
+            .iter()
+            .for_each(|origin| origin.pass_on(&labels, &recorder));
         labels.add_given(&given_labels);
         let approvals = Arc::new(Approvals::new(
             (&id, program.name(), trigger.as_deref()),
@@ -305,6 +328,8 @@ impl Run {
         let outside = Arc::new(SessionOutside {
             control,
             recorder,
+            recording: recording::start(&live, conditions),
+            origin: origin.map(|origin| origin.recording),
             live,
             env: env.clone(),
             has_preview: Default::default(),
@@ -329,7 +354,16 @@ impl Run {
             .collect();
         // Only the guest's copy has it, since dropping the stager is what deletes its directory.
         files.stager = stager;
+        let taping = match (&outside.origin, &outside.recording) {
+            (Some(origin), _) => {
+                let interpreters = origin.checkpoint.interpreters.iter();
+                Taping::Resume(interpreters.map(|it| it.command.clone()).collect())
+            }
+            (None, Some(_)) => Taping::Record,
+            (None, None) => Taping::Off,
+        };
         let setup = Setup {
+            taping,
             call,
             script,
             args,
@@ -344,6 +378,7 @@ impl Run {
                 staging,
                 _lent_dir,
                 isolation: Default::default(),
+                recording_sha256: None,
                 link,
                 outside,
             },

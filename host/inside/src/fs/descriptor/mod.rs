@@ -3,6 +3,7 @@
 //! Each method works out what the call is about and leaves the rest to the view. Its errors follow
 //! wasmtime's own implementation, against which `tests/versus_stock.rs` compares it.
 
+mod saved;
 mod streams;
 
 use super::{
@@ -15,18 +16,16 @@ use super::{
     tree::{Body, NodeId},
 };
 use parking_lot::MutexGuard;
+pub(crate) use saved::{SavedDescriptor, flag_bits, flags_of};
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     sync::Arc,
 };
-use streams::FileStream;
+pub(crate) use streams::FileStream;
 use wasmhost_policy::{EntryKind, Intent, MAX_PATH_BYTES, join, text};
-use wasmtime_wasi::p2::{
-    DynInputStream, DynOutputStream,
-    bindings::filesystem::types::{
-        DescriptorFlags, DescriptorStat, DescriptorType, ErrorCode, MetadataHashValue,
-        NewTimestamp, OpenFlags, PathFlags,
-    },
+use wasmtime_wasi::p2::bindings::filesystem::types::{
+    DescriptorFlags, DescriptorStat, DescriptorType, ErrorCode, MetadataHashValue, NewTimestamp,
+    OpenFlags, PathFlags,
 };
 
 /// A clone shares the open file, which stays open until the last one is dropped.
@@ -241,16 +240,16 @@ impl Descriptor {
     }
 
     /// The descriptor's flags are checked by each read, not here. The stream keeps the file open.
-    pub(crate) fn reader(&self, offset: u64) -> FsResult<DynInputStream> {
+    pub(crate) fn reader(&self, offset: u64) -> FsResult<FileStream> {
         self.file(DescriptorFlags::empty())
             .map_err(|_| ErrorCode::IsDirectory)?;
-        Ok(Box::new(FileStream::new(self.clone(), Some(offset))))
+        Ok(FileStream::new(self.clone(), Some(offset)))
     }
 
     /// With no `offset`, the stream appends. The descriptor's flags are checked by each write.
-    pub(crate) fn writer(&self, offset: Option<u64>) -> FsResult<DynOutputStream> {
+    pub(crate) fn writer(&self, offset: Option<u64>) -> FsResult<FileStream> {
         self.file(DescriptorFlags::empty())?;
-        Ok(Box::new(FileStream::new(self.clone(), offset)))
+        Ok(FileStream::new(self.clone(), offset))
     }
 
     /// A stand-in lists the names that lead to mounts, and is otherwise a denial.
@@ -471,6 +470,7 @@ impl Opened {
     ) -> Self {
         view.tree[node].opens += 1;
         if flags.contains(DescriptorFlags::WRITE) {
+            view.tree[node].writers += 1;
             view.cut_short.remove(&node);
         }
         Self {
@@ -490,8 +490,11 @@ impl Drop for Opened {
         if let Some(node) = self.node {
             let mut view = self.fs.view();
             view.tree[node].opens -= 1;
-            if self.flags.contains(DescriptorFlags::WRITE) && view.is_cutting_short {
-                view.cut_short.insert(node);
+            if self.flags.contains(DescriptorFlags::WRITE) {
+                view.tree[node].writers -= 1;
+                if view.is_cutting_short {
+                    view.cut_short.insert(node);
+                }
             }
             view.release(node);
         }

@@ -3,27 +3,38 @@
 use super::Descriptor;
 use crate::fs::{content::CHUNK_BYTES, error::FsError};
 use bytes::Bytes;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
 use wasmhost_protocol::control::Stopped;
 use wasmtime_wasi::{
     async_trait,
     p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult},
 };
 
-pub(super) struct FileStream {
-    file: Descriptor,
+/// A clone shares the offset.
+#[derive(Clone)]
+pub(crate) struct FileStream {
+    pub(crate) file: Descriptor,
     /// `None` appends.
-    offset: Option<u64>,
+    offset: Option<Arc<AtomicU64>>,
 }
 
 impl FileStream {
-    pub(super) fn new(file: Descriptor, offset: Option<u64>) -> Self {
+    pub(crate) fn new(file: Descriptor, offset: Option<u64>) -> Self {
+        let offset = offset.map(|offset| Arc::new(offset.into()));
         Self { file, offset }
     }
 
-    fn advance(&mut self, bytes: usize) {
-        self.offset = self
-            .offset
-            .map(|offset| offset.saturating_add(bytes as u64));
+    pub(crate) fn offset(&self) -> Option<u64> {
+        Some(self.offset.as_ref()?.load(Relaxed))
+    }
+
+    fn advance(&self, bytes: usize) {
+        if let Some(offset) = &self.offset {
+            offset.store(offset.load(Relaxed).saturating_add(bytes as u64), Relaxed);
+        }
     }
 }
 
@@ -34,7 +45,7 @@ impl Pollable for FileStream {
 
 impl InputStream for FileStream {
     fn read(&mut self, size: usize) -> StreamResult<Bytes> {
-        let (bytes, at_end) = self.file.read(size as u64, self.offset.unwrap_or(0))?;
+        let (bytes, at_end) = self.file.read(size as u64, self.offset().unwrap_or(0))?;
         // A read of no bytes is empty anywhere in the file, and must not close the stream.
         if at_end && size > 0 {
             return Err(StreamError::Closed);
@@ -55,7 +66,7 @@ impl OutputStream for FileStream {
                 "the guest wrote more than check-write permitted",
             ));
         }
-        self.file.write(&bytes, self.offset)?;
+        self.file.write(&bytes, self.offset())?;
         self.advance(bytes.len());
         Ok(())
     }

@@ -8,7 +8,7 @@ mod served;
 mod tasks;
 mod tools;
 
-pub(super) use pending::Pending;
+pub(super) use {pending::Pending, tasks::Task, tools::Call as ToolCall};
 
 use super::{
     StoreData,

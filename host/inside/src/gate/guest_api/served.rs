@@ -59,6 +59,7 @@ impl Caller {
             },
             steps: None,
             held: None,
+            carried: None,
             call: Some(Call::Named {
                 name: served.function,
                 input,

@@ -20,7 +20,7 @@ use wasmtime::{Result, component::Resource};
 /// What the host is taken to spend on one argument or one item of JSON, beside its text.
 const BYTES_PER_ITEM: usize = 128;
 
-type Task = Pending<TaskOutcome>;
+pub(in crate::gate) type Task = Pending<TaskOutcome>;
 
 pub(super) fn link(tasks: &mut Interface) {
     tasks.resource::<Task>("task");

@@ -12,7 +12,7 @@ use wasmhost_protocol::seam::{ToolAnswer, ToolFailure};
 use wasmtime::component::Resource;
 
 /// The input and the result count against `limits.memory` until the guest drops the handle.
-type Call = Pending<(Result<String, ToolFailure>, Option<Held>)>;
+pub(in crate::gate) type Call = Pending<(Result<String, ToolFailure>, Option<Held>)>;
 
 pub(super) fn link(tools: &mut Interface) {
     tools.resource::<Call>("call");

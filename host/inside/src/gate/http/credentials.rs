@@ -5,6 +5,7 @@ use crate::gate::{
     import::Params,
     logged::Returned,
     record::{Arguments, CallRecord, Logged},
+    tape::Taped,
 };
 use wasmhost_policy::is_credential;
 use wasmtime::component::{ComponentNamedList, Lift, Lower};
@@ -56,7 +57,7 @@ where
     }
 }
 
-impl<T: Lower + Send + 'static, L: Logged + Send + 'static> Returned for LoggedAs<T, L> {
+impl<T: Lower + Taped + Send + 'static, L: Logged + Send + 'static> Returned for LoggedAs<T, L> {
     type Lowered = (T,);
 
     fn lowered(self) -> (T,) {

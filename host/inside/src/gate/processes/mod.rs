@@ -37,7 +37,7 @@ const BYTES_PER_ITEM: usize = 48;
 type Variables = Vec<(String, String)>;
 
 /// A handle to a process that the guest has started.
-struct Child(Arc<ProcessHandle>);
+pub(super) struct Child(pub(super) Arc<ProcessHandle>);
 
 pub(super) fn link(linker: &mut Linker<StoreData>) {
     let mut processes = Interface::versioned(linker, PROCESSES, "0.2.0");
@@ -212,6 +212,7 @@ async fn spawn(
         steps: None,
         held: Some(held),
         call: None,
+        carried: None,
     };
     Ok(g.group.start(Some(&g.process), &command, setup)?)
 }

@@ -3,6 +3,7 @@
 use crate::gate::{
     logged::{case_name, logged, returned},
     pipe::{Reader, Writer},
+    tape::taped,
 };
 use wasmhost_protocol::{control::Stopped, seam};
 use wasmtime::component::{ComponentType, Lift, Lower, Resource};
@@ -113,6 +114,14 @@ impl From<seam::Status> for Status {
 }
 
 returned!([] Written, [] Status);
+
+taped! { record Failure { cause, message } }
+
+taped! {
+    variant Written { All, Full, Closed }
+    variant Status { Exited(code), Killed(signal) }
+    variant Cause { NotFound, NotExecutable, NoDirectory, Unavailable }
+}
 
 logged! {
     Written, Cause => |case, record| record.value(&case_name(case));

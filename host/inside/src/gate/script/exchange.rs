@@ -6,6 +6,7 @@ use crate::gate::{
     import::Interface,
     logged::logged,
     record::{Arguments, CallRecord},
+    tape::taped,
 };
 use bytes::Bytes;
 use futures::future::BoxFuture;
@@ -27,7 +28,7 @@ const MAX_HEAD_BYTES: usize = 64 << 10;
 type Headers = Vec<(String, String)>;
 type Sending = Discreet<(String, String, Headers, Vec<u8>)>;
 
-struct Exchange {
+pub(in crate::gate) struct Exchange {
     /// `None` once the head, or a failure, has arrived.
     sending: Option<BoxFuture<'static, Result<seam::Response, Failure>>>,
     /// Only a placeholder while `sending` is set.
@@ -204,6 +205,22 @@ fn send(
 }
 
 impl Exchange {
+    /// One whose head, or else whose next read, fails with `message`.
+    pub(in crate::gate) fn broken(message: &str, held: Held) -> Self {
+        let failure = Failure {
+            cause: Cause::Broken,
+            message: message.to_owned(),
+        };
+        Self {
+            sending: None,
+            head: Err(failure.clone()),
+            is_head_taken: false,
+            body: None,
+            next: Some(Err(failure)),
+            _held: held,
+        }
+    }
+
     async fn await_head(&mut self) {
         let Some(sending) = &mut self.sending else {
             return;
@@ -293,6 +310,13 @@ impl From<HttpFailure> for Failure {
         }
     }
 }
+
+taped! {
+    record Head { status, headers }
+    record Failure { cause, message }
+}
+
+taped! { variant Cause { Denied, Invalid, Dns, Refused, Timeout, Tls, Broken } }
 
 logged! {
     Head => |head, record| record.object(&[("status", &head.status)]);

@@ -5,11 +5,14 @@
 
 mod exchange;
 
+pub(super) use exchange::Exchange;
+
 use super::{
     StoreData,
     exit::Exit,
     import::Interface,
     logged::{logged, returned},
+    tape::taped,
 };
 use wasmhost_protocol::seam::StepResult;
 use wasmtime::{
@@ -50,10 +53,13 @@ pub(super) fn link(linker: &mut Linker<StoreData>) {
     });
     host.metered("next-step", |g, ()| {
         Box::pin(async {
-            Ok(match &g.steps {
-                Some(steps) => steps.next().await,
-                None => None,
-            })
+            let Some(steps) = g.steps.clone() else {
+                return Ok(None);
+            };
+            if let Some(tape) = g.tape.clone() {
+                steps.note_rest(tape.rest(), g.save_handles()?);
+            }
+            Ok(steps.next().await)
         })
     });
     host.call(
@@ -80,6 +86,8 @@ pub(super) fn link(linker: &mut Linker<StoreData>) {
 }
 
 returned!([] Script);
+
+taped! { record Script { path, source, directory, mounts, dialect, has_steps } }
 
 logged! {
     Script => |script, record| record.object(&[("path", &script.path), ("source", &script.source), ("directory", &script.directory)]);

@@ -211,6 +211,7 @@ async fn run(
         env,
         terminals,
         logs_in_full,
+        taping,
         rules,
         sends_absolute_paths,
         hidden,
@@ -257,6 +258,7 @@ async fn run(
         } else {
             Payloads::Digest
         },
+        taping,
         files,
     };
     let outside = Arc::new(outside);

@@ -199,7 +199,7 @@ impl HostSocket {
         }
     }
 
-    fn query(&self, query: Query) -> Verdict {
+    pub(super) fn query(&self, query: Query) -> Verdict {
         let mut state = self.state.lock();
         let (queued, may_overtake) = (state.outgoing.len(), matches!(query, Query::Open(_)));
         frame::encode(&FromWorker::Query(query), &mut state.outgoing);

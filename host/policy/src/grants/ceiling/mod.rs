@@ -145,6 +145,11 @@ impl Comparison<'_> {
             audit.payloads == Payloads::Full || ceiling.audit.payloads != Payloads::Full,
             "audit.payloads",
             "the ceiling's is \"full\"",
+        )?;
+        require(
+            audit.replay || !ceiling.audit.replay,
+            "audit.replay",
+            "the ceiling's is true",
         )
     }
 

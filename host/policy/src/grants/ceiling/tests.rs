@@ -219,6 +219,7 @@ fn each_other_table_is_refused_when_wider_and_accepted_when_not() {
         (&reviewed, dir),
         (dir, &committing),
         ("audit.payloads = 'full'", ""),
+        ("audit.replay = true", ""),
         (pushing, "http.host = 'g.test'"),
         (pushing, &pushing.replace("a/*", "*")),
         (

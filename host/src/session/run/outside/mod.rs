@@ -22,7 +22,7 @@ use std::{
     task::{Context, Poll},
 };
 use wasmhost_outside::{
-    audit::{Author, Recorder},
+    audit::{Author, Recorder, Recording, RecordingWriter},
     commit::preview,
     machine,
     net::Client,
@@ -52,6 +52,9 @@ const MAX_NOTE_DATA_BYTES: usize = 64 << 10;
 pub(crate) struct SessionOutside {
     pub(crate) control: Arc<Control>,
     pub(crate) recorder: Arc<Recorder>,
+    pub(super) recording: Option<RecordingWriter>,
+    /// The recording that the guest catches up with, in a fork or a resume.
+    pub(super) origin: Option<Arc<Recording>>,
     pub(super) stdin: Mutex<Source>,
     pub(crate) output: OutputQueue,
     /// What has been displayed since the last step's result.
@@ -97,9 +100,11 @@ impl SessionOutside {
 
     fn write_output(&self, stream: Output, bytes: &[u8]) -> Result<(), Stopped> {
         // What fits under the limit is still passed on, before the excess stops the session.
-        let total = self
-            .output
-            .push(stream, bytes, self.control.remaining(Limit::Output));
+        let room = self.control.remaining(Limit::Output);
+        let total = self.output.push(stream, bytes, room);
+        if let Some(recording) = self.recording.as_ref().filter(|_| !bytes.is_empty()) {
+            recording.output(stream, &bytes[..room.min(bytes.len() as u64) as usize])?;
+        }
         self.control.spend(Limit::Output, total, |total| {
             format!("the guest's output reached {}", rounded_size(total))
         })
@@ -297,7 +302,12 @@ impl Outside for SessionOutside {
             Notice::Process(process, event) => self
                 .recorder
                 .author(process)
-                .does(|| processes::record(event, self))?,
+                .does(|| processes::record(process, event, self))?,
+            Notice::Recorded(track, piece) => {
+                (self.recording.iter()).try_for_each(|recording| recording.track(track, piece))?
+            }
+            Notice::Checkpoint(interpreters) => self.record_checkpoint(interpreters.0)?,
+            Notice::Played(played) => return Err(self.fail_to_catch_up(played)),
         }
         Ok(())
     }
@@ -330,6 +340,10 @@ impl Outside for SessionOutside {
 
     fn open_code(&self, program: &str) -> std::io::Result<std::fs::File> {
         self.commands.open_code(program)
+    }
+
+    fn recorded(&self, track: u32, piece: u64) -> Result<Option<Bytes>, Stopped> {
+        self.inherited_piece(track, piece)
     }
 
     fn show_edits(&self, edits: Vec<Edit>) -> BoxFuture<'_, ()> {

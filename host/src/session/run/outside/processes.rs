@@ -1,6 +1,7 @@
 //! Logging that a process has started or ended. The guest chose all of the text.
 
 use super::SessionOutside;
+use crate::runtime::Runtime;
 use std::sync::atomic::Ordering::Relaxed;
 use wasmhost_policy::text::shorten;
 use wasmhost_protocol::{
@@ -12,7 +13,11 @@ use wasmhost_protocol::{
 const MAX_ARGUMENTS: usize = 256;
 const MAX_TEXT_BYTES: usize = 4096;
 
-pub(super) fn record(event: ProcessEvent, outside: &SessionOutside) -> Result<(), Stopped> {
+pub(super) fn record(
+    id: u32,
+    event: ProcessEvent,
+    outside: &SessionOutside,
+) -> Result<(), Stopped> {
     let SessionOutside {
         commands, recorder, ..
     } = outside;
@@ -24,6 +29,15 @@ pub(super) fn record(event: ProcessEvent, outside: &SessionOutside) -> Result<()
             args,
             directory,
         } => {
+            // The session's own interpreter starts again without the commands being asked.
+            let own = outside.live.program.script().filter(|(script, _)| {
+                parent == 0 && Runtime::from(script.language).command() == command
+            });
+            let runner = own
+                .map(|(_, it)| it)
+                .or_else(|| commands.runner_of(&command));
+            // If this fails the session is stopped, and the process is still to be logged.
+            _ = runner.map(|runner| outside.record_process(id, &short(&command), runner));
             let more = (args.0.len() > MAX_ARGUMENTS).then(|| "…".to_owned());
             recorder.record(Record::Process(Process {
                 parent: Some(parent).filter(|parent| *parent > 0),

@@ -23,7 +23,7 @@ use wasmhost_protocol::{
         Carrier, HttpFailure, Layer, MAX_ITEMS, Note, Notice, Output, Outside, PlainAnswer,
         PlainAsk, ProcessEvent, TaskFailure, TaskOutcome, TaskRequest,
     },
-    wire::message::{Answer, Ask, FromWorker, OUTPUT_WINDOW_BYTES, Query},
+    wire::message::{Answer, Ask, FromWorker, OUTPUT_WINDOW_BYTES, Query, Verdict},
 };
 
 pub(super) struct RemoteOutside(Arc<Conversation>);
@@ -76,7 +76,12 @@ impl Outside for RemoteOutside {
                 Some((Limit::Audit, args.0.iter().map(String::len).sum()))
             }
             Notice::Origin(path) => Some((Limit::Audit, path.len())),
-            Notice::Denial(_) | Notice::Running(_) | Notice::Process(..) => None,
+            Notice::Recorded(_, bytes) => Some((Limit::Audit, bytes.len())),
+            Notice::Denial(_)
+            | Notice::Running(_)
+            | Notice::Process(..)
+            | Notice::Checkpoint(_)
+            | Notice::Played(_) => None,
             Notice::Label { label, source } => {
                 let mark = Mark {
                     label: (*label).to_owned(),
@@ -132,6 +137,13 @@ impl Outside for RemoteOutside {
 
     fn open_code(&self, program: &str) -> std::io::Result<std::fs::File> {
         self.0.host.query_for_file(Query::Code(program))
+    }
+
+    fn recorded(&self, track: u32, piece: u64) -> Result<Option<Bytes>, Stopped> {
+        match self.0.host.query(Query::Recorded(track, piece)) {
+            Verdict::Recorded(piece) => piece,
+            _ => exit(70),
+        }
     }
 
     fn show_edits(&self, edits: Vec<Edit>) -> BoxFuture<'_, ()> {
