@@ -158,6 +158,7 @@ async fn each_kind_of_change_and_each_open_file_carries_over() {
         "open('cut', 'w').write('long text')",
         "os.truncate('cut', 2); os.truncate('cut', 3); names = os.scandir('.'); next(names)",
         "nameless = open('/tmp/n', 'w+'); nameless.write('still'); nameless.flush(); os.remove('/tmp/n')",
+        "import _socket\ntry: _socket.getaddrinfo('localhost', 80)\nexcept OSError: pass",
         "r, w = os.pipe(); os.write(w, b'piped'); log.write(' buffered')",
     ];
     for step in steps {
@@ -233,6 +234,77 @@ job = subprocess.Popen(['python', '-c', code], stdin=-1, stdout=-1); job.stdout.
     let report = fork.close().await;
     assert_eq!(report.commit, Some(Commit::Held));
     assert_has(&report.warnings[0], "\"half\"");
+}
+
+#[tokio::test]
+async fn a_shells_job_goes_on_only_in_the_parent_and_one_that_has_ended_stays_so() {
+    let (family, server) = (Family::new(), Server::ok());
+    let mut parent = family.open(&server.rule()).await;
+    let job = format!(
+        "{{ until [ -e /tmp/go ]; do sleep 0.01; done; curl -s {}; }} &",
+        server.url("/")
+    );
+    bash(&mut parent, &job).await;
+    let start = "import subprocess; late = subprocess.Popen(['bash', '-c', 'sleep 0.1; echo late; touch /tmp/done'], stdout=-1)";
+    python(&mut parent, start).await;
+    let wait = "const fs = require('fs'); while (!fs.existsSync('/tmp/done')) await new Promise((go) => setTimeout(go, 20))
+await new Promise((go) => setTimeout(go, 200))";
+    value(&mut parent, Language::JavaScript, wait).await;
+    let mut fork = parent.fork().await.unwrap();
+    let finish = "touch /tmp/go; wait $!; echo $?";
+    assert_eq!(bash(&mut fork, finish).await, "137\n");
+    assert_eq!(bash(&mut parent, finish).await, "ok0\n");
+    assert_eq!(server.requests().len(), 1);
+    let seen = python(
+        &mut fork,
+        "[late.communicate()[0].decode(), late.returncode]",
+    )
+    .await;
+    assert_eq!(seen, json!(["late\n", 0]));
+}
+
+#[tokio::test]
+async fn a_checkpoint_grows_with_the_change_and_not_with_its_file_or_directory() {
+    let family = Family::new();
+    let mut parent = family.open("").await;
+    let recording = format!("state/sessions/{}/recording.bin", parent.id());
+    let size = || fs::metadata(family.sandbox.path(&recording)).unwrap().len();
+    let fill = "f = open('big', 'w+b', 0); f.write(b'a' * 4_000_000)
+for n in range(1000): open(f'dir/{n}', 'w').close()";
+    python(&mut parent, fill).await;
+    let before = size();
+    let change = "f.seek(0); f.write(b'b'); f.truncate(10); f.truncate(8_000_000); open('dir/one', 'w').close()";
+    python(&mut parent, change).await;
+    assert!(size() - before < 10_000, "{}", size() - before);
+    let look = "import os; f.seek(0); [f.read(11).decode(), len(f.read()), len(os.listdir('dir'))]";
+    let seen = python(&mut parent.fork().await.unwrap(), look).await;
+    assert_eq!(seen, json!(["baaaaaaaaa\0", 7_999_989, 1002]));
+}
+
+#[tokio::test]
+async fn a_file_that_has_become_a_tokens_since_the_origin_saw_it_is_hidden() {
+    let family = Family::new();
+    family.sandbox.write("token", "tok-3f9a1c77e2b04d58");
+    let mut parent = family.open("token.t.file = './token'").await;
+    bash(&mut parent, "ls -l").await;
+    assert_eq!(
+        bash(&mut parent.fork().await.unwrap(), "cat old.txt").await,
+        "old.txt"
+    );
+    fs::remove_file(family.sandbox.path("work/old.txt")).unwrap();
+    fs::hard_link(
+        family.sandbox.path("token"),
+        family.sandbox.path("work/old.txt"),
+    )
+    .unwrap();
+    let step = parent
+        .fork()
+        .await
+        .unwrap()
+        .run_in(Language::Bash, "cat old.txt")
+        .await
+        .unwrap();
+    assert_eq!((step.exit_code, &step.stdout[..]), (Some(1), &b""[..]));
 }
 
 #[tokio::test]
@@ -392,7 +464,16 @@ async fn a_guest_that_has_read_a_token_cannot_be_forked() {
     }
     let mut parent = family.open("token.t.file = './token'").await;
     bash(&mut parent, "python -c 'open(\"stray\").read()'").await;
-    assert!(parent.fork().await.is_ok(), "that process is gone");
+    let mut piping = parent.fork().await.expect("that process is gone");
+    python(
+        &mut piping,
+        "import subprocess; cat = subprocess.Popen(['cat', 'stray'], stdout=-1); cat.wait()",
+    )
+    .await;
+    assert_has(
+        piping.fork().await.unwrap_err().to_string(),
+        "no token is recorded",
+    );
     bash(
         &mut parent,
         "python -c 'open(\"/tmp/a\", \"w\").write(open(\"stray\").read())'",

@@ -52,7 +52,14 @@ fn take_steps(mut shell: Shell) -> i32 {
     let mut status = 0;
     while let Some(source) = host::next_step() {
         files::forget_announcement();
-        let is_interactive = steps::dialect() == "interactive";
+        let dialect = steps::dialect();
+        // The session that this one was forked from has the same jobs.
+        if dialect == "resumed" {
+            shell.kill_jobs();
+            host::finish_step("", "", "");
+            continue;
+        }
+        let is_interactive = dialect == "interactive";
         if is_interactive && shell.is_unfinished(&source) {
             host::finish_step(&shell.directory(), "", "incomplete");
             continue;

@@ -86,6 +86,7 @@ impl Origin {
             let (runtime, process) = runtime
                 .filter(|runtime| interpreters.iter().all(|(other, _)| other != runtime))
                 .zip(recording.processes.get(&waiting.process))
+                .filter(|(_, process)| process.command == waiting.command)
                 .ok_or_else(|| recording.altered("it names an interpreter that it never ran"))?;
             let loaded = services.runtimes.loaded(runtime);
             let program = match loaded.filter(|it| it.sha256() == process.program) {

@@ -189,6 +189,14 @@ impl Shell {
             || line.ends_with('\\') && self.parse(&format!("{line}\nfi")).1.is_none()
     }
 
+    /// None of them runs another command.
+    pub fn kill_jobs(&mut self) {
+        let mut jobs = self.interpreter.jobs.lock();
+        for job in jobs.running_ids() {
+            jobs.kill(job, 9);
+        }
+    }
+
     /// Runs the trap on `EXIT` that steps have left.
     pub async fn close_steps(&mut self) {
         self.interpreter.graft.defers_exit_trap = false;

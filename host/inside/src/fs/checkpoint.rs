@@ -3,11 +3,16 @@
 use super::{
     Filesystem, View,
     error::FsResult,
-    tree::{Node, NodeId},
+    tree::{Body, Node, NodeId, Slot, Unsaved},
 };
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeSet, io, os::unix::fs::FileExt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    ops::Range,
+    os::unix::fs::FileExt,
+};
 use wasmhost_policy::Limit;
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 
@@ -27,9 +32,12 @@ pub(crate) enum SavedFiles {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Delta<N> {
+struct Delta<N, S> {
     nodes: Vec<(NodeId, N)>,
+    slots: Vec<(NodeId, String, Option<S>)>,
+    listed: Vec<(NodeId, Option<Vec<u64>>)>,
     seen_free: Vec<(NodeId, u64)>,
+    cut_to: BTreeMap<NodeId, u64>,
     cut_short: BTreeSet<NodeId>,
     entries_created: u64,
     name_bytes: u64,
@@ -40,25 +48,52 @@ impl Filesystem {
     /// Makes the view keep track of what `save` has yet to save, which at first is all of it.
     pub(crate) fn track_changes(&self) {
         let tree = &mut self.view().tree;
-        tree.unsaved = Some((0..tree.len()).collect());
+        let mut unsaved = Unsaved::default();
+        for id in 0..tree.len() {
+            unsaved.nodes.insert(id);
+            if let Body::Dir(dir) = &tree[id].body {
+                unsaved
+                    .slots
+                    .extend(dir.slots.keys().map(|key| (id, key.clone())));
+            }
+        }
+        tree.unsaved = Some(unsaved);
     }
 
     pub(crate) fn save(&self, mut put: impl FnMut(SavedFiles)) -> FsResult<()> {
         let view = &mut *self.view();
-        let changed = view.tree.unsaved.take().unwrap_or_default();
+        let unsaved = view.tree.unsaved.replace(Unsaved::default());
+        let Unsaved {
+            nodes,
+            slots,
+            listed,
+            seen_free,
+            cut_to,
+            written,
+        } = unsaved.unwrap_or_default();
+        let tree = &view.tree;
+        let slot = |(dir, key): (NodeId, String)| {
+            let slot = tree.dir(dir).slots.get(&key);
+            (dir, key, slot)
+        };
         let delta = Delta {
-            nodes: changed.iter().map(|id| (*id, &view.tree[*id])).collect(),
-            seen_free: std::mem::take(&mut view.unsaved_free),
+            nodes: nodes.into_iter().map(|id| (id, &tree[id])).collect(),
+            slots: slots.into_iter().map(slot).collect(),
+            listed: listed
+                .into_iter()
+                .map(|dir| (dir, tree.dir(dir).listed.clone()))
+                .collect(),
+            seen_free,
+            cut_to,
             cut_short: view.cut_short.clone(),
             entries_created: view.entries_created,
             name_bytes: view.name_bytes,
             is_changed: view.is_changed,
         };
-        let json = serde_json::to_string(&delta).map_err(io::Error::other);
-        put(SavedFiles::Nodes(json?));
-        let saved = (changed.into_iter()).try_for_each(|node| view.save_bytes(node, &mut put));
-        view.tree.unsaved = Some(BTreeSet::new());
-        saved
+        put(SavedFiles::Nodes(
+            serde_json::to_string(&delta).map_err(io::Error::other)?,
+        ));
+        (written.into_iter()).try_for_each(|(node, ranges)| view.save_bytes(node, ranges, &mut put))
     }
 
     /// Takes in what `save` has put out. The view must have been set up as the saved one was.
@@ -85,12 +120,12 @@ impl Filesystem {
         let view = &mut *self.view();
         for id in 0..view.tree.len() {
             let node = &mut view.tree[id];
-            (node.opens, node.saved_bytes) = (0, node.staged_size().unwrap_or(0));
+            node.opens = 0;
             if std::mem::take(&mut node.writers) > 0 {
                 view.cut_short.insert(id);
             }
         }
-        view.tree.unsaved = Some(BTreeSet::new());
+        view.tree.unsaved = Some(Unsaved::default());
         view.has_news = view.is_changed;
         view.count_names(0)?;
         Ok(view
@@ -102,71 +137,96 @@ impl Filesystem {
 }
 
 impl View {
-    fn save_bytes(&mut self, node: NodeId, put: &mut impl FnMut(SavedFiles)) -> FsResult<()> {
-        let size = self.tree[node].staged_size().unwrap_or(0);
-        while let offset = self.tree[node].saved_bytes
-            && offset < size
-        {
-            self.control.check()?;
-            let mut bytes = vec![0; PIECE_BYTES.min(size - offset) as usize];
-            (self.handles.file(&self.tree, node))
-                .and_then(|file| file.read_exact_at(&mut bytes, offset))
-                .map_err(|error| self.staging_failed(&error))?;
-            self.tree[node].saved_bytes += bytes.len() as u64;
-            put(SavedFiles::Bytes {
-                node,
-                offset,
-                bytes: bytes.into(),
-            });
+    fn save_bytes(
+        &mut self,
+        node: NodeId,
+        mut ranges: Vec<Range<u64>>,
+        put: &mut impl FnMut(SavedFiles),
+    ) -> FsResult<()> {
+        let (size, mut offset) = (kept_size(&self.tree[node]).unwrap_or(0), 0);
+        ranges.sort_unstable_by_key(|range| range.start);
+        for range in ranges {
+            offset = offset.max(range.start);
+            while offset < range.end.min(size) {
+                self.control.check()?;
+                let length = PIECE_BYTES.min(range.end.min(size) - offset);
+                let mut bytes = vec![0; length as usize];
+                (self.handles.file(&self.tree, node))
+                    .and_then(|file| file.read_exact_at(&mut bytes, offset))
+                    .map_err(|error| self.staging_failed(&error))?;
+                put(SavedFiles::Bytes {
+                    node,
+                    offset,
+                    bytes: bytes.into(),
+                });
+                offset += length;
+            }
         }
         Ok(())
     }
 
-    fn restore_nodes(&mut self, delta: Delta<Node>) -> FsResult<()> {
+    fn restore_nodes(&mut self, delta: Delta<Node, Slot>) -> FsResult<()> {
         let Delta {
             nodes,
+            slots,
+            listed,
             seen_free,
+            cut_to,
             cut_short,
             entries_created,
             name_bytes,
             is_changed,
         } = delta;
-        let ids = Vec::from_iter(nodes.iter().map(|(id, _)| *id));
-        let has_file = |node: &Node| {
-            node.staged_size()
-                .filter(|_| node.links + u64::from(node.opens) > 0)
-        };
-        let mut had_files = Vec::new();
+        let mut files = Vec::new();
         for (id, node) in nodes {
-            self.staged_bytes += has_file(&node).unwrap_or(0);
+            self.staged_bytes += kept_size(&node).unwrap_or(0);
             let old = self.tree.put(id, node).ok_or(ErrorCode::Invalid)?;
-            let old_size = old.as_ref().and_then(has_file);
+            let old_size = old.as_ref().and_then(kept_size);
             self.staged_bytes -= old_size.unwrap_or(0);
-            had_files.push(old_size.is_some());
+            files.push((id, old_size.is_some()));
         }
         self.admit_staged(self.staged_bytes)?;
-        for (id, had_file) in ids.into_iter().zip(had_files) {
+        for (id, had_one) in files {
             self.control.check()?;
-            let sized = match (has_file(&self.tree[id]), had_file) {
-                (Some(size), true) => self
-                    .handles
-                    .file(&self.tree, id)
-                    .and_then(|it| it.set_len(size)),
-                (Some(size), false) => self
-                    .handles
-                    .create_staged(id)
-                    .and_then(|it| it.set_len(size)),
-                (None, true) => self
-                    .handles
-                    .remove_staged(id)
-                    .map(|()| self.handles.close(id)),
-                (None, false) => Ok(()),
-            };
-            sized.map_err(|error| self.staging_failed(&error))?;
+            self.restore_size(id, had_one, cut_to.get(&id).copied())
+                .map_err(|error| self.staging_failed(&error))?;
         }
+        for (dir, key, slot) in slots {
+            let slots = &mut self.tree.dir_mut(dir).slots;
+            match slot {
+                Some(slot) => slots.insert(key, slot),
+                None => slots.remove(&key),
+            };
+        }
+        (listed.into_iter()).for_each(|(dir, listed)| self.tree.set_listed(dir, listed));
         self.seen_free.extend(seen_free);
         (self.cut_short, self.entries_created) = (cut_short, entries_created);
         (self.name_bytes, self.is_changed) = (name_bytes, is_changed);
         Ok(())
     }
+
+    /// Makes, resizes or removes the staged file of a node that has just been restored.
+    fn restore_size(&mut self, node: NodeId, had_one: bool, cut_to: Option<u64>) -> io::Result<()> {
+        match (kept_size(&self.tree[node]), had_one) {
+            (Some(size), true) => {
+                let file = self.handles.file(&self.tree, node)?;
+                cut_to
+                    .into_iter()
+                    .chain([size])
+                    .try_for_each(|size| file.set_len(size))
+            }
+            (Some(size), false) => self.handles.create_staged(node)?.set_len(size),
+            (None, true) => {
+                self.handles.close(node);
+                self.handles.remove_staged(node)
+            }
+            (None, false) => Ok(()),
+        }
+    }
+}
+
+/// The size of its staged file, unless that has neither a name nor a descriptor.
+fn kept_size(node: &Node) -> Option<u64> {
+    node.staged_size()
+        .filter(|_| node.links > 0 || node.opens > 0)
 }

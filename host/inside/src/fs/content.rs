@@ -46,7 +46,8 @@ impl View {
         let offset = offset.unwrap_or(size);
         // Charged first, so that bytes past `limits.disk` never reach the disk.
         self.set_staged_size(node, size.max(offset.saturating_add(bytes.len() as u64)))?;
-        self.tree[node].outdate_from(offset);
+        self.tree
+            .note_written(node, offset..offset + bytes.len() as u64);
         file.write_all_at(bytes, offset)
             .map_err(|error| self.staging_failed(&error))?;
         self.tree[node].touch();
@@ -58,6 +59,7 @@ impl View {
         self.require_accepting_outlets(node)?;
         let (file, old_size) = self.stage(node, size)?;
         if size != old_size {
+            self.tree.note_cut(node, size.min(old_size));
             self.set_staged_size(node, size)?;
             file.set_len(size)
                 .map_err(|error| self.staging_failed(&error))?;
@@ -116,15 +118,16 @@ impl View {
                 self.tree[node].staged_size().is_none(),
             )?;
         }
+        self.tree.note_written(node, 0..size);
         self.set_staged_size(node, size)?;
         Ok((staged, size))
     }
 
     /// Leaves `node` empty. Bytes that a sub-task still reads stay counted until it ends.
     pub(super) fn supersede(&mut self, node: NodeId) {
+        self.tree.note_cut(node, 0);
         let node = &mut self.tree[node];
         let size = node.staged_size().unwrap_or(0);
-        node.outdate_from(0);
         if std::mem::take(&mut node.is_shared) {
             node.superseded_bytes += size;
         } else {
@@ -193,7 +196,6 @@ impl View {
         self.tree[node].body = Body::File {
             staged_size: Some(size),
         };
-        self.tree[node].outdate_from(size);
         self.note_change();
         Ok(())
     }

@@ -30,6 +30,8 @@ pub(super) struct Handles {
     stager: Option<Stager>,
     /// Has the host open real files, in a worker that may only list its grants.
     opener: Option<Opener>,
+    /// Real entries that stay hidden under any name, such as a hard link to a token's file.
+    pub(super) hidden: Vec<Identity>,
 }
 
 /// Most recently used last.
@@ -40,6 +42,7 @@ impl Handles {
         staging: Option<Arc<Dir>>,
         stager: Option<Stager>,
         opener: Option<Opener>,
+        hidden: Vec<Identity>,
     ) -> Self {
         Self {
             roots: Vec::new(),
@@ -49,6 +52,7 @@ impl Handles {
             staging: staging.map_or_else(OnceLock::new, OnceLock::from),
             stager,
             opener,
+            hidden,
         }
     }
 
@@ -76,7 +80,9 @@ impl Handles {
             at = parent;
         };
         for (id, name) in unopened.into_iter().rev() {
-            dir = self.dirs.put(id, nofollow::open_dir(&dir, name)?);
+            let opened = nofollow::open_dir(&dir, name)?;
+            self.require_visible(&opened.dir_metadata()?)?;
+            dir = self.dirs.put(id, opened);
         }
         Ok(dir)
     }
@@ -135,11 +141,20 @@ impl Handles {
                 .real_place(tree, node)
                 .and_then(|(dir, name)| nofollow::open_file(&dir, name))?,
         };
+        self.require_visible(&metadata)?;
         let identity = Stamp::of(&metadata).identity;
         if *self.reading.entry(node).or_insert(identity) != identity {
             return Err(rustix::io::Errno::STALE.into());
         }
         Ok(self.files.put(node, file))
+    }
+
+    /// A name can have passed to something hidden since it was looked up.
+    fn require_visible(&self, opened: &Metadata) -> io::Result<()> {
+        match self.hidden.contains(&Stamp::of(opened).identity) {
+            true => Err(gone()),
+            false => Ok(()),
+        }
     }
 
     /// Makes an empty staged file for `node`, which [`Self::file`] then returns.

@@ -37,14 +37,14 @@ impl Listing {
         }
         let mut entries = view.unseen(dir, usize::MAX)?.visible;
         let can_conflict = !view.tree[dir].is_stored;
-        let directory = view.tree.dir_mut(dir);
+        let directory = view.tree.dir(dir);
         // Kept so that a file that someone else makes later is not overwritten unnoticed.
         let mut listed: Vec<u64> = entries
             .iter()
             .map(|(name, _)| directory.hash(name))
             .collect();
         listed.sort_unstable();
-        directory.listed = can_conflict.then_some(listed);
+        view.tree.set_listed(dir, can_conflict.then_some(listed));
         let children = view.tree.dir(dir).children();
         entries.extend(children.map(|(name, node)| (name.to_owned(), view.tree[node].kind())));
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));

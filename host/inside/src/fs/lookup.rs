@@ -60,9 +60,9 @@ impl View {
             if consults_real
                 && !self.tree[dir].is_stored
                 && self.seen_free.insert((dir, name_hash))
-                && self.tree.unsaved.is_some()
+                && let Some(unsaved) = &mut self.tree.unsaved
             {
-                self.unsaved_free.push((dir, name_hash));
+                unsaved.seen_free.push((dir, name_hash));
             }
             return Ok(Lookup::Free);
         };
@@ -79,7 +79,9 @@ impl View {
             appeared: self.was_found_free(dir, name_hash),
             ..Stamp::of(&metadata)
         };
-        if self.hides(&join(dir_path, &name), stamp.kind) || self.hidden.contains(&stamp.identity) {
+        if self.hides(&join(dir_path, &name), stamp.kind)
+            || self.handles.hidden.contains(&stamp.identity)
+        {
             return Ok(Lookup::Hidden);
         }
         if self.tree[dir].is_stored {

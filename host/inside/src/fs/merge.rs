@@ -279,6 +279,7 @@ impl View {
         staging.rename(name, staging, node.to_string())?;
         self.handles.close(node);
         self.supersede(node);
+        self.tree.note_written(node, 0..size);
         self.staged_bytes += size;
         self.tree[node].body = Body::File {
             staged_size: Some(size),

@@ -56,7 +56,7 @@ use tree::{NodeId, Tree};
 use wasmhost_policy::{Denial, FileRules, OfferedNames, is_scratch, split};
 use wasmhost_protocol::{
     control::Control,
-    entry::{Edit, Identity},
+    entry::Edit,
     seam::{FileSetup, Notice, Outside},
 };
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
@@ -89,8 +89,6 @@ struct View {
     tree: Tree,
     handles: Handles,
     rules: Arc<FileRules>,
-    /// Real entries that stay hidden under any name, such as a hard link to a token's file.
-    hidden: Vec<Identity>,
     /// The store's directory of sets, if the guest may install.
     package_sets: Option<NodeId>,
     /// Those of the process whose call is being served.
@@ -99,8 +97,6 @@ struct View {
     borrowed: Vec<Edit>,
     /// Hashes of names that the guest found free, to notice when someone else takes one.
     seen_free: HashSet<(NodeId, u64)>,
-    /// Those of them that no checkpoint has yet, if the session makes any.
-    unsaved_free: Vec<(NodeId, u64)>,
     /// The names that earlier denials offered to grant, which each later fix has to repeat.
     offered: OfferedNames,
     /// What counts against `limits.disk`: the logical size of all staged files.
@@ -134,7 +130,7 @@ impl Filesystem {
         outside: Arc<dyn Outside>,
     ) -> std::io::Result<Self> {
         let mut tree = Tree::default();
-        let mut handles = Handles::new(setup.staging, setup.stager, setup.opener);
+        let mut handles = Handles::new(setup.staging, setup.stager, setup.opener, setup.hidden);
         for (path, dir) in setup.roots {
             handles.add_root(tree.add_root(path, &dir.dir_metadata()?), dir);
         }
@@ -155,10 +151,8 @@ impl Filesystem {
             tree,
             handles,
             rules: setup.rules,
-            hidden: setup.hidden,
             package_sets: None,
             seen_free: HashSet::new(),
-            unsaved_free: Vec::new(),
             offered: OfferedNames::default(),
             staged_bytes: 0,
             entries_created: 0,

@@ -1,6 +1,7 @@
 //! The nodes that the guest has seen or made. Pure data: no I/O and no policy.
 //!
-//! Recordings store nodes as JSON, so a new member needs a default.
+//! Recordings store nodes as JSON, so a new member needs a default. A directory's slots and its listing
+//! are stored apart, since those can be large.
 
 use cap_std::fs::Metadata;
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use std::{
     borrow::Cow,
     collections::{BTreeMap, BTreeSet, HashMap},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    ops::{Index, IndexMut},
+    ops::{Index, IndexMut, Range},
 };
 use wasmhost_policy::{EntryKind, SCRATCH_ROOT, fold_characters, join};
 use wasmhost_protocol::entry::{Stamp, Times, Timestamp};
@@ -25,8 +26,23 @@ pub(super) struct Tree {
     /// The root above a script's private directories. It has no real directory, and is never
     /// committed.
     pub(super) scratch: Option<NodeId>,
-    /// The nodes that may have changed since the last checkpoint, if the session makes any.
-    pub(super) unsaved: Option<BTreeSet<NodeId>>,
+    /// `None` unless the session makes checkpoints.
+    pub(super) unsaved: Option<Unsaved>,
+}
+
+/// What may have changed since the last checkpoint.
+#[derive(Default)]
+pub(super) struct Unsaved {
+    pub(super) nodes: BTreeSet<NodeId>,
+    /// Each by its directory and its key.
+    pub(super) slots: BTreeSet<(NodeId, String)>,
+    /// The directories whose `listed` has.
+    pub(super) listed: BTreeSet<NodeId>,
+    /// What has been added to the view's `seen_free`.
+    pub(super) seen_free: Vec<(NodeId, u64)>,
+    /// The least size that each staged file has been cut to.
+    pub(super) cut_to: BTreeMap<NodeId, u64>,
+    pub(super) written: BTreeMap<NodeId, Vec<Range<u64>>>,
 }
 
 /// A file, link or directory, under however many names.
@@ -43,9 +59,6 @@ pub(super) struct Node {
     pub(super) opens: u32,
     /// How many of those can write.
     pub(super) writers: u32,
-    /// How much of its staged file is as the last checkpoint has it.
-    #[serde(skip)]
-    pub(super) saved_bytes: u64,
     /// How many running sub-tasks were given it.
     #[serde(skip)]
     pub(super) loans: u32,
@@ -105,15 +118,18 @@ pub(super) struct Directory {
     /// Its parent and name in the view. `None` for a root, and once removed.
     pub(super) place: Option<(NodeId, String)>,
     /// The names that the guest has found or changed, by `Self::key`.
+    #[serde(skip)]
     pub(super) slots: BTreeMap<String, Slot>,
     /// The slots are all there is: the real directory, if any, is not consulted.
     pub(super) is_complete: bool,
     /// Whether the real filesystem ignores case here. `None` until something shows it.
     pub(super) ignores_case: Option<bool>,
     /// Where case is ignored, the real spelling for each key.
+    #[serde(skip)]
     pub(super) spellings: Option<HashMap<String, String>>,
     /// The sorted hashes of the real names in the guest's latest listing. It found any other name
     /// free.
+    #[serde(skip)]
     pub(super) listed: Option<Vec<u64>>,
 }
 
@@ -175,11 +191,6 @@ impl Node {
     /// Whether this guest made it, so that it is neither real nor lent by a parent task.
     pub(super) fn is_new(&self) -> bool {
         self.origin.is_none() && self.lent_at.is_none()
-    }
-
-    /// The next checkpoint has to save its staged file from `offset` on.
-    pub(super) fn outdate_from(&mut self, offset: u64) {
-        self.saved_bytes = self.saved_bytes.min(offset);
     }
 
     /// Notes a change to its content, which outdates any modification time that the guest had set.
@@ -257,7 +268,6 @@ impl Tree {
             holders: Vec::new(),
             opens: 0,
             writers: 0,
-            saved_bytes: 0,
             loans: 0,
             is_shared: false,
             superseded_bytes: 0,
@@ -277,17 +287,55 @@ impl Tree {
 
     /// Puts a saved node in its place, and returns the one that was there. `None` if that would leave
     /// a gap.
-    pub(super) fn put(&mut self, id: NodeId, node: Node) -> Option<Option<Node>> {
+    pub(super) fn put(&mut self, id: NodeId, mut node: Node) -> Option<Option<Node>> {
         if id == self.nodes.len() {
             self.nodes.push(node);
             return Some(None);
         }
-        Some(Some(std::mem::replace(self.nodes.get_mut(id)?, node)))
+        let old = self.nodes.get_mut(id)?;
+        if let (Body::Dir(old), Body::Dir(new)) = (&mut old.body, &mut node.body) {
+            (new.slots, new.listed) = (std::mem::take(&mut old.slots), old.listed.take());
+        }
+        Some(Some(std::mem::replace(old, node)))
+    }
+
+    pub(super) fn note_cut(&mut self, file: NodeId, size: u64) {
+        if let Some(unsaved) = &mut self.unsaved {
+            let least = unsaved.cut_to.entry(file).or_insert(size);
+            *least = size.min(*least);
+        }
+    }
+
+    pub(super) fn note_written(&mut self, file: NodeId, range: Range<u64>) {
+        if let Some(unsaved) = &mut self.unsaved {
+            let ranges = unsaved.written.entry(file).or_default();
+            match ranges.last_mut().filter(|last| last.end == range.start) {
+                Some(last) => last.end = range.end,
+                None => ranges.push(range),
+            }
+        }
+    }
+
+    pub(super) fn set_listed(&mut self, dir: NodeId, listed: Option<Vec<u64>>) {
+        if self.dir(dir).listed != listed {
+            self.dir_mut(dir).listed = listed;
+            self.unsaved
+                .iter_mut()
+                .for_each(|it| _ = it.listed.insert(dir));
+        }
+    }
+
+    /// The directory, to change its slot for `name`.
+    fn holder_of(&mut self, parent: NodeId, name: &str) -> &mut Directory {
+        if let (Some(unsaved), Body::Dir(dir)) = (&mut self.unsaved, &self.nodes[parent].body) {
+            unsaved.slots.insert((parent, dir.key(name).into_owned()));
+        }
+        self.dir_mut(parent)
     }
 
     fn note_unsaved(&mut self, id: NodeId) {
         if let Some(unsaved) = &mut self.unsaved {
-            unsaved.insert(id);
+            unsaved.nodes.insert(id);
         }
     }
 
@@ -312,7 +360,7 @@ impl Tree {
 
     /// Gives `node` the free name `name`. `is_real` says that the real directory has it there.
     pub(super) fn attach(&mut self, parent: NodeId, name: &str, node: NodeId, is_real: bool) {
-        let dir = self.dir_mut(parent);
+        let dir = self.holder_of(parent, name);
         let key = dir.key(name).into_owned();
         let was = if is_real {
             Some(node)
@@ -342,7 +390,7 @@ impl Tree {
     /// Puts the parent task's `node`, or its deletion, in place of whatever is really at `name`. It
     /// counts as what was there before, so it is no edit of this session's.
     pub(super) fn cover(&mut self, parent: NodeId, name: &str, node: Option<NodeId>) {
-        let dir = self.dir_mut(parent);
+        let dir = self.holder_of(parent, name);
         let slot = Slot {
             name: name.to_owned(),
             now: None,
@@ -356,7 +404,7 @@ impl Tree {
 
     /// Takes the name `name` from whatever has it.
     pub(super) fn detach(&mut self, parent: NodeId, name: &str) {
-        let dir = self.dir_mut(parent);
+        let dir = self.holder_of(parent, name);
         let key = dir.key(name);
         let Some(slot) = dir.slots.get_mut(&*key) else {
             return;

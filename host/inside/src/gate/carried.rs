@@ -13,9 +13,12 @@ use super::{
     process_handle::{ProcessEnding, ProcessHandle, SIGKILL},
     processes::Child,
     script::Exchange,
+    sockets::Network,
     stdio::{OpenStream, SinkStream},
+    step_channel::SavedHandles,
 };
 use crate::fs::{Descriptor, FileStream, Listing, SavedDescriptor};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::{
@@ -33,7 +36,8 @@ use wasmtime_wasi::p2::{
     DynInputStream, DynOutputStream, DynPollable, OutputStream, Pollable, subscribe,
 };
 
-const LEFT_BEHIND: &str = "it was still running when the session was forked or resumed";
+const LEFT_BEHIND: &str =
+    "it stayed with the session that this one goes on from, and may have finished there";
 
 /// A stored format, as JSON.
 #[derive(Serialize, Deserialize)]
@@ -56,11 +60,12 @@ enum Kind {
     Stderr,
     TerminalInput,
     TerminalOutput,
+    Network,
     Error(String),
     /// The nanoseconds that are left.
     Timer(u64),
-    /// The number tells the pipes apart.
-    PipeReader(usize, Vec<u8>),
+    /// The number tells the pipes apart. What is unread is in base64, in which a secret is found too.
+    PipeReader(usize, String),
     PipeWriter(usize),
     Child(Status),
     Exchange,
@@ -71,12 +76,15 @@ enum Kind {
     Other,
 }
 
+/// Gives the kind of a handle that other processes can change.
+type Watched = Box<dyn Fn() -> Kind + Send + Sync>;
+
 /// Keeps an index from being given out.
 struct Vacant;
 
 impl Gate {
-    /// As JSON, for `restore_handles`.
-    pub(super) fn save_handles(&mut self) -> Result<String> {
+    /// For `restore_handles`.
+    pub(super) fn save_handles(&mut self) -> Result<SavedHandles> {
         let indices = 0..self.record.most_handles() as u32;
         // The table gives a handle's children, but not their indices.
         let address = |entry: &dyn Any| ptr::from_ref(entry).addr();
@@ -86,8 +94,10 @@ impl Gate {
                 pollables.insert(address(pollable), index);
             }
         }
+        let mut all_watched = Vec::new();
         for index in indices {
             if let Some(kind) = self.kind_of(index) {
+                all_watched.extend(self.watch(index).map(|it| (handles.len(), it)));
                 let children = (self.table).iter_children(&Resource::<()>::new_borrow(index))?;
                 let children = children.filter_map(|child| pollables.get(&address(child)).copied());
                 handles.push(Handle {
@@ -98,7 +108,12 @@ impl Gate {
                 });
             }
         }
-        Ok(serde_json::to_string(&handles)?)
+        Ok(Box::new(move || {
+            for (place, watched) in &all_watched {
+                handles[*place].kind = watched();
+            }
+            json!(handles).to_string()
+        }))
     }
 
     /// Fills a table that has had nothing in it yet.
@@ -134,7 +149,21 @@ impl Gate {
         Ok(())
     }
 
-    /// `None` for a free index, and for a pollable.
+    fn watch(&mut self, index: u32) -> Option<Watched> {
+        let entry: &dyn Any = self.table.get_any_mut(index).ok()?;
+        if let Some(reader) = entry.downcast_ref::<Reader>() {
+            let (pipe, unread) = (reader.pipe(), reader.watch());
+            return Some(Box::new(move || {
+                Kind::PipeReader(pipe, BASE64_STANDARD.encode(unread()))
+            }));
+        }
+        let child = entry.downcast_ref::<Child>()?.0.clone();
+        Some(Box::new(move || {
+            Kind::Child((child.ending.get()).map_or(Status::Killed(SIGKILL), ProcessEnding::status))
+        }))
+    }
+
+    /// `None` for a free index, and for a pollable. One that is watched is `Other`.
     fn kind_of(&mut self, index: u32) -> Option<Kind> {
         if let Some(stream) = self.open_streams.as_ref()?.get(&index) {
             return Some(match stream {
@@ -157,14 +186,8 @@ impl Gate {
                 ))
             },
             |it| Some(Kind::Timer(it.downcast_ref::<Timer>()?.left())),
-            |it| (it.downcast_ref::<Reader>()).map(|it| Kind::PipeReader(it.pipe(), it.unread())),
             |it| Some(Kind::PipeWriter(it.downcast_ref::<Writer>()?.pipe())),
-            |it| {
-                let ending = it.downcast_ref::<Child>()?.0.ending.get();
-                Some(Kind::Child(
-                    ending.map_or(Status::Killed(SIGKILL), ProcessEnding::status),
-                ))
-            },
+            |it| it.is::<Network>().then_some(Kind::Network),
             |it| it.is::<Exchange>().then_some(Kind::Exchange),
             |it| match it.downcast_ref::<ToolCall>()? {
                 Pending::Done((result, _)) => Some(Kind::ToolCall(Some(result.clone()))),
@@ -202,6 +225,7 @@ impl Gate {
             Kind::Stderr => self.put_stream(place, OpenStream::Stderr),
             Kind::TerminalInput => self.put(index, TerminalInput),
             Kind::TerminalOutput => self.put(index, TerminalOutput),
+            Kind::Network => self.put(index, Network),
             Kind::Error(text) => self.put(index, format_err!("{text}")),
             Kind::Timer(left) => self.put_pollable(place, Timer::new(&self.control, left), true),
             Kind::PipeReader(pipe, unread) => {
@@ -209,7 +233,7 @@ impl Gate {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(new) => new.insert(pipe::pipe(held)),
                 };
-                writer.write(&unread)?;
+                writer.write(&BASE64_STANDARD.decode(unread)?)?;
                 self.put_pollable(place, reader.clone(), false)
             }
             Kind::PipeWriter(pipe) => {

@@ -23,6 +23,8 @@ const GRACE_NS: u64 = 1_000_000_000;
 /// Most steps are over by then, and never ask the outside whether to stop.
 const LISTEN_AFTER_NS: u64 = 20_000_000;
 const SIGINT: u8 = 2;
+/// The dialect of a step that has the shell kill its jobs, which go on in the origin.
+const RESUMED: &str = "resumed";
 
 pub(super) struct Dispatcher {
     group: Arc<ProcessGroup>,
@@ -115,6 +117,15 @@ impl Dispatcher {
         }
         for interpreter in &self.interpreters {
             interpreter.idle().await?;
+            if interpreter.command == SHELL && matches!(self.group.taping, Taping::Resume(_)) {
+                interpreter.steps.give(NextStep {
+                    source: String::new(),
+                    command: SHELL.to_owned(),
+                    dialect: RESUMED.to_owned(),
+                });
+                interpreter.idle().await?;
+                interpreter.steps.take_result();
+            }
         }
         self.checkpoint();
         self.fs.show_edits().await;

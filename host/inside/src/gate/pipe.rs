@@ -68,8 +68,10 @@ impl Reader {
         Arc::as_ptr(&self.0).addr()
     }
 
-    pub(super) fn unread(&self) -> Vec<u8> {
-        self.0.state.lock().unread.to_vec()
+    /// Gives what is unread. It is no reader, and does not keep the pipe.
+    pub(super) fn watch(&self) -> impl Fn() -> Vec<u8> + use<> {
+        let pipe = Arc::downgrade(&self.0);
+        move || (pipe.upgrade()).map_or_else(Vec::new, |pipe| pipe.state.lock().unread.to_vec())
     }
 
     /// Empty if nothing has come yet, and `None` at the end.

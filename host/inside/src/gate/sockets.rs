@@ -11,7 +11,7 @@ use wasmtime::{
 use wasmtime_wasi::p2::bindings::sockets::network::{ErrorCode, IpAddressFamily};
 
 /// A guest can have this handle, which lets it do nothing.
-struct Network;
+pub(super) struct Network;
 // These types have no values, so the compiler proves that no guest is ever given one.
 enum AddressStream {}
 enum TcpSocket {}

@@ -6,6 +6,9 @@ use wasmhost_protocol::seam::{NextStep, StepResult};
 #[derive(Default)]
 pub(super) struct StepChannel(watch::Sender<StepProgress>);
 
+/// Gives them as JSON. Some can change while their interpreter waits.
+pub(super) type SavedHandles = Box<dyn FnMut() -> String + Send + Sync>;
+
 #[derive(Default)]
 struct StepProgress {
     /// A step that the interpreter has yet to take.
@@ -18,7 +21,7 @@ struct StepProgress {
     is_waiting: bool,
     is_closed: bool,
     /// In a recorded session, its count of calls and its handles when it last asked for a step.
-    rest: (u64, String),
+    rest: Option<(u64, SavedHandles)>,
 }
 
 /// The interpreter's side.
@@ -37,9 +40,9 @@ impl StepChannel {
         source
     }
 
-    pub(super) fn note_rest(&self, calls: u64, handles: String) {
+    pub(super) fn note_rest(&self, calls: u64, handles: SavedHandles) {
         self.0
-            .send_modify(|progress| progress.rest = (calls, handles));
+            .send_modify(|progress| progress.rest = Some((calls, handles)));
     }
 
     pub(super) fn dialect(&self) -> String {
@@ -81,7 +84,11 @@ impl StepChannel {
     }
 
     pub(super) fn rest(&self) -> (u64, String) {
-        self.0.borrow().rest.clone()
+        let mut rest = None;
+        self.0.send_modify(|progress| {
+            rest = (progress.rest.as_mut()).map(|(calls, handles)| (*calls, handles()))
+        });
+        rest.unwrap_or_default()
     }
 
     pub(super) fn take_result(&self) -> Option<StepResult> {

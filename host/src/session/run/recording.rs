@@ -1,7 +1,7 @@
 //! What one session puts into its recording, and takes from that of its origin.
 
 use super::SessionOutside;
-use crate::{program::Program, session::live::LiveSession};
+use crate::{program::Program, runtime::Runtime, session::live::LiveSession};
 use bytes::Bytes;
 use std::{collections::BTreeMap, sync::Arc};
 use wasmhost_outside::{
@@ -43,11 +43,14 @@ impl SessionOutside {
         let outside = self.clone();
         match (&self.recording, self.origin.clone()) {
             (None, _) => Ok(()),
-            (Some(_), None) => self.record_process(
-                FIRST_PROCESS,
-                self.live.program.name(),
-                self.live.program.runner(),
-            ),
+            (Some(_), None) => {
+                let program = &self.live.program;
+                let command = match program.script().filter(|_| program.takes_steps()) {
+                    Some((script, _)) => Runtime::from(script.language).command(),
+                    None => program.name(),
+                };
+                self.record_process(FIRST_PROCESS, command, program.runner())
+            }
             (Some(_), Some(origin)) => {
                 blocking(move || {
                     (outside.recording.iter()).try_for_each(|recording| recording.inherit(&origin))
