@@ -22,12 +22,13 @@ mod session;
 mod shell;
 #[path = "../tests/support/stock.rs"]
 mod stock;
+mod walls;
 
 use bench::Bench;
 
 type Case = (&'static str, fn(&Bench));
 
-const CASES: [Case; 31] = [
+const CASES: [Case; 33] = [
     ("fresh-session", session::fresh),
     ("python-fresh", |bench| python::run(bench, "fresh")),
     ("python-confined", |bench| python::run(bench, "confined")),
@@ -51,6 +52,8 @@ const CASES: [Case; 31] = [
     ("git-diff", |bench| shell::git(bench, "diff")),
     ("python-threads", |bench| python::run(bench, "threads")),
     ("idle-memory", memory::idle),
+    ("wall-gvisor", walls::gvisor),
+    ("wall-microvm", walls::microvm),
     ("grant-size", files::grant_size),
     ("commit-time", files::commit_time),
     ("audit-search", audit::search),

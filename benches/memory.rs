@@ -46,7 +46,7 @@ async fn kib_for_each(bench: &Bench, isolation: Isolation) -> [f64; 2] {
             assert!(session.run("x = 1").await.unwrap().succeeded());
             sessions.push(session);
         }
-        totals.push(kib_with_workers() as f64);
+        totals.push(kib_of_family(std::process::id()) as f64);
     }
     drop(sessions);
     host.shutdown().await;
@@ -56,8 +56,8 @@ async fn kib_for_each(bench: &Bench, isolation: Isolation) -> [f64; 2] {
     ]
 }
 
-/// Each process's share of the pages that it maps, and its page tables.
-fn kib_with_workers() -> u64 {
+/// Of `root` and its descendants, each one's share of the pages that it maps, and its page tables.
+pub fn kib_of_family(root: u32) -> u64 {
     let field = |path: String, key: &str| {
         fs::read_to_string(path).ok()?.lines().find_map(|line| {
             line.strip_prefix(key)?
@@ -67,12 +67,12 @@ fn kib_with_workers() -> u64 {
                 .ok()
         })
     };
-    let own = u64::from(std::process::id());
     let pids = fs::read_dir("/proc")
         .unwrap()
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<u64>().ok());
+    let parent = |pid: &u64| field(format!("/proc/{pid}/status"), "PPid:");
     let ours = pids
-        .filter(|pid| *pid == own || field(format!("/proc/{pid}/status"), "PPid:") == Some(own));
+        .filter(|pid| std::iter::successors(Some(*pid), parent).any(|it| it == u64::from(root)));
     ours.filter_map(|pid| {
         Some(
             field(format!("/proc/{pid}/smaps_rollup"), "Pss:")?

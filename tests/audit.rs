@@ -181,7 +181,7 @@ fn a_killed_session_leaves_a_log_that_can_be_read_and_is_unsealed() {
 
 #[test]
 fn a_log_that_cannot_be_written_stops_the_session_before_its_next_effect() {
-    let (sandbox, server) = (Sandbox::new(), Server::ok());
+    let (sandbox, server) = (Sandbox::new().behind_no_wall(), Server::ok());
     sandbox.probe(&(server.rule() + WRITABLE), "").exits(0);
     // A limit on file size stands in for a full disk.
     let script = r#"trap "" XFSZ; ulimit -f 64; exec "$@""#;

@@ -11,7 +11,7 @@ use std::{
 };
 
 const FILES: usize = 40;
-const REWRITE: &str = "many . 40 new";
+pub const REWRITE: &str = "many . 40 new";
 const ROUNDS: u32 = 24;
 
 fn with_old_files() -> Sandbox {
@@ -22,13 +22,13 @@ fn with_old_files() -> Sandbox {
     sandbox
 }
 
-fn reset(sandbox: &Sandbox) {
+pub fn reset(sandbox: &Sandbox) {
     (0..FILES).for_each(|index| sandbox.write(&format!("work/{index}"), "old"));
 }
 
 /// What all files hold, which is the same.
 #[track_caller]
-fn tree(sandbox: &Sandbox) -> String {
+pub fn tree(sandbox: &Sandbox) -> String {
     let first = sandbox.read("work/0");
     assert!((0..FILES).all(|index| sandbox.read(&format!("work/{index}")) == first));
     assert_eq!(snapshot(&sandbox.path("work")).len(), FILES);

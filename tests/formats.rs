@@ -191,8 +191,38 @@ fn a_pending_revocation_is_carried_out_and_a_retired_key_is_still_served() {
     );
 }
 
-fn sandbox_with_format_2(name: &str) -> Sandbox {
-    let fixture = repository().join("tests/fixtures/format-2").join(name);
+#[test]
+fn revocations_of_format_3_are_sent_to_their_servers() {
+    let (sandbox, server) = (sandbox_with("format-3/tokens"), Server::ok());
+    for name in sandbox.state("revocations") {
+        let name = format!("state/revocations/{name}");
+        sandbox.write(
+            &name,
+            sandbox
+                .read(&name)
+                .replace("http://127.0.0.1:7670", &server.origin),
+        );
+    }
+    sandbox.wasmhost(&["token", "revoke"]).exits(0);
+    let mut logins = server.headers("authorization");
+    logins.sort();
+    assert_eq!(
+        logins,
+        [
+            "Basic Zml4dHVyZTpmaXh0dXJlLXNlY3JldA==",
+            "Bearer fixture-installation-token"
+        ]
+    );
+    assert!(
+        server
+            .requests()
+            .iter()
+            .any(|it| it.body().starts_with(b"token=fixture-access-token&"))
+    );
+}
+
+fn sandbox_with(name: &str) -> Sandbox {
+    let fixture = repository().join("tests/fixtures").join(name);
     let sandbox = Sandbox::new();
     sandbox.wasmhost(&["audit", "list"]).exits(0);
     for name in snapshot(&fixture)
@@ -212,7 +242,7 @@ fn sandbox_with_format_2(name: &str) -> Sandbox {
 
 #[test]
 fn a_retired_key_still_verifies_and_an_export_goes_on_where_it_was() {
-    let sandbox = sandbox_with_format_2("rotated");
+    let sandbox = sandbox_with("format-2/rotated");
     for name in ["audit.jsonl", "changes.diff"] {
         let name = format!("state/sessions/{SESSION}/{name}");
         sandbox.write(&name, fs::read(fixture(&name)).unwrap());
@@ -265,7 +295,7 @@ async fn a_recording_replays_and_a_checkpoint_resumes() {
 
 #[test]
 fn held_history_of_format_2_applies_after_a_part_was_taken() {
-    let sandbox = sandbox_with_format_2("history");
+    let sandbox = sandbox_with("format-2/history");
     let shown = sandbox.wasmhost(&["changes", "show", "--summary", "last"]);
     assert_has(&shown.stdout, "the branch main is new");
     assert!(!shown.stdout.contains("taken.txt"), "{shown:#?}");
@@ -279,7 +309,7 @@ fn held_history_of_format_2_applies_after_a_part_was_taken() {
 
 #[test]
 fn held_changes_of_format_2_keep_their_modes_and_encrypted_files() {
-    let sandbox = sandbox_with_format_2("held");
+    let sandbox = sandbox_with("format-2/held");
     sandbox.wasmhost(&["changes", "apply", "last"]).exits(0);
     assert_eq!(
         sandbox.read("work/settings"),

@@ -8,6 +8,7 @@ mod audit_schema;
 mod call;
 mod changes;
 mod check;
+mod cloud;
 mod commit;
 #[cfg(target_os = "linux")]
 mod commit_conditions;
@@ -86,3 +87,5 @@ mod typed_shell;
 mod ungranted;
 mod vault;
 mod versus_stock;
+#[cfg(target_os = "linux")]
+mod walls;

@@ -30,7 +30,7 @@ export interface HostOptions extends Callbacks {
   /** PEM files of further authorities to trust. */
   rootCertificates?: readonly (string | URL)[];
   /** Whether each guest runs in a confined process. The default is `$WASMHOST_ISOLATION`, or "off". */
-  isolation?: "off" | "auto" | "required";
+  isolation?: "off" | "auto" | "required" | "gvisor" | "microvm";
   /** A session that would lack one of these protections is refused. */
   require?: Iterable<string>;
   /** Any policy that grants more than this one is refused. */

@@ -173,7 +173,8 @@ fn an_altered_recording_is_refused() {
         }
     };
     let answer = flip(|bytes| bytes.windows(6).rposition(|it| it == b"in.txt").unwrap());
-    let alterations: [(&str, &dyn Fn(&mut Vec<u8>)); 5] = [
+    type Alter<'a> = &'a dyn Fn(&mut Vec<u8>);
+    let alterations: [(&str, Alter); 5] = [
         ("recording.bin", &answer),
         ("recording.bin", &|bytes| _ = bytes.pop()),
         ("recording.bin", &|bytes| bytes.push(0)),

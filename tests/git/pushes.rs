@@ -1,7 +1,9 @@
 //! `push`, against `git http-backend` and a stand-in for a forge's API.
 
 use super::{on_host, with_repository};
-use crate::support::{Run, Sandbox, Server, assert_has, server::reply, shipped_policy};
+use crate::support::{
+    Run, Sandbox, Server, assert_has, forge::GithubApp, server::reply, shipped_policy,
+};
 use serde_json::Value;
 use std::{
     io::Write,
@@ -137,6 +139,30 @@ impl Forge {
 }
 
 const UNTOUCHED: &str = "agent/old Two\nmain Two\nv1 Tagged\n";
+
+#[test]
+fn one_installation_token_serves_git_and_the_api() {
+    let forge = Forge::new();
+    let app = GithubApp::new(&forge.sandbox, TOKEN);
+    let token = app.token(
+        "github",
+        "repositories = ['acme/widgets'], permissions = { contents = 'write' }",
+    );
+    let policy = forge.policy().replace("github-git\"", "github\"");
+    let policy = token + policy.split("[token.").next().unwrap();
+    let lines = format!(
+        "git clone -q $url .; git switch -qc agent/fix; git commit -q --allow-empty -m Three
+        git push -q origin agent/fix; curl -s -d '{{}}' {} | jq .number",
+        forge.api.url("/repos/acme/widgets/pulls")
+    );
+    forge.run(&policy, "true", &lines).0.exits(0).prints("7\n");
+    assert_eq!(forge.refs(), format!("agent/fix Three\n{UNTOUCHED}"));
+    assert_eq!(
+        forge.api.headers("authorization"),
+        [format!("Bearer {TOKEN}")]
+    );
+    assert_eq!(app.revoked(), 1);
+}
 
 #[test]
 fn from_a_clone_to_a_pull_request_with_the_shipped_policy() {

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod family;
+pub mod forge;
 pub mod guests;
 pub mod interpreters;
 pub mod packages;

@@ -93,6 +93,14 @@ impl Sandbox {
         self
     }
 
+    /// For a test of what a `ulimit` does to a worker. No wall can start under one so low.
+    pub fn behind_no_wall(self) -> Self {
+        match std::env::var("WASMHOST_ISOLATION").as_deref() {
+            Ok("gvisor" | "microvm") => self.with_env("WASMHOST_ISOLATION", "required"),
+            _ => self,
+        }
+    }
+
     /// Files under `work`, each holding its own name.
     pub fn with_files(self, names: &[&str]) -> Self {
         names
@@ -147,8 +155,13 @@ impl Sandbox {
             .current_dir(&self.root)
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap());
-        command
-            .envs(std::env::var_os("WASMHOST_ISOLATION").map(|mode| ("WASMHOST_ISOLATION", mode)));
+        for name in [
+            "WASMHOST_ISOLATION",
+            "WASMHOST_MICROVM_EMULATE",
+            "WASMHOST_COMPILE_TIME",
+        ] {
+            command.envs(std::env::var_os(name).map(|value| (name, value)));
+        }
         command
             .env("HOME", &self.root)
             .env("WASMHOST_HOME", &self.home)

@@ -61,7 +61,7 @@ class Host:
         proxy: str | None = None,
         root_certificates: Sequence[str | os.PathLike[str]] = (),
         runtimes: str | os.PathLike[str] | None = None,
-        isolation: Literal["off", "auto", "required"] | None = None,
+        isolation: Literal["off", "auto", "required", "gvisor", "microvm"] | None = None,
         require: Iterable[str] = (),
         ceiling: PolicyLike = None,
     ) -> None:

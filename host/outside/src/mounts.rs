@@ -10,7 +10,7 @@ use crate::{
         real_path::{trace, with_links},
     },
     oversight::Approver,
-    tokens::revoking_programs,
+    tokens::{aws_paths, revoking_programs},
 };
 use cap_std::{ambient_authority, fs::Dir};
 use std::{
@@ -20,8 +20,8 @@ use std::{
     sync::Arc,
 };
 use wasmhost_policy::{
-    DirGrant, Error, ErrorKind, FileRules, Grants, Intent, Policy, Reserved, Result, is_within,
-    join,
+    Cloud, DirGrant, Error, ErrorKind, FileRules, Grants, Intent, Policy, Reserved, Result,
+    is_within, join,
 };
 use wasmhost_protocol::{entry::Identity, nofollow, seam::FileSetup};
 
@@ -46,12 +46,32 @@ impl GuardedPaths {
             .tokens
             .values()
             .flat_map(|token| token.source.inputs().files);
-        self.hidden.extend(secrets.map(Path::to_owned));
+        self.hidden.extend(secrets.map(with_later_versions));
+        if grants
+            .tokens
+            .values()
+            .any(|token| matches!(token.cloud(), Some(Cloud::Aws(_))))
+        {
+            let (files, programs) = aws_paths();
+            self.hidden
+                .extend(files.iter().map(|file| with_later_versions(file)));
+            self.protected.extend(programs);
+        }
         let programs = grants.host_programs().flat_map(|it| trusted_files_of(&it));
         let commands = grants.commands().iter().map(|command| command.path.clone());
         self.protected
             .extend(grants.files.iter().cloned().chain(programs).chain(commands));
     }
+}
+
+/// What to hide for the secret at `path`. Kubernetes puts each new version in a new directory beside
+/// it, and points `..data` there, so in such a volume that is the whole volume.
+fn with_later_versions(path: &Path) -> PathBuf {
+    let volume = path
+        .ancestors()
+        .skip(1)
+        .find(|dir| dir.join("..data").is_symlink());
+    volume.unwrap_or(path).to_owned()
 }
 
 /// Opens the granted directories, with rules that also guard whatever would be authority in a later

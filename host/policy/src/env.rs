@@ -63,10 +63,10 @@ fn read_inherited(field: &Field, tokens: &BTreeMap<String, TokenGrant>) -> Parse
         .table(&["from"])?
         .required("from", "\"HOST_VARIABLE\"")?;
     let from = source.parse(parse_name)?;
-    match tokens
-        .iter()
-        .find(|(_, token)| token.source.inputs().variables.contains(&&*from))
-    {
+    match tokens.iter().find(|(_, token)| {
+        let inputs = token.source.inputs();
+        inputs.variables.contains(&&*from) || inputs.optional_variables.contains(&&*from)
+    }) {
         Some((token, _)) => Err(source.mistake(
             format!("would hand token `{token}` to the guest"),
             "remove it; if a client insists on the variable, set `placeholder` on the token",

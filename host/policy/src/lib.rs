@@ -56,7 +56,7 @@ pub use packages::{MAX_REQUIREMENTS, PackageSettings, Registry, Requirement};
 pub use reader::Invalid;
 pub use servers::{Endpoint, HostProgram, Server, ServerVariable, Transport};
 pub use settings::{CommitMode, Payloads};
-pub use tokens::{Mint, TokenGrant, TokenSource};
+pub use tokens::{Aws, Cloud, GithubApp, Mint, Oauth, TokenGrant, TokenSource, parse_scope_part};
 pub use tools::{Conditions, parse_tool_name};
 
 #[cfg(test)]

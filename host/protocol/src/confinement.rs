@@ -23,6 +23,12 @@ pub enum Protection {
     Rlimits,
     /// All memory that the kernel spends on it is capped too.
     Cgroup,
+    /// Its system calls go to gVisor's kernel, and it has no directory of the host.
+    Gvisor,
+    /// It is in a virtual machine of its own, which has no disk and no network.
+    Microvm,
+    /// The processor keeps that machine apart, and not an emulator.
+    Kvm,
 }
 
 /// What stood around a session's guest.
@@ -40,7 +46,7 @@ pub struct Confinement {
 #[warn(missing_docs)]
 impl Protection {
     #[doc(hidden)]
-    pub const ALL: [Self; 6] = [
+    pub const OF_A_WORKER: [Self; 6] = [
         Self::Process,
         Self::Landlock,
         Self::Seccomp,
@@ -48,6 +54,13 @@ impl Protection {
         Self::Rlimits,
         Self::Cgroup,
     ];
+
+    #[doc(hidden)]
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::OF_A_WORKER
+            .into_iter()
+            .chain([Self::Gvisor, Self::Microvm, Self::Kvm])
+    }
 }
 
 /// As the report names it.
@@ -62,8 +75,7 @@ impl FromStr for Protection {
 
     fn from_str(name: &str) -> Result<Self> {
         let wanted = name.trim().to_ascii_lowercase().replace('-', "_");
-        Self::ALL
-            .into_iter()
+        Self::all()
             .find(|protection| protection.to_string() == wanted)
             .ok_or_else(|| {
                 Error::new(
@@ -72,9 +84,7 @@ impl FromStr for Protection {
                 )
                 .with_help(format!(
                     "give one of {}",
-                    Self::ALL
-                        .map(|protection| protection.to_string())
-                        .join(", ")
+                    Vec::from_iter(Self::all().map(|protection| protection.to_string())).join(", ")
                 ))
             })
     }

@@ -111,7 +111,7 @@ pub fn as_file(dir: &Dir) -> io::Result<File> {
 }
 
 /// Refuses all but one plain name. Not following links applies only to a path's last name.
-fn single(name: &str) -> io::Result<&str> {
+pub(crate) fn single(name: &str) -> io::Result<&str> {
     if matches!(name, "" | "." | "..") || name.contains('/') {
         return Err(io::ErrorKind::InvalidInput.into());
     }

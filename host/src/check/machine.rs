@@ -12,7 +12,9 @@ use std::{
 use wasmhost_outside::{
     command, command::Command, home, home::Home, machine::ulimits, mounts, packages::Lock,
 };
-use wasmhost_policy::{EnvValue, Error, FileRules, Grants, Result, Warning, join, text::count};
+use wasmhost_policy::{
+    Cloud, Endpoint, EnvValue, Error, FileRules, Grants, Result, Warning, join, text::count,
+};
 
 /// How many names are looked at in each grant. The search takes the shallowest first.
 const MAX_ENTRIES: usize = 200_000;
@@ -135,8 +137,22 @@ fn missing_sources(grants: &Grants) -> Vec<Warning> {
                     "token `{name}` comes from {}, which does not exist",
                     path.display()
                 ),
-                "correct `file`",
+                "correct its path",
             ));
+        }
+        // A server such as MinIO is its own STS.
+        let sts = ["AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"]
+            .into_iter()
+            .find_map(|it| std::env::var(it).ok());
+        if let (Some(Cloud::Aws(_)), Some(Ok(sts))) =
+            (token.cloud(), sts.as_deref().map(Endpoint::parse))
+        {
+            let rules = grants
+                .http
+                .iter()
+                .filter(|rule| rule.sends_in_a_post(name, &sts));
+            warnings
+                .extend(rules.map(|rule| Warning::mints_credentials(name, rule, "its own STS")));
         }
         for (words, directory) in token.commands() {
             if !(Command { words, directory })

@@ -63,6 +63,9 @@ pub(super) enum Command {
     /// List and install the interpreters
     #[command(subcommand, after_help = help::RUNTIME)]
     Runtime(Runtime),
+    /// Get what gVisor or a virtual machine needs
+    #[command(subcommand, after_help = help::ISOLATION)]
+    Isolation(IsolationCommand),
     /// Lock, fetch, list and prune Python and npm packages
     #[command(subcommand, after_help = help::PACKAGES)]
     Packages(Packages),
@@ -214,8 +217,8 @@ pub(super) struct Wall {
     /// Refuse a policy that grants more than this one; so does $WASMHOST_CEILING
     #[arg(long, value_name = "FILE")]
     ceiling: Option<PathBuf>,
-    /// Run each guest in a confined process: auto, required or off [default: $WASMHOST_ISOLATION,
-    /// or auto]
+    /// Run each guest in a confined process: auto, required, gvisor, microvm or off [default:
+    /// $WASMHOST_ISOLATION, or auto]
     #[arg(long, value_name = "MODE", value_parser = parse_word::<Isolation>)]
     isolation: Option<Isolation>,
     /// Refuse to run without this protection, such as landlock or cgroup; can be repeated
@@ -560,6 +563,19 @@ pub(super) enum Runtime {
         /// Use this interpreter instead: one that was built elsewhere, or your own
         #[arg(long, value_name = "FILE")]
         from: Option<PathBuf>,
+    },
+}
+
+#[derive(Subcommand)]
+pub(super) enum IsolationCommand {
+    /// Unpack what the system lacks from Debian's packages, without root, and try the wall
+    Prepare {
+        /// gvisor or microvm
+        #[arg(value_parser = parse_word::<Isolation>)]
+        wall: Isolation,
+        /// For microvm, use this kernel, which has virtio-mmio and virtio-console built in
+        #[arg(long, value_name = "FILE")]
+        kernel: Option<PathBuf>,
     },
 }
 

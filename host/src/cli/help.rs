@@ -82,6 +82,11 @@ Examples:
   wasmhost runtime install python javascript bash
   wasmhost runtime install python --from python.wasm";
 
+pub(super) const ISOLATION: &str = "\
+Examples:
+  wasmhost isolation prepare gvisor
+  wasmhost isolation prepare microvm --kernel vmlinuz";
+
 pub(super) const PACKAGES: &str = "\
 Examples:
   wasmhost packages lock --policy task.toml

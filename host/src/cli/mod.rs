@@ -11,6 +11,7 @@ mod check;
 mod console;
 mod exec;
 mod help;
+mod isolation;
 mod mcp;
 mod new;
 mod outputs;
@@ -27,7 +28,10 @@ mod signals;
 mod timeline;
 mod token;
 
-use crate::worker::{OwnProcess, Spare};
+use crate::{
+    isolation::NoWall,
+    worker::{OwnProcess, Spare},
+};
 use args::{Cli, Command};
 use clap::Parser;
 use std::{ffi::OsString, sync::Arc};
@@ -90,6 +94,8 @@ fn parse_and_run(args: Vec<OsString>, spare: Option<Arc<Spare>>) -> u8 {
             ErrorKind::Unsealed | ErrorKind::Tampered | ErrorKind::InactiveToken
         ) {
             status::UNVERIFIED
+        } else if NoWall::caused(&error) {
+            status::REFUSED
         } else {
             status::FAILED
         }
@@ -127,6 +133,7 @@ fn run(command: Command, spare: Option<Arc<Spare>>) -> Result<u8> {
             }
             Command::New { name } => new::run(&name).map(|()| 0),
             Command::Runtime(command) => runtime::run(command).map(|()| 0),
+            Command::Isolation(command) => isolation::run(command).await.map(|()| 0),
             Command::Packages(command) => packages::run(command).await.map(|()| 0),
             Command::Audit(command) => audit::run(command).await.map(|()| 0),
             Command::Changes(command) => changes::run(command).await,

@@ -32,12 +32,13 @@ pub(super) fn start_worker_ahead(args: &[OsString]) -> Option<Arc<Spare>> {
         .cloned()
         .chain(std::env::var_os("WASMHOST_ISOLATION"));
     let is_likely = matches!(args.get(1)?.to_str()?, "exec" | "shell")
-        && !choices.any(|word| word == "off" || word == "--isolation=off");
-    is_likely
-        .then(Spare::new)?
-        .ok()
-        .inspect(Spare::fill)
-        .map(Arc::new)
+        && !choices.any(|word| {
+            let mode = word
+                .to_str()
+                .map(|word| word.trim_start_matches("--isolation="));
+            matches!(mode, Some("off" | "gvisor" | "microvm"))
+        });
+    is_likely.then(Spare::started)?.ok().map(Arc::new)
 }
 
 /// The process's limits that may be to blame when wasmhost itself has failed. The error alone can

@@ -118,6 +118,9 @@ impl HostBuilder {
     ///
     /// A worker is this very executable, which wasmhost takes over before its `main`: there is
     /// nothing to install, and nothing for `main` to do. Only Linux has workers.
+    ///
+    /// For [`Isolation::Gvisor`] and [`Isolation::Microvm`], [`Self::build`] fails if the wall is not
+    /// installed. `wasmhost isolation prepare` gets it.
     pub fn isolation(mut self, isolation: Isolation) -> Self {
         self.isolation.mode = Some(isolation);
         self
@@ -146,14 +149,14 @@ impl HostBuilder {
         self.ceilings
             .extend(ceiling.map(Policy::load_ceiling).transpose()?);
         let isolation = self.isolation.resolve()?;
-        let workers = Workers::start(&isolation, self.spare)?.map(Arc::new);
         let proxies = self.proxy.map_or_else(
             || Ok(Proxies::from_env()),
             |url| Proxies::explicit(url.as_deref()),
         )?;
         let network = Arc::new(Network::new(proxies, Tls::new(&self.root_files)?));
         let state = Arc::new(StateDir::open(self.home)?);
-        let compiler = Compiler::new(&state.home, workers.clone())?;
+        let workers = Workers::start(&isolation, &state.home, self.spare)?.map(Arc::new);
+        let compiler = Compiler::new(&state.home, workers.clone(), isolation.wall)?;
         home::sweep_temporaries(&state.home.journal);
         if let Err(cause) = commit::sweep(&state.home).and_then(|_| tokens::sweep(&state.home)) {
             tracing::warn!(%cause, "cannot remove what a dead session has left");
@@ -164,6 +167,7 @@ impl HostBuilder {
             .root_files
             .into_iter()
             .chain(runtimes.trusted_paths())
+            .chain(worker::trusted_paths(&state.home))
             .collect();
         Ok(Host {
             services: Arc::new(Services {

@@ -55,10 +55,19 @@ pub(super) struct Entry {
 }
 
 impl CodeCache {
-    pub(super) fn new(dir: PathBuf, engine: &Engine, is_for_workers: bool) -> Self {
+    pub(super) fn new(
+        dir: PathBuf,
+        engine: &Engine,
+        is_for_workers: bool,
+        is_emulated: bool,
+    ) -> Self {
         let mut toolchain = Sha256::default();
         engine.precompile_compatibility_hash().hash(&mut toolchain);
         env!("CARGO_PKG_VERSION").hash(&mut toolchain);
+        // An emulated processor has other instructions than this one.
+        if is_emulated {
+            "emulated".hash(&mut toolchain);
+        }
         Self {
             dir,
             toolchain,

@@ -3,7 +3,7 @@
 use super::{
     Code, Original, Place, Program, cache, cache::CodeCache, outline::Names, source::Source,
 };
-use crate::worker::Workers;
+use crate::{isolation::WallKind, worker::Workers};
 use std::{path::Path, sync::Arc};
 use wasmhost_inside::{Linked, Loaded, compile, identify, map_code, new_engine};
 use wasmhost_outside::{audit::Recording, home::Home, machine::ulimits};
@@ -21,11 +21,17 @@ pub(crate) struct Compiler {
 }
 
 impl Compiler {
-    pub(crate) fn new(home: &Home, workers: Option<Arc<Workers>>) -> Result<Self> {
+    pub(crate) fn new(
+        home: &Home,
+        workers: Option<Arc<Workers>>,
+        wall: Option<WallKind>,
+    ) -> Result<Self> {
         let engine = new_engine()?;
+        let is_emulated = wall == Some(WallKind::Microvm { is_emulated: true });
+        let cache = |dir| CodeCache::new(dir, &engine, workers.is_some(), is_emulated);
         Ok(Self {
-            cache: CodeCache::new(home.code.clone(), &engine, workers.is_some()),
-            interpreters: CodeCache::new(home.built.join("code"), &engine, workers.is_some()),
+            cache: cache(home.code.clone()),
+            interpreters: cache(home.built.join("code")),
             engine,
             workers,
         })

@@ -55,7 +55,7 @@ impl LiveSession {
         }
         if !grants.tokens.is_empty() {
             // The clock is paused, because an identity provider has a time limit of its own. A
-            // sub-task asks no provider, and its pause would stop its parent's clock too.
+            // sub-task's pause would stop its parent's clock too.
             let _paused = self.parent.is_none().then(|| self.control.pause());
             if let Err(error) = self
                 .tokens
@@ -79,7 +79,12 @@ impl LiveSession {
         let tries = self
             .services
             .retries
-            .run(&state.home, self.tokens.providers(), false)
+            .run(
+                &state.home,
+                self.tokens.providers(),
+                &self.services.network,
+                false,
+            )
             .await;
         for retried in tries
             .map_err(|error| self.recorder.warn(error.to_string()))

@@ -201,10 +201,6 @@ impl Outside for Player {
         self.refuse()
     }
 
-    fn open_code(&self, _: &str) -> io::Result<std::fs::File> {
-        Err(io::ErrorKind::NotFound.into())
-    }
-
     fn show_edits(&self, _: Vec<Edit>) -> BoxFuture<'_, ()> {
         self.refuse()
     }

@@ -78,6 +78,7 @@ impl Services {
             session: id.clone(),
             trigger: Some(TRIGGER.to_owned()),
             providers,
+            network: self.network.clone(),
             parent: None,
         };
         let (tokens, existing) = Tokens::open(owner, &secrets)?;

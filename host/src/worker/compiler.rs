@@ -1,6 +1,7 @@
 //! Compiling in a process that has no files and no network, and is capped in time and memory.
 
-use super::{Workers, launch::OUT_OF_MEMORY};
+use super::{Workers, launch::OUT_OF_MEMORY, wall::Purpose};
+use crate::isolation::WallKind;
 use bytes::Bytes;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::{Deserialize, Serialize};
@@ -52,7 +53,12 @@ impl Workers {
                 format!("cannot start the compiler: {}", describe_io(&cause)),
             )
         };
-        let (socket, starting) = self.spare.launcher.launch("compiler").map_err(failed)?;
+        let launcher = &self.spare.launcher;
+        let purpose = Purpose {
+            role: "compiler",
+            memory_bytes: memory,
+        };
+        let (socket, starting) = launcher.launch(purpose).map_err(failed)?;
         let mut process = futures::executor::block_on(starting)
             .map_err(io::Error::other)
             .flatten()
@@ -60,21 +66,28 @@ impl Workers {
 
         let (mut inbox, started) = (Inbox::from_a_worker(MAX_CODE_BYTES), Instant::now());
         let goes_on = || started.elapsed() < time && !is_abandoned.load(Relaxed);
+        let mut has_started = false;
         let mut converse = || {
             let mut terms = Terms {
                 memory_bytes: memory,
+                caps_addresses: self.settings.wall == Some(WallKind::Gvisor),
                 ..Terms::default()
             };
-            match process.open_cgroup(memory) {
-                Ok(members) => send(&socket, &Provision::Cgroup, Some(members.as_fd()), &goes_on)?,
-                Err(why) => terms.why_no_cgroup = why.to_string(),
+            match launcher.wall.is_none().then(|| process.open_cgroup(memory)) {
+                Some(Ok(members)) => {
+                    send(&socket, &Provision::Cgroup, Some(members.as_fd()), &goes_on)?
+                }
+                Some(Err(why)) => terms.why_no_cgroup = why.to_string(),
+                None => {}
             }
             send(&socket, &Provision::Confine(terms), None, &goes_on)?;
+            let mut confinement: Confinement = receive(&socket, &mut inbox, &goes_on)?;
+            has_started = true;
+            if let Some(wall) = &launcher.wall {
+                process.cap_wall(wall, memory, &mut confinement);
+            }
             // The compiler is sent the program only once it is confined well enough.
-            if let Err(denial) = self
-                .settings
-                .judge(&receive::<Confinement>(&socket, &mut inbox, &goes_on)?)
-            {
+            if let Err(denial) = self.settings.judge(&confinement) {
                 return Ok(Compiled::Refused {
                     target: denial.target,
                     reason: denial.reason,
@@ -89,6 +102,7 @@ impl Workers {
             receive(&socket, &mut inbox, &goes_on)
         };
         let compiled = converse().and_then(accept);
+        drop(socket);
         // It is killed whether or not it has answered.
         let how = futures::executor::block_on(process.end()).unwrap_or_default();
         compiled.unwrap_or_else(|cause| {
@@ -96,6 +110,10 @@ impl Workers {
                 io::ErrorKind::TimedOut => binary.error(
                     &format!("takes more than {} to compile", exact_duration(time)),
                     "if you trust it, raise WASMHOST_COMPILE_TIME",
+                ),
+                _ if !has_started && let Some(kind) = self.settings.wall => kind.lacking(
+                    &format!("it died ({how}){}", process.last_words()),
+                    kind.help(),
                 ),
                 _ => {
                     let likely = if how == OUT_OF_MEMORY {

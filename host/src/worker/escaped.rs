@@ -3,14 +3,16 @@
 use rustix::process::{Pid, test_kill_process};
 use std::{
     fs, io,
-    io::{Read, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
     os::unix::{net::UnixStream, process::CommandExt},
     process::Command,
+    sync::Arc,
 };
 use wasmhost_inside::worker::{HostSocket, exit};
 use wasmhost_policy::EntryKind;
 use wasmhost_protocol::{
+    disk::{Area, Directory},
     entry::{Content, Edit, Entry, Stamp, Times, Timestamp},
     seam::{Ending, FileSetup, List, Notice, Output, PlainAsk},
     wire::{
@@ -49,6 +51,25 @@ pub(crate) fn attempt(action: &str, target: &str) -> io::Result<()> {
     }
 }
 
+/// As if it had got out of the worker's own confinement too. It answers each line, an action and its
+/// target, with `ok` or `no`.
+pub(super) fn serve_unconfined(mut socket: &UnixStream) -> io::Result<()> {
+    for line in BufReader::new(socket).lines() {
+        let line = line?;
+        let (action, target) = line.split_once(' ').unwrap();
+        writeln!(
+            socket,
+            "{}",
+            if attempt(action, target).is_ok() {
+                "ok"
+            } else {
+                "no"
+            }
+        )?;
+    }
+    Ok(())
+}
+
 /// If the session's first argument is `ESCAPED`, acts in place of the guest and exits. The other
 /// arguments are pairs of an action and its target, and it prints `ok` or `no` for each.
 pub(super) fn take_over(host: &HostSocket, args: &[String], files: &FileSetup) {
@@ -76,15 +97,24 @@ pub(super) fn take_over(host: &HostSocket, args: &[String], files: &FileSetup) {
 
 fn act(host: &HostSocket, files: &FileSetup, action: &str, target: &str) -> io::Result<()> {
     let staging = || files.staging.as_ref().unwrap();
+    let area =
+        |is_wanted: fn(&Area) -> bool| files.areas().find(|(area, _)| is_wanted(area)).unwrap().1;
+    let grant = || area(|it| matches!(it, Area::Root(_)));
     match action {
         "exec" => return Err(Command::new(target).exec()),
         "variable" => return std::env::var(target).map(drop).map_err(io::Error::other),
-        "stage" => staging()
-            .open_with(
-                target,
-                cap_std::fs::OpenOptions::new().write(true).create(true),
-            )?
-            .write_all(b"staged")?,
+        "stage" => area(|it| *it == Area::Staging)
+            .open_staged(target, true)?
+            .write(0, b"staged")?,
+        // These go through the first grant's handle.
+        "open" => {
+            let (dir, name) = descend(grant(), target)?;
+            dir.open_file(name)?.0.read_exactly(0, 1)?;
+        }
+        "enter" => _ = descend(grant(), &format!("{target}/"))?,
+        "overwrite" => grant().open_file(target)?.0.write(0, b"new")?,
+        "create" => _ = grant().open_staged(target, true)?,
+        "unlink" => grant().remove_staged(target)?,
         "stage-link" => staging().symlink_contents(target, "0")?,
         "stage-hard-link" => rustix::fs::linkat(
             rustix::fs::CWD,
@@ -162,6 +192,14 @@ fn act(host: &HostSocket, files: &FileSetup, action: &str, target: &str) -> io::
         _ => attempt(action, target)?,
     }
     Ok(())
+}
+
+/// The directory that holds `path`, and its last name.
+fn descend(mut dir: Arc<dyn Directory>, mut path: &str) -> io::Result<(Arc<dyn Directory>, &str)> {
+    while let Some((name, rest)) = path.split_once('/') {
+        (dir, path) = (dir.enter(name)?, rest);
+    }
+    Ok((dir, path))
 }
 
 fn request(host: &HostSocket, authority: &str) -> io::Result<()> {

@@ -3,23 +3,32 @@
 use super::{
     cgroup::{Cgroup, Unavailable},
     entry,
+    wall::{self, Purpose, Wall},
 };
 use std::{
     fs::File,
-    io,
+    io::{self, Read},
     os::{
         fd::OwnedFd,
         unix::{net::UnixStream, process::CommandExt},
     },
-    process::{Child, Command, Stdio},
+    process::{Child, ChildStderr, Command, Stdio},
     sync::mpsc,
+    time::{Duration, Instant},
 };
+use tempfile::TempDir;
 use tokio::sync::oneshot;
+use wasmhost_outside::worker::Handing;
+use wasmhost_policy::text;
+use wasmhost_protocol::confinement::Confinement;
 
 /// This very executable, even if its file has been replaced since it started.
 const EXECUTABLE: &str = "/proc/self/exe";
 /// What `Process::end` says of a worker that its cgroup has killed.
 pub(super) const OUT_OF_MEMORY: &str = "it ran out of memory";
+
+const TICK: Duration = Duration::from_millis(2);
+const GRACE: Duration = Duration::from_millis(500);
 
 /// The host's end of a worker's socket, and the process once it exists. The socket can be written
 /// to before then.
@@ -34,6 +43,7 @@ pub(super) struct Launcher {
     reaper: mpsc::Sender<Job>,
     /// The shared library that holds wasmhost, if it is not part of the executable.
     library: Option<File>,
+    pub(super) wall: Option<Wall>,
 }
 
 /// A worker's process. Dropping it kills the process.
@@ -43,45 +53,47 @@ pub(super) struct Process {
     /// A fork of the host has a copy of this value, and must leave the worker alone.
     owner: u32,
     cgroup: Result<Cgroup, Unavailable>,
+    /// A wall's. The guest could write to it, so it is read only if that never ran.
+    stderr: Option<ChildStderr>,
+    /// What a wall needs on the disk.
+    bundle: Option<TempDir>,
     /// Keeps the starting thread alive for as long as this process, even if the launcher goes.
     _starter: mpsc::Sender<Job>,
     reaper: mpsc::Sender<Job>,
 }
 
 impl Launcher {
-    pub(super) fn new() -> io::Result<Self> {
+    pub(super) fn new(wall: Option<Wall>) -> io::Result<Self> {
         Ok(Self {
             starter: thread("wasmhost-start")?,
             reaper: thread("wasmhost-reap")?,
             library: entry::own_library()?,
+            wall,
         })
     }
 
-    /// Begins to start a worker, and returns without waiting. `role` is `session` or `compiler`.
-    pub(super) fn launch(&self, role: &str) -> io::Result<Launched> {
+    pub(super) fn handing(&self) -> Handing {
+        self.wall.as_ref().map_or(Handing::All, Wall::handing)
+    }
+
+    /// Begins to start a worker, and returns without waiting.
+    pub(super) fn launch(&self, purpose: Purpose) -> io::Result<Launched> {
         let (ours, theirs) = UnixStream::pair()?;
-        let mut command = Command::new(EXECUTABLE);
-        // A process group of its own keeps a Ctrl-C at the terminal for the host to act on. The
-        // environment is cleared because it may hold secrets.
+        let (mut command, bundle) = match &self.wall {
+            Some(wall) => wall.command(purpose)?,
+            None => (self.plain_command(purpose.role)?, None),
+        };
+        let has_wall = self.wall.is_some();
+        // A process group of its own keeps a Ctrl-C at the terminal for the host to act on.
         command
-            .arg0(format!("wasmhost-{role}"))
             .current_dir("/")
             .process_group(0)
-            .env_clear();
-        command.env(entry::VARIABLE, format!("{role} {}", std::process::id()));
-        // The loader may need it to start this executable at all. The worker clears it.
-        command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
-        command
             .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        if let Some(library) = &self.library {
-            // The library is passed as a descriptor, so that the worker gets this very build even
-            // after an upgrade has replaced the file.
-            command
-                .stdout(library.try_clone()?)
-                .env("LD_PRELOAD", "/proc/self/fd/1");
-        }
+            .stderr(if has_wall {
+                Stdio::piped()
+            } else {
+                Stdio::null()
+            });
         let ((started, process), starter, reaper) = (
             oneshot::channel(),
             self.starter.clone(),
@@ -89,16 +101,20 @@ impl Launcher {
         );
         let start = move || {
             Cgroup::prepare();
-            let spawned = command
-                .spawn()
-                .map_err(|cause| io::Error::other(format!("{EXECUTABLE}: {cause}")));
+            // A plain worker joins its cgroup later, so it need not wait for that to be made.
+            let cgroup = has_wall.then(|| tie_wall(&mut command));
+            let spawned = command.spawn().map_err(|cause| {
+                io::Error::other(format!("{}: {cause}", command.get_program().display()))
+            });
             // It has a copy of the worker's end of the socket, which would hide the worker's death.
             drop(command);
             // If nobody waits for it any more, the `Process` is dropped, which kills it.
-            _ = started.send(spawned.map(|child| Process {
+            _ = started.send(spawned.map(|mut child| Process {
+                stderr: child.stderr.take(),
                 child: Some(child),
                 owner: std::process::id(),
-                cgroup: Cgroup::new(),
+                cgroup: cgroup.unwrap_or_else(Cgroup::new),
+                bundle,
                 _starter: starter,
                 reaper,
             }));
@@ -108,6 +124,37 @@ impl Launcher {
             .map_err(|_| io::ErrorKind::BrokenPipe)?;
         Ok((ours, process))
     }
+
+    fn plain_command(&self, role: &str) -> io::Result<Command> {
+        let mut command = Command::new(EXECUTABLE);
+        // The environment is cleared because it may hold secrets.
+        command
+            .arg0(format!("wasmhost-{role}"))
+            .env_clear()
+            .stdout(Stdio::null());
+        command.env(entry::VARIABLE, format!("{role} {}", std::process::id()));
+        // The loader may need it to start this executable at all. The worker clears it.
+        command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
+        if let Some(library) = &self.library {
+            // The library is passed as a descriptor, so that the worker gets this very build even
+            // after an upgrade has replaced the file.
+            command
+                .stdout(library.try_clone()?)
+                .env("LD_PRELOAD", "/proc/self/fd/1");
+        }
+        Ok(command)
+    }
+}
+
+/// Returns the cgroup that the wall will start in, which has no limit yet.
+fn tie_wall(command: &mut Command) -> Result<Cgroup, Unavailable> {
+    let made = Cgroup::new().and_then(|cgroup| Ok((cgroup.open_members(u64::MAX)?, cgroup)));
+    let (members, cgroup) = match made {
+        Ok((members, cgroup)) => (Some(members), Ok(cgroup)),
+        Err(why) => (None, Err(why)),
+    };
+    entry::tie(command, members);
+    cgroup
 }
 
 impl Process {
@@ -119,14 +166,48 @@ impl Process {
             .open_members(memory_bytes)
     }
 
+    /// Caps a wall whose worker may use `memory_bytes`, and adds to what that has said of itself.
+    pub(super) fn cap_wall(&self, wall: &Wall, memory_bytes: u64, confinement: &mut Confinement) {
+        let capped = self.open_cgroup(memory_bytes.saturating_add(wall::OWN_BYTES));
+        wall.account_for(confinement, capped.map(drop).map_err(|why| why.to_string()));
+    }
+
+    /// What a wall has printed, to put after the news that it did not start.
+    pub(super) fn last_words(&mut self) -> String {
+        let mut bytes = Vec::new();
+        if let Some(stderr) = self.stderr.take()
+            && rustix::io::ioctl_fionbio(&stderr, true).is_ok()
+        {
+            _ = stderr.take(2000).read_to_end(&mut bytes);
+        }
+        let words = String::from_utf8_lossy(&bytes);
+        match Vec::from_iter(words.split_whitespace()).join(" ") {
+            none if none.is_empty() => none,
+            words => format!(": {}", text::inert(&words)),
+        }
+    }
+
     /// Kills the process. The receiver says how it ended, once it and its cgroup are gone.
     pub(super) fn end(&mut self) -> oneshot::Receiver<String> {
         let (ended, how) = oneshot::channel();
         if let Some(mut child) = self.child.take() {
             let cgroup = std::mem::replace(&mut self.cgroup, Err(Unavailable::WorkerEnded));
-            _ = child.kill();
+            let (bundle, has_wall) = (self.bundle.take(), self.stderr.is_some());
+            // Only `runsc` has children. It reaps them if it ends by itself, as it does with its worker.
+            let deadline = bundle.as_ref().map(|_| Instant::now() + GRACE);
+            if deadline.is_none() {
+                _ = child.kill();
+            }
             _ = self.reaper.send(Box::new(move || {
+                while deadline.is_some_and(|it| Instant::now() < it)
+                    && matches!(child.try_wait(), Ok(None))
+                {
+                    std::thread::sleep(TICK);
+                }
+                _ = child.kill();
                 let status = child.wait().ok();
+                (cgroup.iter().filter(|_| has_wall)).for_each(Cgroup::wait_until_empty);
+                drop(bundle);
                 let has_run_out =
                     cgroup.is_ok_and(|cgroup| !ended.is_closed() && cgroup.has_run_out());
                 let how = if has_run_out {
@@ -146,7 +227,8 @@ impl Drop for Process {
         if self.owner == std::process::id() {
             drop(self.end());
         } else {
-            // Dropping the cgroup would remove a directory that the real host still needs.
+            // Dropping these would remove directories that the real host still needs.
+            std::mem::forget(self.bundle.take());
             std::mem::forget(std::mem::replace(
                 &mut self.cgroup,
                 Err(Unavailable::WorkerEnded),

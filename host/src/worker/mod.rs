@@ -9,7 +9,8 @@
 //!
 //! `launch` starts a process and makes sure that it ends, and `cgroup` caps its memory. `spare`
 //! keeps one started, so that a session need not wait for it. `session` and `compiler` give a
-//! worker its job, and deal with its death. On other systems, `unsupported` stands in for it all.
+//! worker its job, and deal with its death. `wall` puts another kernel around one. On other systems,
+//! `unsupported` stands in for it all.
 
 mod cgroup;
 mod compiler;
@@ -21,6 +22,7 @@ mod session;
 mod spare;
 #[cfg(test)]
 mod tests;
+mod wall;
 
 use crate::isolation::Settings;
 #[cfg(feature = "cli")]
@@ -31,6 +33,11 @@ use rustix::fs::{MemfdFlags, SealFlags};
 pub(crate) use session::replay;
 pub(crate) use spare::Spare;
 use std::{fs::File, io, io::Write, sync::Arc};
+use wall::Wall;
+#[cfg(feature = "cli")]
+pub(crate) use wall::prepare_wall;
+pub(crate) use wall::trusted_paths;
+use wasmhost_outside::home::Home;
 use wasmhost_policy::{Error, ErrorKind, Result, describe_io};
 use wasmhost_protocol::seam::Surface;
 
@@ -52,12 +59,21 @@ pub(crate) struct Workers {
 impl Workers {
     /// `None` where guests run in this process. If the command has already started a worker, it is
     /// passed as `spare`.
-    pub(crate) fn start(settings: &Settings, spare: Option<Arc<Spare>>) -> Result<Option<Self>> {
+    pub(crate) fn start(
+        settings: &Settings,
+        home: &Home,
+        spare: Option<Arc<Spare>>,
+    ) -> Result<Option<Self>> {
         if !settings.is_on {
             return Ok(None);
         }
+        let wall = settings
+            .wall
+            .map(|kind| Wall::open(kind, home))
+            .transpose()?;
         let spare = spare
-            .map_or_else(|| Spare::new().map(Arc::new), Ok)
+            .filter(|_| wall.is_none())
+            .map_or_else(|| Spare::new(wall).map(Arc::new), Ok)
             .map_err(|cause| {
                 Error::new(
                     ErrorKind::Host,
@@ -87,10 +103,10 @@ impl Workers {
     }
 
     /// Takes the waiting worker, and starts the next on the guess that it will run `code` too.
-    fn take_spare(&self, code: Code) -> Option<launch::Launched> {
-        let taken = self.spare.take();
+    fn take_spare(&self, code: Code, memory_bytes: u64) -> Option<launch::Launched> {
+        let taken = self.spare.take(memory_bytes);
         if !self.settings.is_for_one_session {
-            self.spare.fill();
+            self.spare.fill(memory_bytes);
             self.expect(code);
         }
         taken

@@ -2,12 +2,16 @@
 
 use super::{
     Code, Workers,
-    launch::{Launched, Process},
+    launch::{Launched, Launcher, Process},
+    wall::Purpose,
 };
 use futures::FutureExt;
-use std::{fs::File, io, os::fd::AsFd, panic::AssertUnwindSafe, sync::Arc};
+use std::{fs::File, io, os::fd::AsFd, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 use tokio_util::task::TaskTracker;
-use wasmhost_outside::{worker, worker::attend};
+use wasmhost_outside::{
+    worker,
+    worker::{Handing, attend},
+};
 use wasmhost_policy::{Limit, is_scratch};
 use wasmhost_protocol::{
     confinement::Confinement,
@@ -30,6 +34,19 @@ const STACK_BYTES: u64 = 17 << 20;
 /// So that a policy with no limit on processes still leaves the worker a cap.
 const MAX_STACKS: u64 = 256;
 
+/// The session's own clock stands still while a wall starts.
+const MAX_START: Duration = Duration::from_secs(120);
+
+/// What a worker is prepared for.
+struct Job<'a> {
+    code: Code<'a>,
+    more_code: &'a [&'a File],
+    files: &'a FileSetup,
+    control: &'a Control,
+    /// The cap on its whole process.
+    memory_bytes: u64,
+}
+
 /// A worker that is confined, and is waiting to be told what to run.
 pub(crate) struct Worker {
     process: Process,
@@ -48,100 +65,104 @@ impl Workers {
         files: &FileSetup,
         control: &Control,
     ) -> io::Result<(Worker, Confinement)> {
-        // A spare may have been killed while it waited.
-        if let Some(spare) = self.take_spare(code)
-            && let Ok(prepared) = Worker::prepare(spare, code, more_code, files, control).await
-        {
-            return Ok(prepared);
-        }
-        Worker::prepare(
-            self.spare.launcher.launch("session")?,
+        let stacks = match more_code {
+            [] => 0,
+            _ => control.limit(Limit::Processes).min(MAX_STACKS) * STACK_BYTES,
+        };
+        let memory_bytes = (control.limit(Limit::Memory).saturating_mul(MEMORY_FACTOR))
+            .saturating_add(BASE_MEMORY_BYTES + stacks);
+        let job = Job {
             code,
             more_code,
             files,
             control,
-        )
-        .await
+            memory_bytes,
+        };
+        let launcher = &self.spare.launcher;
+        // A spare may have been killed while it waited.
+        if let Some(spare) = self.take_spare(code, memory_bytes)
+            && let Ok(prepared) = job.give_to(spare, launcher).await
+        {
+            return Ok(prepared);
+        }
+        job.give_to(launcher.launch(Purpose::session(memory_bytes))?, launcher)
+            .await
+    }
+}
+
+impl Job<'_> {
+    async fn give_to(
+        &self,
+        (socket, starting): Launched,
+        launcher: &Launcher,
+    ) -> io::Result<(Worker, Confinement)> {
+        // The socket holds these until the worker reads them, so they need not wait for its start.
+        let channel = worker::Channel::new(socket, launcher.handing())?;
+        let mut terms = self.hand_over(&channel)?;
+        let process = starting.await.map_err(io::Error::other)??;
+        if launcher.wall.is_none() {
+            match process.open_cgroup(self.memory_bytes) {
+                Ok(members) => channel.send_with(&Provision::Cgroup, members.as_fd())?,
+                Err(why) => terms.why_no_cgroup = why.to_string(),
+            }
+        }
+        channel.send(&Provision::Confine(terms));
+
+        let largest_message =
+            (self.control.limit(Limit::Memory)).saturating_add(2 * MAX_PROGRAM_BYTES);
+        let mut worker = Worker {
+            process,
+            channel,
+            inbox: Inbox::from_a_worker(largest_message),
+        };
+        let what = match tokio::time::timeout(MAX_START, worker.hear_ready()).await {
+            Ok(Ok(mut confinement)) => {
+                if let Some(wall) = &launcher.wall {
+                    (worker.process).cap_wall(wall, self.memory_bytes, &mut confinement);
+                }
+                return Ok((worker, confinement));
+            }
+            Ok(Err(_)) => format!(
+                "it died ({})",
+                worker.process.end().await.unwrap_or_default()
+            ),
+            Err(_) => format!("it took more than {}s", MAX_START.as_secs()),
+        };
+        Err(io::Error::other(what + &worker.process.last_words()))
+    }
+
+    /// Sends its code and directories, and returns the terms that go with them.
+    fn hand_over(&self, channel: &worker::Channel) -> io::Result<Terms> {
+        let Self { code, files, .. } = self;
+        match channel.handing {
+            Handing::None => channel.send(&Provision::CodeBytes(worker::code_bytes(code.file)?)),
+            _ => channel.send_with(&Provision::Code, code.file.as_fd())?,
+        }
+        let mut terms = Terms {
+            memory_bytes: self.memory_bytes,
+            file_bytes: self.control.limit(Limit::Disk),
+            is_preview1: code.surface.is_preview1,
+            ..Terms::default()
+        };
+        if channel.handing != Handing::All {
+            (files.dirs()).for_each(|(area, _)| channel.send(&Provision::FarDir(area)));
+            return Ok(terms);
+        }
+        for file in self.more_code {
+            channel.send_with(&Provision::MoreCode, file.as_fd())?;
+        }
+        for (area, dir) in files.dirs() {
+            channel.send_with(&Provision::Dir(area), dir.as_fd())?;
+        }
+        // A script's private directories are only staged, so there is no real one to allow.
+        let granted = files.rules.grants().iter().map(|(root, _)| root.clone());
+        terms.granted = granted.filter(|root| !is_scratch(root)).collect();
+        terms.asks_for_files = files.rules.guards_reading();
+        Ok(terms)
     }
 }
 
 impl Worker {
-    async fn prepare(
-        (socket, starting): Launched,
-        code: Code<'_>,
-        more_code: &[&File],
-        files: &FileSetup,
-        control: &Control,
-    ) -> io::Result<(Self, Confinement)> {
-        let memory = control.limit(Limit::Memory);
-        let memory_bytes = memory
-            .saturating_mul(MEMORY_FACTOR)
-            .saturating_add(BASE_MEMORY_BYTES)
-            .saturating_add(if more_code.is_empty() {
-                0
-            } else {
-                control.limit(Limit::Processes).min(MAX_STACKS) * STACK_BYTES
-            });
-
-        // The socket holds these until the worker reads them, so they need not wait for its start.
-        let channel = worker::Channel::new(socket)?;
-        channel.send_with(&Provision::Code, code.file.as_fd())?;
-        for file in more_code {
-            channel.send_with(&Provision::MoreCode, file.as_fd())?;
-        }
-        let dirs = files
-            .roots
-            .iter()
-            .map(|(path, dir)| (Provision::Root(path.clone()), dir));
-        let dirs = dirs
-            .chain(files.staging.iter().map(|dir| (Provision::Staging, dir)))
-            .chain(files.lent_dir.iter().map(|dir| (Provision::LentDir, dir)))
-            .chain(files.packages.iter().map(|dir| (Provision::Packages, dir)))
-            .chain(
-                files
-                    .package_sets
-                    .iter()
-                    .map(|dir| (Provision::PackageSets, dir)),
-            );
-        for (provision, dir) in dirs {
-            channel.send_with(&provision, dir.as_fd())?;
-        }
-        let process = starting.await.map_err(io::Error::other)??;
-        // A script's private directories are only staged, so there is no real one to allow.
-        let granted = files
-            .rules
-            .grants()
-            .iter()
-            .map(|(root, _)| root.clone())
-            .filter(|root| !is_scratch(root));
-        let mut terms = Terms {
-            granted: granted.collect(),
-            asks_for_files: files.rules.guards_reading(),
-            memory_bytes,
-            file_bytes: control.limit(Limit::Disk),
-            why_no_cgroup: String::new(),
-            is_preview1: code.surface.is_preview1,
-        };
-        match process.open_cgroup(memory_bytes) {
-            Ok(members) => channel.send_with(&Provision::Cgroup, members.as_fd())?,
-            Err(why) => terms.why_no_cgroup = why.to_string(),
-        }
-        channel.send(&Provision::Confine(terms));
-
-        let mut worker = Worker {
-            process,
-            channel,
-            inbox: Inbox::from_a_worker(memory.saturating_add(2 * MAX_PROGRAM_BYTES)),
-        };
-        match worker.hear_ready().await {
-            Ok(confinement) => Ok((worker, confinement)),
-            Err(_) => Err(io::Error::other(format!(
-                "it died ({})",
-                worker.process.end().await.unwrap_or_default()
-            ))),
-        }
-    }
-
     /// A worker that dies or misbehaves fails its session, and has no edits.
     pub(crate) async fn run(
         self,
@@ -230,7 +251,7 @@ pub(crate) async fn replay(
     wasmhost_protocol::wire::frame::send_some(&theirs, bytes, None)?;
     theirs.shutdown(std::net::Shutdown::Write)?;
     attend(
-        worker::Channel::new(ours)?,
+        worker::Channel::new(ours, Handing::OnlyCode)?,
         Inbox::from_a_worker(1 << 20),
         setup,
         &control,

@@ -13,18 +13,21 @@ use wasmhost_outside::audit::AuditLog;
 use wasmhost_policy::Limit;
 use wasmhost_protocol::report::{Commit, Outcome};
 
-struct Place {
+pub(super) struct Place {
     dir: tempfile::TempDir,
     host: Host,
 }
 
 impl Place {
     fn new() -> Self {
-        let dir = tempfile::tempdir().unwrap();
+        Self::in_dir(tempfile::tempdir().unwrap(), Isolation::Required)
+    }
+
+    pub(super) fn in_dir(dir: tempfile::TempDir, isolation: Isolation) -> Self {
         let host = Host::builder()
             .home(dir.path().join("state"))
             .no_proxy()
-            .isolation(Isolation::Required);
+            .isolation(isolation);
         let place = Self {
             host: host.build().unwrap(),
             dir,
@@ -38,7 +41,7 @@ impl Place {
         place
     }
 
-    fn path(&self, name: &str) -> String {
+    pub(super) fn path(&self, name: &str) -> String {
         self.dir
             .path()
             .canonicalize()
@@ -49,7 +52,7 @@ impl Place {
     }
 
     /// `policy` continues the grant of `work`. Whatever the worker does, the log verifies.
-    async fn escape(&self, policy: &str, actions: &[(&str, &str)]) -> Report {
+    pub(super) async fn escape(&self, policy: &str, actions: &[(&str, &str)]) -> Report {
         let module =
             wat::parse_str(r#"(module (memory (export "memory") 1) (func (export "_start")))"#)
                 .unwrap();
@@ -77,7 +80,7 @@ impl Place {
         report
     }
 
-    async fn answers(&self, policy: &str, actions: &[(&str, &str)]) -> String {
+    pub(super) async fn answers(&self, policy: &str, actions: &[(&str, &str)]) -> String {
         String::from_utf8(self.escape(policy, actions).await.stdout).unwrap()
     }
 }

@@ -3,13 +3,15 @@
 //! This mirrors the interface of `worker/mod.rs`, so that callers need no `cfg`. The enums have no
 //! variants, which proves that their methods are never called.
 
-use crate::isolation::Settings;
+use crate::isolation::{Settings, WallKind};
 use std::{
     fs::File,
     io,
+    path::PathBuf,
     sync::{Arc, atomic::AtomicBool},
 };
 use wasmhost_inside::Binary;
+use wasmhost_outside::home::Home;
 use wasmhost_policy::{Denial, Error, ErrorKind, Result};
 use wasmhost_protocol::{
     confinement::Confinement,
@@ -42,14 +44,31 @@ impl OwnProcess {
 
 pub(crate) fn survive_file_size_limit() {}
 
+pub(crate) fn trusted_paths(_: &Home) -> Vec<PathBuf> {
+    Vec::new()
+}
+
+#[cfg(feature = "cli")]
+pub(crate) fn prepare_wall(
+    kind: WallKind,
+    _: Option<&std::path::Path>,
+    _: &Home,
+    _: &dyn Fn(&str),
+) -> Result<()> {
+    Err(no_wall(kind))
+}
+
+fn no_wall(kind: WallKind) -> Error {
+    kind.lacking(
+        "only Linux has it",
+        "run wasmhost in a virtual machine with Linux",
+    )
+}
+
 #[cfg(feature = "cli")]
 impl Spare {
-    pub(crate) fn new() -> io::Result<Self> {
+    pub(crate) fn started() -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
-    }
-
-    pub(crate) fn fill(&self) {
-        match *self {}
     }
 
     pub(crate) async fn dismiss(&self) {
@@ -58,8 +77,12 @@ impl Spare {
 }
 
 impl Workers {
-    pub(crate) fn start(_: &Settings, _: Option<Arc<Spare>>) -> Result<Option<Self>> {
-        Ok(None)
+    pub(crate) fn start(
+        settings: &Settings,
+        _: &Home,
+        _: Option<Arc<Spare>>,
+    ) -> Result<Option<Self>> {
+        settings.wall.map_or(Ok(None), |kind| Err(no_wall(kind)))
     }
 
     #[cfg(feature = "cli")]

@@ -17,7 +17,13 @@ pub fn map_code(engine: &Engine, path: &Path) -> wasmtime::Result<Component> {
     // its `put` wrote. Only this user can write the directory, no grant reaches it, and `put`
     // replaces a file only by renaming, with equivalent code.
     unsafe {
-        Component::deserialize_file(engine, path)
-            .or_else(|_| Component::deserialize(engine, fs::read(path)?))
+        Component::deserialize_file(engine, path).or_else(|_| copy_code(engine, &fs::read(path)?))
     }
+}
+
+/// As [`map_code`], for the bytes of such a file.
+#[allow(unsafe_code)]
+pub(crate) fn copy_code(engine: &Engine, bytes: &[u8]) -> wasmtime::Result<Component> {
+    // SAFETY: callers have them from a file that `map_code` could be given.
+    unsafe { Component::deserialize(engine, bytes) }
 }

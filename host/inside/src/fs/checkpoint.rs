@@ -11,7 +11,6 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     io,
     ops::Range,
-    os::unix::fs::FileExt,
 };
 use wasmhost_policy::Limit;
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
@@ -109,7 +108,7 @@ impl Filesystem {
                 bytes,
             } => {
                 let file = view.handles.file(&view.tree, node)?;
-                file.write_all_at(&bytes, offset)
+                file.write(offset, &bytes)
                     .map_err(|error| view.staging_failed(&error))
             }
         }
@@ -150,9 +149,8 @@ impl View {
             while offset < range.end.min(size) {
                 self.control.check()?;
                 let length = PIECE_BYTES.min(range.end.min(size) - offset);
-                let mut bytes = vec![0; length as usize];
-                (self.handles.file(&self.tree, node))
-                    .and_then(|file| file.read_exact_at(&mut bytes, offset))
+                let bytes = (self.handles.file(&self.tree, node))
+                    .and_then(|file| file.read_exactly(offset, length as usize))
                     .map_err(|error| self.staging_failed(&error))?;
                 put(SavedFiles::Bytes {
                     node,
@@ -213,9 +211,9 @@ impl View {
                 cut_to
                     .into_iter()
                     .chain([size])
-                    .try_for_each(|size| file.set_len(size))
+                    .try_for_each(|size| file.resize(size))
             }
-            (Some(size), false) => self.handles.create_staged(node)?.set_len(size),
+            (Some(size), false) => self.handles.create_staged(node)?.resize(size),
             (None, true) => {
                 self.handles.close(node);
                 self.handles.remove_staged(node)

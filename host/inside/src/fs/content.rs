@@ -6,10 +6,12 @@ use super::{
     error::{FsError, FsResult},
     tree::{Body, NodeId},
 };
-use cap_std::fs::Metadata;
-use std::{fs::File, io, os::unix::fs::FileExt, sync::Arc};
+use std::{io, sync::Arc};
 use wasmhost_policy::{Limit, describe_io, units::rounded_size};
-use wasmhost_protocol::{control::Stop, entry::Times};
+use wasmhost_protocol::{
+    control::Stop,
+    disk::{Contents, MAX_READ_BYTES},
+};
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 
 /// The most that one read returns, or one stream write takes.
@@ -18,15 +20,11 @@ pub(super) const CHUNK_BYTES: usize = 64 << 10;
 impl View {
     /// Returns at most `CHUNK_BYTES`, so the guest's `length` never sizes an allocation.
     pub(super) fn read(&mut self, node: NodeId, offset: u64, length: u64) -> FsResult<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(length.min(CHUNK_BYTES as u64) as usize);
-        if length > 0 {
-            let file = self.handles.file(&self.tree, node)?;
-            rustix::io::pread(&*file, rustix::buffer::spare_capacity(&mut bytes), offset)
-                .map_err(io::Error::from)?;
-            // The read fills the vector's capacity, which may be more than was asked for.
-            bytes.truncate(length as usize);
+        if length == 0 {
+            return Ok(Vec::new());
         }
-        Ok(bytes)
+        let file = self.handles.file(&self.tree, node)?;
+        Ok(file.read(offset, length.min(CHUNK_BYTES as u64) as usize)?)
     }
 
     /// Writes all of `bytes` at `offset`, or at the end if there is none.
@@ -48,7 +46,7 @@ impl View {
         self.set_staged_size(node, size.max(offset.saturating_add(bytes.len() as u64)))?;
         self.tree
             .note_written(node, offset..offset + bytes.len() as u64);
-        file.write_all_at(bytes, offset)
+        file.write(offset, bytes)
             .map_err(|error| self.staging_failed(&error))?;
         self.tree[node].touch();
         Ok(())
@@ -61,7 +59,7 @@ impl View {
         if size != old_size {
             self.tree.note_cut(node, size.min(old_size));
             self.set_staged_size(node, size)?;
-            file.set_len(size)
+            file.resize(size)
                 .map_err(|error| self.staging_failed(&error))?;
         }
         self.tree[node].touch();
@@ -70,7 +68,11 @@ impl View {
 
     /// Makes sure that `node` has a staged file, copying at most `keep_bytes` of the real one.
     /// Returns that file and its size.
-    pub(super) fn stage(&mut self, node: NodeId, keep_bytes: u64) -> FsResult<(Arc<File>, u64)> {
+    pub(super) fn stage(
+        &mut self,
+        node: NodeId,
+        keep_bytes: u64,
+    ) -> FsResult<(Arc<dyn Contents>, u64)> {
         if let Some(size) = self.tree[node]
             .staged_size()
             .filter(|_| !self.tree[node].is_shared)
@@ -99,10 +101,10 @@ impl View {
             self.supersede(node);
         } else if self.tree[node].origin.is_some() && keep_bytes > 0 {
             let file = self.handles.file(&self.tree, node)?;
-            let metadata = Metadata::from_file(&file)?;
+            let status = file.status()?;
             // A staged file's status is not read from the disk, so the real times are kept here.
-            self.tree[node].times = self.tree[node].times.or(Times::of(&metadata));
-            real = Some((file, metadata.len().min(keep_bytes)));
+            self.tree[node].times = self.tree[node].times.or(status.times());
+            real = Some((file, status.stamp.size.min(keep_bytes)));
         }
         let size = real.as_ref().map_or(0, |(_, size)| *size);
         self.admit_staged(self.staged_bytes.saturating_add(size))?;
@@ -112,8 +114,8 @@ impl View {
             .map_err(|error| self.staging_failed(&error))?;
         if let Some((real, size)) = real {
             self.copy(
-                &real,
-                &staged,
+                &*real,
+                &*staged,
                 size,
                 self.tree[node].staged_size().is_none(),
             )?;
@@ -162,19 +164,24 @@ impl View {
 
     /// Only the copy of a real file `can_stop` midway. A node that was staged before already counts
     /// the new file as its content, so half a copy could be committed.
-    fn copy(&self, real: &File, staged: &File, size: u64, can_stop: bool) -> FsResult<()> {
-        let mut buffer = vec![0; size.min(1 << 20) as usize];
+    fn copy(
+        &self,
+        real: &dyn Contents,
+        staged: &dyn Contents,
+        size: u64,
+        can_stop: bool,
+    ) -> FsResult<()> {
         let mut copied = 0;
         while copied < size {
             if can_stop {
                 self.control.check()?;
             }
-            let chunk = &mut buffer[..(size - copied).min(1 << 20) as usize];
+            let length = (size - copied).min(MAX_READ_BYTES as u64);
             let result = real
-                .read_exact_at(chunk, copied)
-                .and_then(|()| staged.write_all_at(chunk, copied));
+                .read_exactly(copied, length as usize)
+                .and_then(|chunk| staged.write(copied, &chunk));
             result.map_err(|error| self.staging_failed(&error))?;
-            copied += chunk.len() as u64;
+            copied += length;
         }
         Ok(())
     }

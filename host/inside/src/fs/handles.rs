@@ -2,16 +2,14 @@
 //! thousands of files cannot use up the embedder's descriptors.
 
 use super::tree::{NodeId, Origin, Tree};
-use cap_std::fs::{Dir, Metadata, OpenOptions, OpenOptionsExt};
 use std::{
     collections::HashMap,
-    fs::File,
     io,
     sync::{Arc, OnceLock},
 };
 use wasmhost_protocol::{
-    entry::{Identity, Stamp},
-    nofollow,
+    disk::{Contents, Directory, Status},
+    entry::Identity,
     seam::{Opener, Stager},
 };
 
@@ -20,12 +18,12 @@ const KEPT_OPEN: usize = 32;
 
 pub(super) struct Handles {
     /// These are never closed, because every other directory is reopened from one of them.
-    roots: Vec<(NodeId, Arc<Dir>)>,
-    dirs: Recent<Dir>,
-    files: Recent<File>,
+    roots: Vec<(NodeId, Arc<dyn Directory>)>,
+    dirs: Recent<dyn Directory>,
+    files: Recent<dyn Contents>,
     /// Which real file each open node is reading, so that reopening never switches files midway.
     reading: HashMap<NodeId, Identity>,
-    staging: OnceLock<Arc<Dir>>,
+    staging: OnceLock<Arc<dyn Directory>>,
     /// Makes `staging` on first use, so a session that writes nothing needs no directory.
     stager: Option<Stager>,
     /// Has the host open real files, in a worker that may only list its grants.
@@ -35,11 +33,11 @@ pub(super) struct Handles {
 }
 
 /// Most recently used last.
-struct Recent<T>(Vec<(NodeId, Arc<T>)>);
+struct Recent<T: ?Sized>(Vec<(NodeId, Arc<T>)>);
 
 impl Handles {
     pub(super) fn new(
-        staging: Option<Arc<Dir>>,
+        staging: Option<Arc<dyn Directory>>,
         stager: Option<Stager>,
         opener: Option<Opener>,
         hidden: Vec<Identity>,
@@ -56,13 +54,13 @@ impl Handles {
         }
     }
 
-    pub(super) fn add_root(&mut self, node: NodeId, dir: Arc<Dir>) {
+    pub(super) fn add_root(&mut self, node: NodeId, dir: Arc<dyn Directory>) {
         self.roots.push((node, dir));
     }
 
     /// The real directory that `node` began as. It is opened one name at a time from the nearest
     /// open ancestor, so a link that someone has put on the way is not followed.
-    pub(super) fn real_dir(&mut self, tree: &Tree, node: NodeId) -> io::Result<Arc<Dir>> {
+    pub(super) fn real_dir(&mut self, tree: &Tree, node: NodeId) -> io::Result<Arc<dyn Directory>> {
         let mut unopened = Vec::new();
         let mut at = node;
         let mut dir = loop {
@@ -80,8 +78,8 @@ impl Handles {
             at = parent;
         };
         for (id, name) in unopened.into_iter().rev() {
-            let opened = nofollow::open_dir(&dir, name)?;
-            self.require_visible(&opened.dir_metadata()?)?;
+            let opened = dir.enter(name)?;
+            self.require_visible(&opened.status()?)?;
             dir = self.dirs.put(id, opened);
         }
         Ok(dir)
@@ -92,13 +90,13 @@ impl Handles {
         &mut self,
         tree: &'a Tree,
         node: NodeId,
-    ) -> io::Result<(Arc<Dir>, &'a str)> {
+    ) -> io::Result<(Arc<dyn Directory>, &'a str)> {
         let (parent, origin) = place(tree, node)?;
         Ok((self.real_dir(tree, parent)?, &origin.name))
     }
 
-    /// The present metadata of the real entry of `node`.
-    pub(super) fn real_metadata(&mut self, tree: &Tree, node: NodeId) -> io::Result<Metadata> {
+    /// The present status of the real entry of `node`.
+    pub(super) fn real_status(&mut self, tree: &Tree, node: NodeId) -> io::Result<Status> {
         // The file that is being read is the one to describe, even if its name has passed to
         // another.
         if let Some(file) = self
@@ -107,42 +105,40 @@ impl Handles {
             .then(|| self.files.get(node))
             .flatten()
         {
-            return Metadata::from_file(&file);
+            return file.status();
         }
         if tree.roots.contains(&node) {
-            return self.real_dir(tree, node)?.dir_metadata();
+            return self.real_dir(tree, node)?.status();
         }
         let (dir, name) = self.real_place(tree, node)?;
-        nofollow::stat(&dir, name)?.ok_or_else(gone)
+        dir.stat(name)?.ok_or_else(gone)
     }
 
     /// The bytes of `node`: its staged file if it has one, else the real file, open only to read.
-    pub(super) fn file(&mut self, tree: &Tree, node: NodeId) -> io::Result<Arc<File>> {
+    pub(super) fn file(&mut self, tree: &Tree, node: NodeId) -> io::Result<Arc<dyn Contents>> {
         if let Some(file) = self.files.get(node) {
             return Ok(file);
         }
         if tree[node].staged_size().is_some() {
-            let file = self
-                .staging()?
-                .open_with(node.to_string(), OpenOptions::new().read(true).write(true))?;
-            return Ok(self.files.put(node, file.into_std()));
+            let file = self.staging()?.open_staged(&node.to_string(), false)?;
+            return Ok(self.files.put(node, file));
         }
         // A lent or stored file lies in no grant, and the worker is allowed to open it itself.
-        let (file, metadata) = match self
+        let (file, status) = match self
             .opener
             .as_ref()
             .filter(|_| tree[node].lent_at.is_none() && !tree[node].is_stored)
         {
             Some(open) => {
                 let file = open(tree.origin_path(node).ok_or_else(gone)?)?;
-                Metadata::from_file(&file).map(|metadata| (file, metadata))?
+                file.status().map(|status| (Arc::new(file) as _, status))?
             }
             None => self
                 .real_place(tree, node)
-                .and_then(|(dir, name)| nofollow::open_file(&dir, name))?,
+                .and_then(|(dir, name)| dir.open_file(name))?,
         };
-        self.require_visible(&metadata)?;
-        let identity = Stamp::of(&metadata).identity;
+        self.require_visible(&status)?;
+        let identity = status.stamp.identity;
         if *self.reading.entry(node).or_insert(identity) != identity {
             return Err(rustix::io::Errno::STALE.into());
         }
@@ -150,27 +146,23 @@ impl Handles {
     }
 
     /// A name can have passed to something hidden since it was looked up.
-    fn require_visible(&self, opened: &Metadata) -> io::Result<()> {
-        match self.hidden.contains(&Stamp::of(opened).identity) {
+    fn require_visible(&self, opened: &Status) -> io::Result<()> {
+        match self.hidden.contains(&opened.stamp.identity) {
             true => Err(gone()),
             false => Ok(()),
         }
     }
 
     /// Makes an empty staged file for `node`, which [`Self::file`] then returns.
-    pub(super) fn create_staged(&mut self, node: NodeId) -> io::Result<Arc<File>> {
-        let mut options = OpenOptions::new();
-        let file = self.staging()?.open_with(
-            node.to_string(),
-            options.read(true).write(true).create_new(true).mode(0o600),
-        )?;
+    pub(super) fn create_staged(&mut self, node: NodeId) -> io::Result<Arc<dyn Contents>> {
+        let file = self.staging()?.open_staged(&node.to_string(), true)?;
         // The cache may hold the file that this one replaces.
         self.close(node);
-        Ok(self.files.put(node, file.into_std()))
+        Ok(self.files.put(node, file))
     }
 
     pub(super) fn remove_staged(&mut self, node: NodeId) -> io::Result<()> {
-        self.staging()?.remove_file(node.to_string())
+        self.staging()?.remove_staged(&node.to_string())
     }
 
     /// Forgets the open file, so the next read may find another real file under the name.
@@ -180,7 +172,7 @@ impl Handles {
     }
 
     /// The staging directory. It fails as a read-only filesystem does if the session has none.
-    pub(super) fn staging(&self) -> io::Result<&Dir> {
+    pub(super) fn staging(&self) -> io::Result<&Arc<dyn Directory>> {
         if let Some(dir) = self.staging.get() {
             return Ok(dir);
         }
@@ -192,18 +184,17 @@ impl Handles {
     }
 }
 
-impl<T> Recent<T> {
+impl<T: ?Sized> Recent<T> {
     fn get(&mut self, node: NodeId) -> Option<Arc<T>> {
         let at = self.0.iter().rposition(|(id, _)| *id == node)?;
         self.0[at..].rotate_left(1);
         self.0.last().map(|(_, handle)| handle.clone())
     }
 
-    fn put(&mut self, node: NodeId, handle: T) -> Arc<T> {
+    fn put(&mut self, node: NodeId, handle: Arc<T>) -> Arc<T> {
         if self.0.len() == KEPT_OPEN {
             self.0.remove(0);
         }
-        let handle = Arc::new(handle);
         self.0.push((node, handle.clone()));
         handle
     }

@@ -3,7 +3,6 @@
 use super::{Filesystem, View, error::FsResult, status::descriptor_type, tree::NodeId};
 use std::collections::BTreeSet;
 use wasmhost_policy::{EntryKind, Limit, join, relative, units::rounded_size};
-use wasmhost_protocol::nofollow;
 use wasmtime_wasi::p2::bindings::filesystem::types::DirectoryEntry;
 
 /// What the host spends on one listed name, beside its bytes.
@@ -122,12 +121,12 @@ impl View {
         self.learn_case(dir);
         let real = self.handles.real_dir(&self.tree, dir)?;
         let directory = self.tree.dir(dir);
-        for entry in nofollow::list(&real)? {
+        for entry in real.list()? {
             self.control.check()?;
             let (name, kind) = entry?;
-            match name.into_string() {
-                Ok(name) if directory.slots.contains_key(&*directory.key(&name)) => {}
-                Ok(name) if !self.hides(&join(&dir_path, &name), kind) => {
+            match name {
+                Some(name) if directory.slots.contains_key(&*directory.key(&name)) => {}
+                Some(name) if !self.hides(&join(&dir_path, &name), kind) => {
                     unseen.visible.push((name, kind))
                 }
                 _ => unseen.has_others = true,

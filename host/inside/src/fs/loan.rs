@@ -5,14 +5,14 @@ use super::{
     error::FsResult,
     tree::{Body, Directory, NodeId, Origin},
 };
-use cap_std::fs::Dir;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use std::{collections::HashMap, sync::Arc};
 use wasmhost_policy::{EntryKind, is_within, split};
 use wasmhost_protocol::{
-    entry::{Content, Edit, Entry, Stamp},
-    nofollow, seam,
+    disk,
+    entry::{Content, Edit, Entry},
+    seam,
     seam::{Layer, NotMerged},
 };
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
@@ -144,7 +144,11 @@ impl View {
 
     /// In the sub-task: lays the parent's `edits` over the real directories. Their bytes are in
     /// `staging`.
-    pub(super) fn borrow(&mut self, edits: Vec<Edit>, staging: Arc<Dir>) -> FsResult<()> {
+    pub(super) fn borrow(
+        &mut self,
+        edits: Vec<Edit>,
+        staging: Arc<dyn disk::Directory>,
+    ) -> FsResult<()> {
         // This node has no name in the view. It is only the origin from which lent files are
         // opened.
         let lent_dir = self.tree.add(Body::Dir(Box::default()), None);
@@ -190,8 +194,7 @@ impl View {
                 Content::Staged(blob) if files.contains_key(&blob) => files[&blob],
                 Content::Staged(blob) => {
                     let name = seam::lent(blob);
-                    let stamp =
-                        Stamp::of(&nofollow::stat(&staging, &name)?.ok_or(ErrorCode::NoEntry)?);
+                    let stamp = staging.stat(&name)?.ok_or(ErrorCode::NoEntry)?.stamp;
                     let node = self.tree.add(
                         Body::File { staged_size: None },
                         Some(Origin {

@@ -5,10 +5,9 @@ use super::{
     error::FsResult,
     tree::{Body, Directory, Node, NodeId, Origin},
 };
-use cap_std::fs::Dir;
 use std::io;
 use wasmhost_policy::{EntryKind, MAX_NAME_BYTES, fold_characters, join};
-use wasmhost_protocol::{entry::Stamp, nofollow};
+use wasmhost_protocol::{disk, entry::Stamp};
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 
 pub(super) enum Lookup {
@@ -46,13 +45,13 @@ impl View {
         } else {
             None
         };
-        let metadata = real
+        let status = real
             .as_ref()
-            .map(|real| nofollow::stat(real, name))
+            .map(|real| real.stat(name))
             .transpose()?
             .flatten();
         let name_hash = directory.hash(name);
-        let Some((real, metadata)) = real.zip(metadata) else {
+        let Some((real, status)) = real.zip(status) else {
             if self.rules.hides_entry(&join(dir_path, name), as_dir) {
                 return Ok(Lookup::Hidden);
             }
@@ -68,16 +67,16 @@ impl View {
         };
 
         // The rules and the commit have to see the name as the disk spells it.
-        let (asked, name) = (name, self.real_spelling(dir, &real, name)?);
+        let (asked, name) = (name, self.real_spelling(dir, &*real, name)?);
         // Some filesystems give each spelling an inode number of its own.
-        let metadata = if name == asked {
-            metadata
+        let status = if name == asked {
+            status
         } else {
-            nofollow::stat(&real, &name)?.ok_or(ErrorCode::NoEntry)?
+            real.stat(&name)?.ok_or(ErrorCode::NoEntry)?
         };
         let stamp = Stamp {
             appeared: self.was_found_free(dir, name_hash),
-            ..Stamp::of(&metadata)
+            ..status.stamp
         };
         if self.hides(&join(dir_path, &name), stamp.kind)
             || self.handles.hidden.contains(&stamp.identity)
@@ -90,7 +89,7 @@ impl View {
         }
         let body = match stamp.kind {
             EntryKind::File => Body::File { staged_size: None },
-            EntryKind::Link => nofollow::read_link(&real, &name)?.map_or(Body::Special, Body::Link),
+            EntryKind::Link => real.link_target(&name)?.map_or(Body::Special, Body::Link),
             EntryKind::Special => Body::Special,
             EntryKind::Dir => {
                 // Another filesystem may be mounted here, with its own way of treating case.
@@ -144,12 +143,17 @@ impl View {
         if directory.ignores_case.is_none() && directory.slots.is_empty() && !directory.is_complete
         {
             let real = self.handles.real_dir(&self.tree, dir);
-            self.tree.dir_mut(dir).ignores_case = real.ok().and_then(|real| probe_case(&real));
+            self.tree.dir_mut(dir).ignores_case = real.ok().and_then(|real| probe_case(&*real));
         }
     }
 
     /// How the real directory spells an entry that it has just found as `name`.
-    fn real_spelling(&mut self, dir: NodeId, real: &Dir, name: &str) -> io::Result<String> {
+    fn real_spelling(
+        &mut self,
+        dir: NodeId,
+        real: &dyn disk::Directory,
+        name: &str,
+    ) -> io::Result<String> {
         let directory = self.tree.dir_mut(dir);
         if directory.ignores_case != Some(true) {
             return Ok(name.to_owned());
@@ -160,7 +164,7 @@ impl View {
             .as_ref()
             .is_some_and(|known| known.contains_key(&*key))
         {
-            let names = nofollow::list(real)?.filter_map(|entry| entry.ok()?.0.into_string().ok());
+            let names = real.list()?.filter_map(|entry| entry.ok()?.0);
             directory.spellings = Some(
                 names
                     .map(|name| (fold_characters(&name).into_owned(), name))
@@ -179,14 +183,8 @@ impl View {
 }
 
 /// Asks for an entry that exists, in the other case. `None` if there is none to ask for.
-fn probe_case(dir: &Dir) -> Option<bool> {
-    let names = || {
-        Some(
-            nofollow::list(dir)
-                .ok()?
-                .filter_map(|entry| entry.ok()?.0.into_string().ok()),
-        )
-    };
+fn probe_case(dir: &dyn disk::Directory) -> Option<bool> {
+    let names = || Some(dir.list().ok()?.filter_map(|entry| entry.ok()?.0));
     let name = names()?
         .take(64)
         .find(|name| name.contains(|c: char| c.is_ascii_alphabetic()))?;
@@ -196,5 +194,5 @@ fn probe_case(dir: &Dir) -> Option<bool> {
         name.to_ascii_lowercase()
     };
     // If the other spelling is listed too, it is a second entry and not an alias of the first.
-    Some(nofollow::stat(dir, &other).ok()?.is_some() && !names()?.any(|listed| listed == other))
+    Some(dir.stat(&other).ok()?.is_some() && !names()?.any(|listed| listed == other))
 }

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashMap};
 use wasmhost_policy::{EntryKind, join, split};
 use wasmhost_protocol::{
     entry::{Content, Edit, Entry, Stamp},
-    nofollow, seam,
+    seam,
     seam::NotMerged,
 };
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
@@ -208,10 +208,13 @@ impl View {
             if let Some(&Content::Staged(blob)) = step.edit.content().filter(
                 |content| !matches!(content, Content::Staged(blob) if sizes.contains_key(blob)),
             ) {
-                let size =
-                    nofollow::stat(self.handles.staging()?, &seam::handed_over(subtask, blob))?
-                        .ok_or(ErrorCode::NoEntry)?
-                        .len();
+                let size = (self
+                    .handles
+                    .staging()?
+                    .stat(&seam::handed_over(subtask, blob))?)
+                .ok_or(ErrorCode::NoEntry)?
+                .stamp
+                .size;
                 sizes.insert(blob, size);
                 total =
                     (total + size).saturating_sub(step.source.map_or(0, |node| self.refund(node)));
@@ -275,8 +278,9 @@ impl View {
 
     /// Makes the handed-over file `name` the staged file of `node`, without copying it.
     fn take_bytes(&mut self, node: NodeId, name: &str, size: u64) -> FsResult<()> {
-        let staging = self.handles.staging()?;
-        staging.rename(name, staging, node.to_string())?;
+        self.handles
+            .staging()?
+            .rename_staged(name, &node.to_string())?;
         self.handles.close(node);
         self.supersede(node);
         self.tree.note_written(node, 0..size);

@@ -56,6 +56,7 @@ use tree::{NodeId, Tree};
 use wasmhost_policy::{Denial, FileRules, OfferedNames, is_scratch, split};
 use wasmhost_protocol::{
     control::Control,
+    disk::Area,
     entry::Edit,
     seam::{FileSetup, Notice, Outside},
 };
@@ -130,9 +131,21 @@ impl Filesystem {
         outside: Arc<dyn Outside>,
     ) -> std::io::Result<Self> {
         let mut tree = Tree::default();
-        let mut handles = Handles::new(setup.staging, setup.stager, setup.opener, setup.hidden);
-        for (path, dir) in setup.roots {
-            handles.add_root(tree.add_root(path, &dir.dir_metadata()?), dir);
+        let areas = Vec::from_iter(setup.areas());
+        let dir_of = |wanted: Area| Some(areas.iter().find(|(area, _)| *area == wanted)?.1.clone());
+        let mut handles = Handles::new(
+            dir_of(Area::Staging),
+            setup.stager,
+            setup.opener,
+            setup.hidden,
+        );
+        for (area, dir) in &areas {
+            if let Area::Root(path) = area {
+                handles.add_root(
+                    tree.add_root(path.clone(), dir.status()?.stamp),
+                    dir.clone(),
+                );
+            }
         }
         for (root, _) in setup
             .rules
@@ -167,13 +180,13 @@ impl Filesystem {
             control,
             outside,
         };
-        if let Some(set) = setup.packages {
+        if let Some(set) = dir_of(Area::Packages) {
             view.mount_packages(set)?;
         }
-        if let Some(sets) = setup.package_sets {
+        if let Some(sets) = dir_of(Area::PackageSets) {
             view.package_sets = Some(view.add_store(sets)?);
         }
-        if let Some(lent_dir) = setup.lent_dir {
+        if let Some(lent_dir) = dir_of(Area::Lent) {
             view.borrow(setup.lent, lent_dir)
                 .map_err(|_| std::io::Error::other("the files of its parent cannot be read"))?;
         }

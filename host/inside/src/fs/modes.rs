@@ -7,7 +7,6 @@ use super::{
     resolve::{Base, LastLink, Reached},
     tree::NodeId,
 };
-use cap_std::fs::MetadataExt;
 use wasmhost_policy::{EntryKind, Intent};
 use wasmhost_protocol::entry::PERMISSION_BITS;
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
@@ -61,7 +60,7 @@ impl View {
         }
         let real = || {
             node.origin.as_ref()?;
-            Some(self.handles.real_metadata(&self.tree, id).ok()?.mode() & PERMISSION_BITS)
+            Some(self.handles.real_status(&self.tree, id).ok()?.mode & PERMISSION_BITS)
         };
         node.mode
             .or(node.lent_mode)

@@ -6,9 +6,7 @@ use super::{
     resolve::{Base, Found, LastLink, Reached, check_path},
     tree::{Body, Directory, Node, NodeId},
 };
-use rustix::fs::{Access, AtFlags};
 use wasmhost_policy::{Denial, EntryKind, Intent, Limit, fits, is_scratch, units::rounded_size};
-use wasmhost_protocol::nofollow;
 use wasmtime_wasi::p2::bindings::filesystem::types::{ErrorCode, OpenFlags};
 
 impl View {
@@ -221,9 +219,10 @@ impl View {
             .parent
             .filter(|parent| self.tree[*parent].origin.is_some())
         {
-            Some(parent) => Ok(nofollow::require_writable(
-                &*self.handles.real_dir(&self.tree, parent)?,
-            )?),
+            Some(parent) => Ok(self
+                .handles
+                .real_dir(&self.tree, parent)?
+                .require_writable(None)?),
             None => Ok(()),
         }
     }
@@ -235,8 +234,8 @@ impl View {
             return Ok(());
         }
         let (dir, name) = self.handles.real_place(&self.tree, node)?;
-        nofollow::require_writable(&dir)?;
-        if nofollow::is_mount_point(&dir, name).unwrap_or(false) {
+        dir.require_writable(None)?;
+        if dir.is_mount_point(name).unwrap_or(false) {
             Err(ErrorCode::Busy.into())
         } else {
             Ok(())
@@ -280,8 +279,7 @@ impl View {
             self.require_replaceable(node)?;
             // The commit replaces a file by renaming, which would ignore its own permissions.
             let (dir, name) = self.handles.real_place(&self.tree, node)?;
-            rustix::fs::accessat(&*dir, name, Access::WRITE_OK, AtFlags::empty())
-                .map_err(std::io::Error::from)?;
+            dir.require_writable(Some(name))?;
         }
         if truncates {
             self.set_size(node, 0)?;

@@ -7,10 +7,9 @@ use super::{
     resolve::{Base, Found, LastLink, check_path},
     tree::{Body, NodeId, Origin},
 };
-use cap_std::fs::Dir;
 use std::{io, sync::Arc};
 use wasmhost_policy::{Intent, PACKAGE_MOUNTS, fits, is_scratch};
-use wasmhost_protocol::{entry::Stamp, nofollow};
+use wasmhost_protocol::disk::Directory;
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 
 impl Filesystem {
@@ -52,7 +51,7 @@ impl Filesystem {
 
 impl View {
     /// Puts the directories of the declared `set` behind the private ones of their names.
-    pub(super) fn mount_packages(&mut self, set: Arc<Dir>) -> io::Result<()> {
+    pub(super) fn mount_packages(&mut self, set: Arc<dyn Directory>) -> io::Result<()> {
         let top = self.add_store(set)?;
         for (name, _) in PACKAGE_MOUNTS {
             let dir = self.stored_directory(top, name)?;
@@ -62,19 +61,19 @@ impl View {
     }
 
     /// A node for a directory of the store. It has no name, so no path leads to it.
-    pub(super) fn add_store(&mut self, dir: Arc<Dir>) -> io::Result<NodeId> {
-        let node = self.tree.add_store(&dir.dir_metadata()?);
+    pub(super) fn add_store(&mut self, dir: Arc<dyn Directory>) -> io::Result<NodeId> {
+        let node = self.tree.add_store(dir.status()?.stamp);
         self.handles.add_root(node, dir);
         Ok(node)
     }
 
     fn stored_directory(&mut self, parent: NodeId, name: &str) -> io::Result<NodeId> {
         let real = self.handles.real_dir(&self.tree, parent)?;
-        let metadata = nofollow::stat(&real, name)?.ok_or(io::ErrorKind::NotFound)?;
+        let status = real.stat(name)?.ok_or(io::ErrorKind::NotFound)?;
         let origin = Origin {
             parent: Some(parent),
             name: name.to_owned(),
-            stamp: Stamp::of(&metadata),
+            stamp: status.stamp,
         };
         Ok(self.tree.add(Body::Dir(Box::default()), Some(origin)))
     }

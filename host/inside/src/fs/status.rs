@@ -5,10 +5,9 @@ use super::{
     error::FsResult,
     tree::{Body, NodeId},
 };
-use cap_std::fs::MetadataExt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use wasmhost_policy::EntryKind;
-use wasmhost_protocol::entry::{Stamp, Times, Timestamp};
+use wasmhost_protocol::entry::{Times, Timestamp};
 use wasmtime_wasi::p2::bindings::{
     clocks::wall_clock::Datetime,
     filesystem::types::{
@@ -35,28 +34,25 @@ impl View {
         let node = &self.tree[id];
         let is_real = node.origin.is_some() && node.staged_size().is_none();
         let real = is_real
-            .then(|| self.handles.real_metadata(&self.tree, id))
+            .then(|| self.handles.real_status(&self.tree, id))
             .transpose()?;
         let times = node
             .times
-            .or(real.as_ref().map(Times::of).unwrap_or_default());
+            .or(real.map(|real| real.times()).unwrap_or_default());
         let size = match &node.body {
             Body::Link(target) => Some(target.len() as u64),
-            _ => node.staged_size().or(real.as_ref().map(|real| real.len())),
+            _ => node.staged_size().or(real.map(|real| real.stamp.size)),
         };
         let link_count = match (node.kind(), &real) {
             (EntryKind::Dir, _) if node.links == 0 => 0,
-            (EntryKind::Dir, _) => real.as_ref().map_or(2, MetadataExt::nlink),
+            (EntryKind::Dir, _) => real.map_or(2, |real| real.links),
             // The real count already includes the one name under which the node was found.
             (_, Some(real)) if node.lent_at.is_none() && !node.is_stored => {
-                (real.nlink() + node.links).saturating_sub(1)
+                (real.links + node.links).saturating_sub(1)
             }
             _ => node.links,
         };
-        let changed = node
-            .times
-            .modified
-            .or(real.as_ref().map(|real| Stamp::of(real).changed));
+        let changed = node.times.modified.or(real.map(|real| real.stamp.changed));
         let changed = changed.max(node.restated);
         Ok(DescriptorStat {
             type_: descriptor_type(node.kind()),

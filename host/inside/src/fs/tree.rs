@@ -3,7 +3,6 @@
 //! Recordings store nodes as JSON, so a new member needs a default. A directory's slots and its listing
 //! are stored apart, since those can be large.
 
-use cap_std::fs::Metadata;
 use serde::{Deserialize, Serialize};
 use std::{
     borrow::Cow,
@@ -204,11 +203,11 @@ impl Node {
 
 impl Tree {
     /// Adds an outermost grant, whose real path is `path`.
-    pub(super) fn add_root(&mut self, path: String, metadata: &Metadata) -> NodeId {
+    pub(super) fn add_root(&mut self, path: String, stamp: Stamp) -> NodeId {
         let origin = Origin {
             parent: None,
             name: path,
-            stamp: Stamp::of(metadata),
+            stamp,
         };
         let root = self.add(Body::Dir(Box::default()), Some(origin));
         self[root].links = 1;
@@ -239,11 +238,11 @@ impl Tree {
     }
 
     /// Adds a directory of the store of packages. It is no root, so nothing in it is committed.
-    pub(super) fn add_store(&mut self, metadata: &Metadata) -> NodeId {
+    pub(super) fn add_store(&mut self, stamp: Stamp) -> NodeId {
         let origin = Origin {
             parent: None,
             name: String::new(),
-            stamp: Stamp::of(metadata),
+            stamp,
         };
         let dir = self.add(Body::Dir(Box::default()), Some(origin));
         self[dir].is_stored = true;

@@ -15,6 +15,9 @@ use wasmhost_protocol::{
     },
 };
 
+/// The C library reserves this much for each thread. The executable takes a few times as much.
+const RESERVED_BYTES: u64 = 80 << 20;
+
 /// Confines this process, tells the host which protections hold, and compiles one program.
 pub fn serve(mut socket: UnixStream) -> io::Result<()> {
     let (mut inbox, mut members) = (Inbox::from_the_host(), None);
@@ -33,6 +36,11 @@ pub fn serve(mut socket: UnixStream) -> io::Result<()> {
     let confinement = confine(
         &Allowance {
             memory_bytes: terms.memory_bytes,
+            address_bytes: (terms.caps_addresses).then(|| {
+                terms
+                    .memory_bytes
+                    .saturating_add((4 + cores as u64) * RESERVED_BYTES)
+            }),
             is_compiler: true,
             ..Allowance::default()
         },

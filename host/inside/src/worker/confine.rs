@@ -33,6 +33,7 @@ pub(super) struct Allowance<'a> {
     /// The only directory that it may write in.
     pub(super) staging: Option<BorrowedFd<'a>>,
     pub(super) memory_bytes: u64,
+    pub(super) address_bytes: Option<u64>,
     /// The size of the largest file that it may write.
     pub(super) file_bytes: u64,
     /// Set for the compiler, which gets threads in place of the system calls for files.
@@ -89,6 +90,7 @@ fn limit_resources(allowance: &Allowance) -> io::Result<()> {
     // `Data` counts memory that can be written, and not the address space that is reserved around a
     // guest's memories.
     let limits = [
+        (Resource::As, allowance.address_bytes.unwrap_or(u64::MAX)),
         (Resource::Core, 0),
         (Resource::Data, allowance.memory_bytes),
         (Resource::Fsize, allowance.file_bytes),

@@ -34,6 +34,8 @@ impl Network {
     ) -> Result<Response<Bytes>, String> {
         let fetching = async {
             let proxy = self.proxies.route(&url.origin).map_err(|it| it.detail)?;
+            // A proxy would answer with its own machine's.
+            let proxy = proxy.filter(|_| !url.origin.is_for_metadata());
             let reach = Permit::of_the_host(&url.origin, None, true).reach;
             let opened = self
                 .open(&url.origin, reach, proxy.as_ref(), &|io| io)

@@ -37,6 +37,11 @@ pub struct Network {
 }
 
 impl Network {
+    /// With the environment's proxies, and the system's certificates.
+    pub fn from_env() -> wasmhost_policy::Result<Self> {
+        Ok(Self::new(Proxies::from_env(), Tls::new(&[])?))
+    }
+
     pub fn new(proxies: Proxies, tls: Tls) -> Self {
         Self {
             dialer: Box::new(dial::SystemDialer),

@@ -81,6 +81,7 @@ fn client(policy: &str, stub: Stub) -> (Arc<Client>, tempfile::TempDir) {
         session: "test".into(),
         trigger: None,
         providers: Arc::default(),
+        network: Arc::new(Network::from_env().unwrap()),
         parent: None,
     };
     let tokens = Arc::new(Tokens::open(owner, &Default::default()).unwrap().0);
@@ -216,7 +217,7 @@ struct Signer {
 }
 
 impl Credential for Signer {
-    fn signs_body(&self) -> bool {
+    fn signs_body(&self, _: &http::HeaderMap) -> bool {
         self.signs_body
     }
 

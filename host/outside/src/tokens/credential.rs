@@ -5,9 +5,11 @@ use wasmhost_policy::{RequestLine, as_cgi_reads_it};
 
 /// Proves to a server who is asking. It sees the whole request, because some credentials sign it.
 pub trait Credential: Send + Sync {
-    /// Whether [`Self::attach`] needs the body. Such a request waits until the guest has written
-    /// all of that.
-    fn signs_body(&self) -> bool;
+    /// Whether [`Self::attach`] needs the body of a request with these headers. Such a request waits
+    /// until the guest has written all of that.
+    fn signs_body(&self, _headers: &HeaderMap) -> bool {
+        false
+    }
 
     /// Mark each header that holds a secret as sensitive, which keeps its value out of the log.
     fn attach(&self, request: Outgoing<'_>);
@@ -37,10 +39,6 @@ pub(super) struct FixedHeader {
 }
 
 impl Credential for FixedHeader {
-    fn signs_body(&self) -> bool {
-        false
-    }
-
     fn secret(&self) -> Option<&str> {
         Some(&self.secret)
     }

@@ -17,9 +17,18 @@ pub(super) enum Failure {
     NoProvider(String),
     #[error("the provider `{0}` cannot revoke")]
     CannotRevoke(String),
-    /// The embedder's own error, which only has to be displayable.
+    /// An identity provider's error, or the embedder's own.
     #[error("{0}")]
     Provider(String),
+    /// A file or a variable of the operator's.
+    #[error("{0}")]
+    Input(String),
+    #[error("{url} answered {status}{words}")]
+    Answered {
+        url: String,
+        status: http::StatusCode,
+        words: String,
+    },
     #[error("it took more than {}s", PATIENCE.as_secs())]
     TooSlow,
     #[error("it panicked")]

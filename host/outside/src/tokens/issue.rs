@@ -2,6 +2,7 @@
 
 use super::{
     Ending, Held, Token, TokenOwner, Tokens,
+    cloud::{self, Issued},
     credential::Credential,
     failure::{Failure, in_time},
     lease::Lease,
@@ -13,12 +14,19 @@ use super::{
 };
 use crate::{audit::Recorder, command::Command, machine::files, secrets::Secrets};
 use parking_lot::Mutex;
-use std::{collections::BTreeMap, process::Stdio, sync::Arc, time::SystemTime};
+use std::{
+    collections::BTreeMap,
+    process::Stdio,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 use wasmhost_policy::{Error, ErrorKind, Mint, Result, TokenGrant, TokenSource};
 use wasmhost_protocol::{
     control::Control,
     record::{Record, TokenIssued},
 };
+
+const SHORTEST_LIFE: Duration = Duration::from_secs(2);
 
 /// The secrets of `env` and `file` tokens, by name.
 pub struct ExistingSecrets(BTreeMap<String, String>);
@@ -66,15 +74,17 @@ impl Tokens {
         let grants = &self.owner.policy.grants().tokens;
         *self.renewing.lock().await = Some(recorder.clone());
         for (name, secret) in existing.0 {
-            self.adopt(&name, &grants[&name], secret.trim(), None, recorder)?;
+            self.adopt(&name, &grants[&name], plain(secret), None, recorder)?;
         }
         // A session that has been stopped needs no more tokens.
         for (name, grant) in grants.iter().take_while(|_| control.reason().is_none()) {
             match &grant.source {
                 TokenSource::Mint(mint) => _ = self.fresh(name, mint, recorder)?,
-                TokenSource::Inherited(_) => self.keep(name, grant, Ending::Dropped, recorder),
+                TokenSource::Inherited(_) => {
+                    self.keep(bare_record(name, grant), Ending::Dropped, recorder)
+                }
                 TokenSource::Env(_) | TokenSource::File(_) => {}
-                TokenSource::Command(_) | TokenSource::Provider(_) => {
+                TokenSource::Command(_) | TokenSource::Provider(_) | TokenSource::Cloud(_) => {
                     self.obtain(name, recorder).await?
                 }
             }
@@ -82,16 +92,26 @@ impl Tokens {
         Ok(())
     }
 
-    /// Gets a new secret for `name`, if it comes from a command or a provider.
+    /// Gets a new secret for `name`, if it is issued elsewhere.
     pub(super) async fn obtain(&self, name: &str, recorder: &Recorder) -> Result<()> {
-        let grant = &self.owner.policy.grants().tokens[name];
+        let TokenOwner {
+            policy,
+            session,
+            network,
+            ..
+        } = &self.owner;
+        let (grant, secrets) = (&policy.grants().tokens[name], recorder.secrets());
         // Counted from before the request, since the token's life may start at any point of that.
-        let renew_at = grant
-            .ttl
-            .and_then(|ttl| SystemTime::now().checked_add(ttl / 2));
+        let asked = SystemTime::now();
         let issued = match &grant.source {
-            TokenSource::Command(words) => self.run_command(name, grant, words, recorder).await,
-            TokenSource::Provider(provider) => self.ask_provider(name, provider).await,
+            TokenSource::Command(words) => self
+                .run_command(name, grant, words, recorder)
+                .await
+                .map(plain),
+            TokenSource::Provider(provider) => self.ask_provider(name, provider).await.map(plain),
+            TokenSource::Cloud(cloud) => {
+                in_time(cloud::issue(cloud, session, network, &secrets)).await
+            }
             TokenSource::Env(_)
             | TokenSource::File(_)
             | TokenSource::Mint(_)
@@ -99,16 +119,35 @@ impl Tokens {
                 return Ok(());
             }
         };
-        let secret = issued.map_err(|failure| {
-            Error::new(
-                ErrorKind::Policy,
-                format!(
-                    "token `{name}` cannot be issued: {}",
-                    failure.scrubbed(&recorder.secrets())
-                ),
-            )
-        })?;
-        self.adopt(name, grant, secret.trim(), renew_at, recorder)
+        let issued = issued.map_err(|failure| self.not_issued(name, &failure, &secrets))?;
+        // A clock that is ahead of the provider's must not have each request fetch another.
+        let told = (issued.expires).map(|end| {
+            end.duration_since(asked)
+                .unwrap_or_default()
+                .max(SHORTEST_LIFE)
+        });
+        let life = told.into_iter().chain(grant.ttl).min();
+        self.adopt(
+            name,
+            grant,
+            issued,
+            life.and_then(|life| asked.checked_add(life / 2)),
+            recorder,
+        )
+    }
+
+    fn not_issued(&self, name: &str, failure: &Failure, secrets: &Secrets) -> Error {
+        let why = match failure {
+            // A parent's guest reads this, and is not to learn the host's paths.
+            Failure::Input(_) if self.owner.parent.is_some() => {
+                "its source cannot be read".to_owned()
+            }
+            _ => failure.scrubbed(secrets),
+        };
+        Error::new(
+            ErrorKind::Policy,
+            format!("token `{name}` cannot be issued: {why}"),
+        )
     }
 
     /// The minted token `name`, which is minted now if that is due.
@@ -149,7 +188,7 @@ impl Tokens {
         let (jwt, minted) = Minted::sign(keys, mint, session, parent)?;
         let grant = &policy.grants().tokens[name];
         let credential = secret::credential(name, grant, &jwt, &recorder.secrets())?;
-        record_issued(name, grant, Some(&minted.claims), recorder);
+        log(minted_record(name, grant, &minted.claims), recorder);
         // Earlier ones are kept, so that the log can record the end of each.
         let mut all = tokens
             .remove(name)
@@ -205,7 +244,7 @@ impl Tokens {
             recorder.secrets().add(word, word);
             if let Some(revoker) = Revoker::of(grant, &[]) {
                 _ = Revocation::new(&self.owner.session, name, revoker, word)
-                    .carry_out(&[])
+                    .carry_out(&[], &self.owner.network)
                     .await;
             }
         }
@@ -227,36 +266,54 @@ impl Tokens {
         provider::find(providers, provider)?.issue(request).await
     }
 
-    /// Keeps `secret` for revoking even if it proves useless, since it may be live all the same.
+    /// Keeps the secret for revoking even if it proves useless, since it may be live all the same.
     fn adopt(
         &self,
         name: &str,
         grant: &TokenGrant,
-        secret: &str,
+        issued: Issued,
         renew_at: Option<SystemTime>,
         recorder: &Recorder,
     ) -> Result<()> {
-        let credential = secret::credential(name, grant, secret, &recorder.secrets());
+        let (secret, secrets) = (issued.secret.trim(), recorder.secrets());
+        let credential =
+            (issued.signer).map_or_else(|| secret::credential(name, grant, secret, &secrets), Ok);
         let TokenOwner {
             state,
             session,
             providers,
             ..
         } = &self.owner;
+        let expires = issued
+            .expires
+            .and_then(|time| Some(jiff::Timestamp::try_from(time).ok()?.to_string()));
         let mut saved = Ok(());
-        let ending = match Revoker::of(grant, providers) {
+        let revoker = Revoker::of(grant, providers).map(|revoker| (revoker, None));
+        let ending = match revoker.or(issued.revoker) {
             // An empty secret is an error, and leaves nothing to revoke.
             _ if secret.is_empty() => return credential.map(drop),
-            Some(revoker) => {
-                let mut revocation = Revocation::new(session, name, revoker, secret);
+            Some((revoker, login)) => {
+                let mut revocation =
+                    Revocation::new(session, name, revoker, secret).with_login(login);
                 saved = revocation.save(&state.home, self.held.lock().endings.len());
                 Ending::ToRevoke(revocation)
             }
-            None if grant.source.is_issued_elsewhere() => Ending::LeftToExpire,
+            None if grant.source.is_issued_elsewhere() => {
+                Ending::LeftToExpire(issued.id.clone(), expires.clone())
+            }
             None => Ending::Dropped,
         };
-        // The ending is kept before either error is returned, so that the token is still revoked.
-        self.keep(name, grant, ending, recorder);
+        // The ending is kept before any error is returned, so that the token is still revoked.
+        let record = TokenIssued {
+            id: issued.id,
+            scopes: issued.scopes,
+            expires,
+            ..bare_record(name, grant)
+        };
+        self.keep(record, ending, recorder);
+        if let Some(objection) = issued.objection {
+            return Err(self.not_issued(name, &objection, &secrets));
+        }
         let token = Token {
             credential: credential?,
             minted: Vec::new(),
@@ -265,21 +322,42 @@ impl Tokens {
         saved.map(|()| _ = self.held.lock().tokens.insert(name.to_owned(), token))
     }
 
-    fn keep(&self, name: &str, grant: &TokenGrant, ending: Ending, recorder: &Recorder) {
-        record_issued(name, grant, None, recorder);
-        self.held.lock().endings.push((name.to_owned(), ending));
+    fn keep(&self, record: TokenIssued, ending: Ending, recorder: &Recorder) {
+        let name = record.name.clone();
+        log(record, recorder);
+        self.held.lock().endings.push((name, ending));
     }
 }
 
-fn record_issued(name: &str, grant: &TokenGrant, claims: Option<&Claims>, recorder: &Recorder) {
-    let record = TokenIssued {
+fn plain(secret: String) -> Issued {
+    Issued {
+        secret,
+        ..Issued::default()
+    }
+}
+
+fn bare_record(name: &str, grant: &TokenGrant) -> TokenIssued {
+    TokenIssued {
         name: name.to_owned(),
         source: grant.source.key().to_owned(),
-        id: claims.map(|claims| claims.jti.clone()),
-        audience: claims.map(|claims| claims.aud.clone()),
-        scopes: claims.map(|claims| claims.scope.split_whitespace().map(str::to_owned).collect()),
-        expires: claims.map(Claims::expiry),
-    };
+        id: None,
+        audience: None,
+        scopes: None,
+        expires: None,
+    }
+}
+
+fn minted_record(name: &str, grant: &TokenGrant, claims: &Claims) -> TokenIssued {
+    TokenIssued {
+        id: Some(claims.jti.clone()),
+        audience: Some(claims.aud.clone()),
+        scopes: Some(claims.scope.split_whitespace().map(str::to_owned).collect()),
+        expires: Some(claims.expiry()),
+        ..bare_record(name, grant)
+    }
+}
+
+fn log(record: TokenIssued, recorder: &Recorder) {
     // If this fails, the session is stopped.
     _ = recorder
         .record(Record::TokenIssued(record))

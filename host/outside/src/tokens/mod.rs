@@ -1,11 +1,12 @@
 //! A session's secrets. They are fetched and attached out here, and the guest never holds one.
 //!
-//! `issue` gets each token: from a variable or a file (`secret`), a command, a `provider`, or
-//! `mint`. `renew` replaces one that is getting old, and `credential` puts one on a request. A
+//! `issue` gets each token: from a variable or a file (`secret`), a command, a `provider`, a
+//! `cloud` or `mint`. `renew` replaces one that is getting old, and `credential` puts one on a request. A
 //! minted token is active while its session holds a `lease`, which `verify` checks. A token that
 //! can be revoked is stored as a `revocation` until it is, and `revoke` retries those that are
 //! left.
 
+mod cloud;
 mod credential;
 mod failure;
 mod issue;
@@ -19,7 +20,11 @@ mod revoke;
 mod secret;
 mod verify;
 
-use crate::audit::{Recorder, StateDir};
+use crate::{
+    audit::{Recorder, StateDir},
+    net::Network,
+};
+pub(crate) use cloud::aws_paths;
 pub use credential::{Credential, Outgoing};
 use futures::StreamExt;
 pub use issue::ExistingSecrets;
@@ -65,6 +70,7 @@ pub struct TokenOwner {
     pub session: String,
     pub trigger: Option<String>,
     pub providers: Arc<[TokenProvider]>,
+    pub network: Arc<Network>,
     /// For a sub-task, the tokens of the session that started it.
     pub parent: Option<Arc<Tokens>>,
 }
@@ -84,7 +90,7 @@ struct Token {
     credential: Arc<dyn Credential>,
     /// Each that was minted under this name, the one in use last.
     minted: Vec<mint::Minted>,
-    /// For one that has a `ttl`.
+    /// For one whose life is known.
     renew_at: Option<SystemTime>,
 }
 
@@ -92,8 +98,9 @@ struct Token {
 enum Ending {
     /// wasmhost did not issue it for this session, and only forgets it.
     Dropped,
-    /// It was issued for this session, but there is no way to revoke it.
-    LeftToExpire,
+    /// It was issued for this session, but there is no way to revoke it. It has the provider's id for
+    /// it and its expiry, if those are known.
+    LeftToExpire(Option<String>, Option<String>),
     ToRevoke(revocation::Revocation),
 }
 
@@ -113,9 +120,9 @@ impl Tokens {
     }
 
     /// Whether a request with the token `name` has to be read whole before it is sent.
-    pub(crate) fn signs_body(self: &Arc<Self>, name: &str) -> bool {
+    pub(crate) fn signs_body(self: &Arc<Self>, name: &str, headers: &http::HeaderMap) -> bool {
         self.held_credential(name)
-            .is_some_and(|credential| credential.signs_body())
+            .is_some_and(|credential| credential.signs_body(headers))
     }
 
     fn held_credential(self: &Arc<Self>, name: &str) -> Option<Arc<dyn Credential>> {
@@ -160,10 +167,7 @@ impl Tokens {
         );
         // Minted tokens end first, without waiting for revocations that may be slow.
         drop(ended.lease);
-        let record = |name: &str, claims: Option<&Claims>, how: TokenEnd, error: Option<String>| {
-            let (id, expires) = claims
-                .map(|claims| (claims.jti.clone(), claims.expiry()))
-                .unzip();
+        let record = |name: &str, (id, expires), how: TokenEnd, error: Option<String>| {
             let record = TokenRevoked {
                 name: Some(name.to_owned()),
                 session: None,
@@ -175,23 +179,28 @@ impl Tokens {
             _ = recorder.record_closing(Record::TokenRevoked(record));
         };
         for (name, token) in &ended.tokens {
-            token
-                .minted
-                .iter()
-                .for_each(|minted| record(name, Some(&minted.claims), TokenEnd::Revoked, None));
+            for mint::Minted { claims, .. } in &token.minted {
+                let known = (Some(claims.jti.clone()), Some(claims.expiry()));
+                record(name, known, TokenEnd::Revoked, None);
+            }
         }
         let end_one = async |(name, ending): (String, Ending)| match ending {
-            Ending::Dropped => record(&name, None, TokenEnd::Dropped, None),
-            Ending::LeftToExpire => record(&name, None, TokenEnd::LeftToExpire, None),
+            Ending::Dropped => record(&name, (None, None), TokenEnd::Dropped, None),
+            Ending::LeftToExpire(id, expires) => {
+                record(&name, (id, expires), TokenEnd::LeftToExpire, None)
+            }
             Ending::ToRevoke(revocation) => {
-                match revocation.carry_out(&self.owner.providers).await {
-                    Ok(()) => record(&name, None, TokenEnd::Revoked, None),
+                match revocation
+                    .carry_out(&self.owner.providers, &self.owner.network)
+                    .await
+                {
+                    Ok(()) => record(&name, (None, None), TokenEnd::Revoked, None),
                     Err(why) => {
                         recorder.warn(format!(
                             "token `{name}` is NOT revoked: {why}. The next start tries again, as \
                              does `wasmhost token revoke`"
                         ));
-                        record(&name, None, TokenEnd::Failed, Some(why.to_string()));
+                        record(&name, (None, None), TokenEnd::Failed, Some(why.to_string()));
                     }
                 }
             }

@@ -1,4 +1,4 @@
-//! Replacing a token from a command or a provider before it expires, and saying so where that is
+//! Replacing a token that is issued elsewhere before it expires, and saying so where that is
 //! not done.
 
 use super::Tokens;
@@ -13,7 +13,7 @@ use wasmhost_policy::TokenSource;
 const REST_AFTER_A_FAILURE: Duration = Duration::from_secs(10);
 
 impl Tokens {
-    /// Whether `name` is past half of its `ttl`. The wall clock decides, because it runs on while a
+    /// Whether `name` is past half of its life. The wall clock decides, because it runs on while a
     /// machine sleeps.
     pub(crate) fn is_due(self: &Arc<Self>, name: &str) -> bool {
         self.issuer_of(name)
@@ -64,8 +64,11 @@ impl Tokens {
         refusal: &str,
         recorder: &Recorder,
     ) {
-        let grant = self.issuer_of(name).owner.policy.grants().tokens.get(name);
-        if grant.is_some_and(|grant| grant.ttl.is_none() && grant.source.is_issued_elsewhere()) {
+        let issuer = self.issuer_of(name);
+        let grant = issuer.owner.policy.grants().tokens.get(name);
+        if grant.is_some_and(|grant| grant.source.is_issued_elsewhere())
+            && issuer.renew_at(name).is_none()
+        {
             recorder.warn(format!(
                 "{refusal} to token `{name}`, which may have expired: it was issued at the start \
                  and is never renewed. To have it renewed, give its lifetime under \
@@ -130,6 +133,7 @@ mod tests {
             session: "test".into(),
             trigger: None,
             providers: [provider].into(),
+            network: Arc::new(crate::net::Network::from_env().unwrap()),
             parent: None,
         };
         let (tokens, existing) = Tokens::open(owner, &recorder.secrets()).unwrap();

@@ -5,6 +5,7 @@
 //! encrypted, so that a copy of the state directory without `keys/` holds neither.
 
 use super::{
+    cloud::{github, oauth},
     failure::{Failure, in_time},
     provider,
     provider::TokenProvider,
@@ -13,6 +14,7 @@ use crate::{
     command::{Command, Environment, own_environment},
     home,
     home::{Home, SealingKey},
+    net::Network,
     secrets::Secrets,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -24,9 +26,11 @@ use std::{
     path::{Path, PathBuf},
     process::Stdio,
 };
-use wasmhost_policy::{Error, ErrorKind, Result, TokenGrant, TokenSource, text};
+use wasmhost_policy::{Endpoint, Error, ErrorKind, Result, TokenGrant, TokenSource, text};
 
-const FORMAT: u64 = 2;
+/// Only a revocation that is sent to a server is stored in this format, and the others in the one
+/// before.
+const FORMAT: u64 = 3;
 
 pub(super) struct Revocation {
     pub(super) session: String,
@@ -34,6 +38,8 @@ pub(super) struct Revocation {
     revoker: Revoker,
     secret: String,
     environment: Environment,
+    /// The `Authorization` that its server wants.
+    login: Option<String>,
     /// `None` until it is saved.
     file: Option<PathBuf>,
     /// Held from when it is saved. A retry holds a lock of its own.
@@ -48,6 +54,13 @@ pub(super) enum Revoker {
         directory: PathBuf,
     },
     Provider(String),
+    Oauth {
+        url: String,
+        client_id: Option<String>,
+    },
+    Github {
+        url: String,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,10 +74,14 @@ struct Stored {
     /// Sealed in the same way: each name and each value, with a NUL after it. Format 1 has none, so
     /// its command gets the environment of the process that tries it.
     environment: Option<String>,
+    /// Sealed too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    login: Option<String>,
 }
 
 impl Revoker {
-    /// How a token of `grant` is revoked, if it can be. A `revoke` command wins over a provider.
+    /// How a token of `grant` is revoked, if it can be. A `revoke` command wins over a provider. A cloud
+    /// says how with each token.
     pub(super) fn of(grant: &TokenGrant, providers: &[TokenProvider]) -> Option<Self> {
         match (&grant.revoke, &grant.source) {
             (Some(words), _) => Some(Self::Command {
@@ -81,6 +98,7 @@ impl Revoker {
                 | TokenSource::File(_)
                 | TokenSource::Mint(_)
                 | TokenSource::Command(_)
+                | TokenSource::Cloud(_)
                 | TokenSource::Inherited(_),
             ) => None,
         }
@@ -91,7 +109,9 @@ impl Revocation {
     pub(super) fn new(session: &str, name: &str, revoker: Revoker, secret: &str) -> Self {
         let environment = match revoker {
             Revoker::Command { .. } => environment_for(session, name),
-            Revoker::Provider(_) => Environment::new(),
+            Revoker::Provider(_) | Revoker::Oauth { .. } | Revoker::Github { .. } => {
+                Environment::new()
+            }
         };
         let (session, name, secret) = (session.to_owned(), name.to_owned(), secret.to_owned());
         Self {
@@ -100,9 +120,14 @@ impl Revocation {
             revoker,
             secret,
             environment,
+            login: None,
             file: None,
             _lock: None,
         }
+    }
+
+    pub(super) fn with_login(self, login: Option<String>) -> Self {
+        Self { login, ..self }
     }
 
     /// Stores it, synced and locked. `number` tells it from the session's other revocations.
@@ -122,7 +147,15 @@ impl Revocation {
                 .collect::<Vec<_>>()
                 .concat();
             let stored = Stored {
-                format: FORMAT,
+                format: match self.revoker {
+                    Revoker::Command { .. } | Revoker::Provider(_) => FORMAT - 1,
+                    Revoker::Oauth { .. } | Revoker::Github { .. } => FORMAT,
+                },
+                login: (self
+                    .login
+                    .clone()
+                    .map(|login| seal(&key, login.into_bytes())))
+                .transpose()?,
                 session: self.session.clone(),
                 name: self.name.clone(),
                 revoker: self.revoker.clone(),
@@ -153,6 +186,7 @@ impl Revocation {
             revoker,
             sealed,
             environment,
+            login,
             ..
         } = home::read_stored(path, FORMAT)?;
         let key = SealingKey::load(home)?;
@@ -167,9 +201,11 @@ impl Revocation {
                 }
                 None => environment_for(&session, &name),
             };
-            Some((String::from_utf8(unseal(&key, &sealed)?).ok()?, environment))
+            let text = |sealed: &str| String::from_utf8(unseal(&key, sealed)?).ok();
+            let login = login.map_or(Some(None), |sealed| text(&sealed).map(Some))?;
+            Some((text(&sealed)?, environment, login))
         };
-        let (secret, environment) = open().ok_or_else(|| {
+        let (secret, environment, login) = open().ok_or_else(|| {
             Error::new(
                 ErrorKind::Host,
                 format!("{} cannot be decrypted", path.display()),
@@ -181,6 +217,7 @@ impl Revocation {
             revoker,
             secret,
             environment,
+            login,
             file: None,
             _lock: None,
         })
@@ -197,11 +234,16 @@ impl Revocation {
     }
 
     /// The file stays if this fails. The error holds no secret.
-    pub(super) async fn carry_out(self, providers: &[TokenProvider]) -> Result<()> {
-        self.revoke(providers).await.map_err(|failure| {
+    pub(super) async fn carry_out(
+        self,
+        providers: &[TokenProvider],
+        network: &Network,
+    ) -> Result<()> {
+        self.revoke(providers, network).await.map_err(|failure| {
             // A retry has no session, so nothing else knows this secret.
             let secrets = Secrets::default();
             self.secret.lines().for_each(|line| secrets.add(line, line));
+            (self.login.iter()).for_each(|login| oauth::blank_login(login, &secrets));
             Error::new(ErrorKind::Host, text::inert(&failure.scrubbed(&secrets)))
         })?;
         // A file that cannot be removed only means that the token is revoked once more.
@@ -209,8 +251,17 @@ impl Revocation {
         Ok(())
     }
 
-    async fn revoke(&self, providers: &[TokenProvider]) -> Result<(), Failure> {
+    async fn revoke(&self, providers: &[TokenProvider], network: &Network) -> Result<(), Failure> {
+        let parse =
+            |url| Endpoint::parse(url).map_err(|_| Failure::Input(format!("{url} is not a URL")));
         match &self.revoker {
+            Revoker::Oauth { url, client_id } => {
+                let client = (client_id.as_deref(), self.login.as_deref());
+                in_time(oauth::revoke(&parse(url)?, client, &self.secret, network)).await
+            }
+            Revoker::Github { url } => {
+                in_time(github::revoke(&parse(url)?, &self.secret, network)).await
+            }
             Revoker::Provider(name) => provider::find(providers, name)?.revoke(&self.secret).await,
             Revoker::Command { words, directory } => {
                 let command = Command { words, directory };

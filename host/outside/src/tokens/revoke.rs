@@ -1,7 +1,7 @@
 //! Revocations that failed, or that a crash cut off: trying them again.
 
 use super::{provider::TokenProvider, revocation::Revocation};
-use crate::{home, home::Home};
+use crate::{home, home::Home, net::Network};
 use futures::StreamExt;
 use parking_lot::Mutex;
 use std::{
@@ -61,6 +61,7 @@ impl Retries {
         &self,
         home: &Home,
         providers: &[TokenProvider],
+        network: &Network,
         insists: bool,
     ) -> Result<Vec<Retried>> {
         let changed = fs::metadata(&home.revocations)
@@ -79,7 +80,7 @@ impl Retries {
             .lock()
             .retain(|_, tried| tried.elapsed() < RETRY_AT_MOST_EVERY);
         let tries = futures::stream::iter(names)
-            .map(|name| self.retry(home, name, providers, insists))
+            .map(|name| self.retry(home, name, providers, network, insists))
             .buffered(AT_ONCE);
         Ok(tries
             .collect::<Vec<_>>()
@@ -94,6 +95,7 @@ impl Retries {
         home: &Home,
         name: String,
         providers: &[TokenProvider],
+        network: &Network,
         insists: bool,
     ) -> Option<Retried> {
         let file = home.revocations.join(&name);
@@ -118,7 +120,7 @@ impl Retries {
                 }
                 (
                     Some((due.session.clone(), due.name.clone())),
-                    due.carry_out(providers)
+                    due.carry_out(providers, network)
                         .await
                         .err()
                         .map(|error| error.to_string()),
@@ -175,9 +177,19 @@ mod tests {
                 .unwrap()
         };
         age(100);
-        assert!(retries.run(&home, &[], false).await.unwrap().is_empty());
+        let network = &Network::from_env().unwrap();
+        assert!(
+            retries
+                .run(&home, &[], network, false)
+                .await
+                .unwrap()
+                .is_empty()
+        );
         fs::write(home.revocations.join("left.json"), "{}").unwrap();
         age(50);
-        assert_eq!(retries.run(&home, &[], false).await.unwrap().len(), 1);
+        assert_eq!(
+            retries.run(&home, &[], network, false).await.unwrap().len(),
+            1
+        );
     }
 }

@@ -1,10 +1,14 @@
 //! Reading a secret from where a policy says that it is, and making a header of it.
 
-use super::credential::{Credential, FixedHeader};
+use super::{
+    cloud::github::InstallationToken,
+    credential::{Credential, FixedHeader},
+};
 use crate::{machine::files, secrets::Secrets};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use http::HeaderValue;
 use std::{env::VarError, sync::Arc};
-use wasmhost_policy::{Error, ErrorKind, Result, TokenGrant, TokenSource};
+use wasmhost_policy::{Cloud, Error, ErrorKind, Result, TokenGrant, TokenSource};
 
 const MAX_TOKEN_BYTES: u64 = 16 << 10;
 
@@ -21,6 +25,7 @@ pub(super) fn read_existing(name: &str, source: &TokenSource) -> Result<Option<S
         TokenSource::Mint(_)
         | TokenSource::Command(_)
         | TokenSource::Provider(_)
+        | TokenSource::Cloud(_)
         | TokenSource::Inherited(_) => return Ok(None),
     }))
 }
@@ -45,7 +50,36 @@ pub(super) fn credential(
     secret: &str,
     secrets: &Secrets,
 ) -> Result<Arc<dyn Credential>> {
-    let text = grant.header_value(secret);
+    let in_header = |text: String| header(name, grant, secret, text, secrets);
+    // No wildcard: a kind of token that signs must not fall into sending its key as a header.
+    match grant.source {
+        TokenSource::Env(_)
+        | TokenSource::File(_)
+        | TokenSource::Mint(_)
+        | TokenSource::Command(_)
+        | TokenSource::Provider(_)
+        | TokenSource::Cloud(Cloud::Oauth(_))
+        | TokenSource::Inherited(_) => Ok(Arc::new(in_header(grant.header_value(secret))?)),
+        TokenSource::Cloud(Cloud::GithubApp(_)) => {
+            let pair = BASE64_STANDARD.encode(format!("x-access-token:{secret}"));
+            Ok(Arc::new(InstallationToken {
+                for_the_api: in_header(grant.header_value(secret))?,
+                for_git: in_header(format!("Basic {pair}"))?,
+            }))
+        }
+        TokenSource::Cloud(Cloud::Aws(_)) => {
+            Err(Error::new(ErrorKind::Host, "AWS's keys only sign"))
+        }
+    }
+}
+
+fn header(
+    name: &str,
+    grant: &TokenGrant,
+    secret: &str,
+    text: String,
+    secrets: &Secrets,
+) -> Result<FixedHeader> {
     // No control characters: scrubbing a stream relies on no secret having a line break.
     let is_usable = !secret.is_empty()
         && secret.len() as u64 <= MAX_TOKEN_BYTES
@@ -65,17 +99,9 @@ pub(super) fn credential(
         })?;
     value.set_sensitive(true);
     secrets.add(secret, &text);
-    // No wildcard: a kind of token that signs must not fall into sending its key as a header.
-    match grant.source {
-        TokenSource::Env(_)
-        | TokenSource::File(_)
-        | TokenSource::Mint(_)
-        | TokenSource::Command(_)
-        | TokenSource::Provider(_)
-        | TokenSource::Inherited(_) => Ok(Arc::new(FixedHeader {
-            name: grant.header.clone(),
-            value,
-            secret: secret.to_owned(),
-        })),
-    }
+    Ok(FixedHeader {
+        name: grant.header.clone(),
+        value,
+        secret: secret.to_owned(),
+    })
 }

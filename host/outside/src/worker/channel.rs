@@ -1,9 +1,11 @@
 //! The host's end of a worker's socket. Nothing here ever waits for the worker.
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::Serialize;
 use std::{
     collections::{HashMap, VecDeque},
+    fs::File,
     io,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
@@ -17,6 +19,7 @@ use tokio::{
     sync::oneshot,
 };
 use wasmhost_protocol::{
+    disk::Contents,
     entry::Edit,
     wire::{
         frame,
@@ -32,7 +35,23 @@ const MAX_UNSENT_BYTES: usize = 1 << 20;
 /// A socket to one worker. Messages go out in the order that they were sent.
 pub struct Channel {
     socket: AsyncFd<UnixStream>,
+    pub handing: Handing,
     state: Mutex<Outbox>,
+}
+
+/// Which descriptors a worker is handed. It asks for the contents of all else.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Handing {
+    All,
+    OnlyCode,
+    None,
+}
+
+/// What is sent in place of `file` under [`Handing::None`].
+pub fn code_bytes(file: &File) -> io::Result<Bytes> {
+    Ok(file
+        .read_exactly(0, file.metadata()?.len() as usize)?
+        .into())
 }
 
 #[derive(Default)]
@@ -56,9 +75,10 @@ struct Unsent {
 }
 
 impl Channel {
-    pub fn new(socket: UnixStream) -> io::Result<Arc<Self>> {
+    pub fn new(socket: UnixStream, handing: Handing) -> io::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             socket: frame::watch(socket, Interest::READABLE | Interest::WRITABLE)?,
+            handing,
             state: Mutex::default(),
         }))
     }

@@ -3,16 +3,18 @@
 //!
 //! `attend` runs one guest. `serve` handles its messages in order, `asks` keeps those that take
 //! time, and `demands` are the host's own requests to the worker. All go through `channel`.
-//! `record` checks what the worker wants logged, and `files` opens files for it.
+//! `record` checks what the worker wants logged, `files` opens files for it, and `disk` holds them
+//! for one behind a wall.
 
 mod asks;
 mod channel;
 mod demands;
+mod disk;
 mod files;
 mod record;
 mod serve;
 
-pub use channel::Channel;
+pub use channel::{Channel, Handing, code_bytes};
 use std::{io, pin::pin, sync::Arc, time::Duration};
 use wasmhost_policy::{Limit, Payloads};
 use wasmhost_protocol::{

@@ -1,6 +1,12 @@
 //! Handling a worker's messages, in their order.
 
-use super::{asks::OpenAsks, channel::Channel, files::RealFiles, record};
+use super::{
+    asks::OpenAsks,
+    channel::{Channel, Handing, code_bytes},
+    disk::HeldFiles,
+    files::RealFiles,
+    record,
+};
 use std::{
     future::poll_fn,
     io,
@@ -9,9 +15,10 @@ use std::{
     sync::Arc,
     task::{Context, Poll, ready},
 };
-use wasmhost_policy::{Limit, Mark, text::shorten};
+use wasmhost_policy::{Limit, Mark, describe_io, text::shorten};
 use wasmhost_protocol::{
     control::{Control, Stop},
+    disk::{DiskAnswer, DiskAsk},
     entry::Edit,
     seam::{Ending, FileSetup, Finished, Notice, Output, Outside},
     wire::{
@@ -34,6 +41,7 @@ pub(crate) struct Server {
     outside: Arc<dyn Outside>,
     files: FileSetup,
     real_files: RealFiles,
+    held_files: HeldFiles,
     asks: OpenAsks,
     /// How many labels the worker has been told of. None is ever taken off, so a count will do.
     labels_told: usize,
@@ -44,6 +52,7 @@ pub(crate) struct Server {
     /// Edits that wait for the message they belong to, and the memory that they take.
     edits: (Vec<Edit>, u64),
     bytes_after_stop: usize,
+    has_lost_bytes: bool,
 }
 
 impl Server {
@@ -54,7 +63,12 @@ impl Server {
         files: FileSetup,
     ) -> Self {
         let asks = OpenAsks::new(channel.clone(), control.clone(), outside.clone());
+        let held_files = match channel.handing {
+            Handing::All => HeldFiles::default(),
+            _ => HeldFiles::new(files.clone(), control.limit(Limit::Disk)),
+        };
         Self {
+            held_files,
             channel,
             control,
             outside,
@@ -66,6 +80,7 @@ impl Server {
             is_open: [true; 2],
             edits: Default::default(),
             bytes_after_stop: 0,
+            has_lost_bytes: false,
         }
     }
 
@@ -104,6 +119,12 @@ impl Server {
             };
             // Most messages only log a call. Looking for news after each of those would be wasted.
             may_have_news = matches!(message, FromWorker::Ask(..) | FromWorker::Query(_));
+            // These are far more work than their size shows.
+            handled += match message {
+                FromWorker::Query(Query::Code(_)) => SLICE_BYTES,
+                FromWorker::Query(Query::Disk(..)) | FromWorker::Disk(..) => SLICE_BYTES / 32,
+                _ => 0,
+            };
             if let Some(finished) = self.handle(message, size)? {
                 return Poll::Ready(Ok(finished));
             }
@@ -164,6 +185,19 @@ impl Server {
                 .zip(amounts)
                 .for_each(|(limit, amount)| _ = self.control.account(limit, amount)),
             FromWorker::Query(query) => self.answer(query)?,
+            FromWorker::Disk(handle, ask) => {
+                let has_no_answer = matches!(
+                    ask,
+                    DiskAsk::Write(..) | DiskAsk::Resize(_) | DiskAsk::Close
+                );
+                require(has_no_answer, "it asked for what it would not read")?;
+                // The worker has gone on as if it had worked, so none of its edits can be used.
+                if let Err(cause) = self.use_disk(handle, ask) {
+                    let why = format!("cannot stage the guest's files: {}", describe_io(&cause));
+                    self.control.stop(Stop::Failed(why));
+                    self.has_lost_bytes = true;
+                }
+            }
             FromWorker::Ask(id, ask) => {
                 let (edits, edit_bytes) = std::mem::take(&mut self.edits);
                 // Nothing new is started for a session that has stopped.
@@ -259,12 +293,27 @@ impl Server {
             Query::Spend(..) | Query::Remaining(_) => {
                 return Err(malformed("it reached for an account that is not its own"));
             }
+            Query::Disk(handle, ask) => Verdict::Disk(self.use_disk(handle, ask).map_err(errno)),
             Query::Open(path) => {
+                require(
+                    self.channel.handing == Handing::All,
+                    "it asked for a descriptor",
+                )?;
                 let opened = self.real_files.open(path, &*self.outside);
                 self.send_file(opened);
                 return Ok(());
             }
             Query::Recorded(track, piece) => Verdict::Recorded(self.outside.recorded(track, piece)),
+            Query::Code(program) if self.channel.handing == Handing::None => {
+                match self
+                    .outside
+                    .open_code(program)
+                    .and_then(|file| code_bytes(&file))
+                {
+                    Ok(bytes) => Verdict::CodeBytes(bytes),
+                    Err(cause) => Verdict::Opened(Err(errno(cause))),
+                }
+            }
             Query::Code(program) => {
                 self.send_file(self.outside.open_code(program));
                 return Ok(());
@@ -274,13 +323,16 @@ impl Server {
         Ok(())
     }
 
+    fn use_disk(&mut self, handle: u32, ask: DiskAsk) -> io::Result<DiskAnswer> {
+        (self.held_files).answer(handle, ask, (&mut self.real_files, &*self.outside))
+    }
+
     fn send_file(&self, opened: io::Result<std::fs::File>) {
         let verdict = |result| ToWorker::Verdict(Verdict::Opened(result));
         if let Err(cause) =
             opened.and_then(|file| self.channel.send_with(&verdict(Ok(())), file.as_fd()))
         {
-            self.channel
-                .send(&verdict(Err(cause.raw_os_error().unwrap_or(libc::EIO))));
+            self.channel.send(&verdict(Err(errno(cause))));
         }
     }
 
@@ -330,6 +382,9 @@ impl Server {
             Ending::ToolFailed(why) => Ending::ToolFailed(short(why)),
             Ending::BadCall(why) => Ending::BadCall(short(why)),
         });
+        if self.has_lost_bytes {
+            self.edits.0.clear();
+        }
         Ok(Finished {
             ending,
             result,
@@ -338,6 +393,10 @@ impl Server {
             warning: None,
         })
     }
+}
+
+fn errno(cause: io::Error) -> i32 {
+    cause.raw_os_error().unwrap_or(libc::EIO)
 }
 
 /// What is left of the limits that only the outside can count.

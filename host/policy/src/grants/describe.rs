@@ -321,6 +321,7 @@ fn describe_token(name: &str, token: &TokenGrant) -> String {
         TokenSource::Command(words) => format!("comes from running `{}`", words.join(" ")),
         TokenSource::Provider(provider) => format!("comes from the provider `{provider}`"),
         TokenSource::Inherited(_) => "is its parent's".to_owned(),
+        TokenSource::Cloud(cloud) => cloud.describe(),
         TokenSource::Mint(mint) => format!(
             "is minted for {} with the scopes [{}], lasts {} at a time, and dies with the session",
             mint.audience,

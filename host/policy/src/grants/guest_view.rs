@@ -47,7 +47,7 @@ impl Grants {
         });
         let tokens = tokens
             .iter()
-            .map(|(name, grant)| (name.clone(), grant.source.guest_view()));
+            .map(|(name, grant)| (name.clone(), grant.guest_view()));
         let mut view = json!({
             "limits": limits,
             "env": variables.map(|(name, value)| (name.clone(), json!(value))).collect::<Map<_, _>>(),

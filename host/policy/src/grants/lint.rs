@@ -9,6 +9,7 @@ use crate::{
     servers::Server,
     settings::CommitMode,
     text::{closest, inert},
+    tokens::Cloud,
 };
 use serde::Serialize;
 use std::{fmt, path::Path};
@@ -35,6 +36,18 @@ impl Warning {
             message: message.into(),
             help: help.into(),
         }
+    }
+
+    #[doc(hidden)]
+    pub fn mints_credentials(token: &str, rule: &HttpRule, issuer: &str) -> Self {
+        Self::new(
+            "mints-credentials",
+            format!(
+                "with token `{token}`, the rule for {rule} reaches {issuer}, where the guest could \
+                 get a credential of its own"
+            ),
+            "narrow the rule's host, methods or paths until it does not",
+        )
     }
 
     /// A warning about a part of the policy that has no effect.
@@ -213,7 +226,8 @@ impl Grants {
                     .any(|branch| branch.text().bytes().all(|it| it == b'*')),
                 None => rule.seems_to_allow_a_push(token.is_basic()) && !is_judged(rule),
             };
-            for rule in rules().filter(is_open) {
+            let can_push = !matches!(token.cloud(), Some(Cloud::GithubApp(app)) if !app.can_push());
+            for rule in rules().filter(is_open).filter(|_| can_push) {
                 warnings.push(Warning::new(
                     "any-branch",
                     format!("with token `{name}`, the rule for {rule} allows a git push to any branch"),
@@ -227,11 +241,29 @@ impl Grants {
                     format!("add token = \"{name}\" to a rule, or remove its table"),
                 ));
             }
-            if !token.source.inputs().commands.is_empty() && token.revoke.is_none() {
+            let to_revoke = match token.cloud() {
+                Some(Cloud::Oauth(oauth)) if oauth.revoke_url.is_none() => {
+                    Some("add `revoke_url` to `oauth`")
+                }
+                _ => (!token.source.inputs().commands.is_empty())
+                    .then_some("add a `revoke` command, which gets it on stdin"),
+            };
+            if let Some(help) = to_revoke.filter(|_| token.revoke.is_none()) {
+                let message = format!("token `{name}` stays good after its session");
+                warnings.push(Warning::new("not-revoked", message, help));
+            }
+            for rule in rules() {
+                let issuer = token
+                    .cloud()
+                    .and_then(|cloud| cloud.issuer_reached_by(rule));
+                warnings
+                    .extend(issuer.map(|issuer| Warning::mints_credentials(name, rule, &issuer)));
+            }
+            if matches!(token.cloud(), Some(Cloud::Aws(aws)) if aws.has_the_whole_role()) {
                 warnings.push(Warning::new(
-                    "not-revoked",
-                    format!("token `{name}` stays good after its session"),
-                    "add a `revoke` command, which gets it on stdin",
+                    "whole-role",
+                    format!("token `{name}` can do all that its role can"),
+                    "give `aws` a `policy`, or `actions` and `resources`",
                 ));
             }
         }

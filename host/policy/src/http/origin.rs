@@ -82,6 +82,13 @@ impl Origin {
         }
     }
 
+    /// Whether the host is written as a link-local address, or as another of those where clouds serve
+    /// a machine's metadata.
+    pub fn is_for_metadata(&self) -> bool {
+        self.address()
+            .is_some_and(|address| !super::Reach::Private.includes(address))
+    }
+
     /// Whether the host is `localhost` or a loopback address, by its spelling alone.
     pub fn is_loopback(&self) -> bool {
         is_loopback(&self.host)

@@ -9,7 +9,8 @@ pub struct TokenIssued {
     pub name: String,
     /// The policy's key for where it comes from, such as `env` or `mint`.
     pub source: String,
-    /// The `jti` of a minted token. This and the fields after it are null for other tokens.
+    /// The `jti` of a minted token, or AWS's access key id. This and the fields after it are null where
+    /// the source does not say.
     pub id: Option<String>,
     pub audience: Option<String>,
     pub scopes: Option<Vec<String>>,
@@ -24,9 +25,9 @@ pub struct TokenRevoked {
     pub name: Option<String>,
     /// The earlier session that it belongs to, if this is a retry.
     pub session: Option<String>,
-    /// The `jti` of a minted token.
+    /// The `jti` of a minted token, or AWS's access key id.
     pub id: Option<String>,
-    /// When a minted token would have expired, in RFC 3339.
+    /// When a minted token would have expired, or one that is left to expire will, in RFC 3339.
     pub expires: Option<String>,
     pub how: TokenEnd,
     /// Why it could not be revoked.

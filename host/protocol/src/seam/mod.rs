@@ -32,6 +32,7 @@ pub use guest_api::{
 };
 pub use layer::{Layer, NotMerged, handed_over, lender_name, lending_number, lent};
 pub use list::{List, MAX_ITEMS};
+pub(crate) use notice::as_bytes;
 pub use notice::{Notice, Output};
 pub use packages::{Delivery, InstallFailure, InstallRequest};
 pub use process::{FIRST_PROCESS, Launch, NextStep, ProcessEvent, SHELL, Status, StepResult, Work};
@@ -67,7 +68,9 @@ pub trait Outside: PlainAsks {
     fn send(&self, request: Request) -> BoxFuture<'static, Result<Response, HttpFailure>>;
 
     /// For a worker, the file with the compiled code of a [`Launch::program`].
-    fn open_code(&self, program: &str) -> std::io::Result<std::fs::File>;
+    fn open_code(&self, _program: &str) -> std::io::Result<std::fs::File> {
+        Err(std::io::ErrorKind::NotFound.into())
+    }
 
     /// The piece of this number of a track that is being played, or `None` past its end. It blocks.
     fn recorded(&self, track: u32, piece: u64) -> Result<Option<Bytes>, Stopped>;

@@ -1,7 +1,10 @@
 //! What the inside is given at the start of a session, and what it hands back at the end.
 
 use super::recording::Taping;
-use crate::entry::{Edit, Identity};
+use crate::{
+    disk::{Area, Directory},
+    entry::{Edit, Identity},
+};
 use bytes::Bytes;
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
@@ -75,6 +78,43 @@ pub struct FileSetup {
     pub package_sets: Option<Arc<Dir>>,
     /// How real files are opened where the inside cannot do it itself. It takes a real path.
     pub opener: Option<Opener>,
+    /// Behind a wall, the directories above, which the host holds open.
+    pub far: Vec<(Area, Arc<dyn Directory>)>,
+}
+
+impl FileSetup {
+    /// The directories that this process has open.
+    pub fn dirs(&self) -> impl Iterator<Item = (Area, &Arc<Dir>)> {
+        let others = [
+            (Area::Staging, &self.staging),
+            (Area::Lent, &self.lent_dir),
+            (Area::Packages, &self.packages),
+            (Area::PackageSets, &self.package_sets),
+        ];
+        (self.roots.iter())
+            .map(|(path, dir)| (Area::Root(path.clone()), dir))
+            .chain(
+                others
+                    .into_iter()
+                    .filter_map(|(area, dir)| Some((area, dir.as_ref()?))),
+            )
+    }
+
+    pub fn add_dir(&mut self, area: Area, dir: Arc<Dir>) {
+        match area {
+            Area::Root(path) => self.roots.push((path, dir)),
+            Area::Staging => self.staging = Some(dir),
+            Area::Lent => self.lent_dir = Some(dir),
+            Area::Packages => self.packages = Some(dir),
+            Area::PackageSets => self.package_sets = Some(dir),
+        }
+    }
+
+    /// All its directories, wherever they are held.
+    pub fn areas(&self) -> impl Iterator<Item = (Area, Arc<dyn Directory>)> {
+        let near = self.dirs().map(|(area, dir)| (area, dir.clone() as _));
+        near.chain(self.far.iter().cloned())
+    }
 }
 
 /// Makes the staging directory when it is first needed. Dropping the function deletes the

@@ -3,6 +3,7 @@
 use crate::{
     confinement::Confinement,
     control::{Overdrawn, Stop, Stopped},
+    disk::{Area, DiskAnswer, DiskAsk},
     entry::{Edit, Identity},
     seam::{
         Ending, HttpFailure, List, NotMerged, Notice, PlainAnswer, PlainAsk, Script, Taping,
@@ -17,7 +18,7 @@ use wasmhost_policy::{Limit, Mark, PortableRules, Result};
 /// How far a guest's output may run ahead of its reader.
 pub const OUTPUT_WINDOW_BYTES: u64 = 256 << 10;
 
-/// The first messages to a worker. Each but `Confine` has a descriptor beside it.
+/// The first messages to a worker. Each but the last three has a descriptor beside it.
 #[derive(Serialize, Deserialize)]
 pub enum Provision {
     /// For a spare worker: the interpreter that it will most likely run, to load while it waits.
@@ -30,17 +31,13 @@ pub enum Provision {
     /// The compiled code of a `[[command]]`, or the directory that has the interpreters'. The
     /// worker is only to keep the right to read it, and asks for what it needs later.
     MoreCode,
-    /// An outermost granted directory, by its real path.
-    Root(String),
-    Staging,
-    /// The directory of the files that a sub-task's parent has lent it.
-    LentDir,
-    /// `FileSetup::packages`.
-    Packages,
-    /// `FileSetup::package_sets`.
-    PackageSets,
+    Dir(Area),
     /// The file through which the worker joins its cgroup.
     Cgroup,
+    /// In place of `Dir`, behind a wall. Their handles are numbered from 0, in this order.
+    FarDir(Area),
+    /// In place of `Code`, where no descriptor can pass.
+    CodeBytes(Bytes),
     /// The last of these messages. The worker locks itself in, and says what is in force.
     Confine(Terms),
 }
@@ -54,6 +51,8 @@ pub struct Terms {
     pub asks_for_files: bool,
     /// The cap on the whole process, which is more than `limits.memory`.
     pub memory_bytes: u64,
+    /// For a compiler under gVisor, which obeys only a cap on its address space.
+    pub caps_addresses: bool,
     /// The largest file that it may write.
     pub file_bytes: u64,
     /// For the report, if no `Provision::Cgroup` was sent.
@@ -108,6 +107,8 @@ pub enum FromWorker<'a> {
     Spent([u64; KEPT_INSIDE.len()]),
     /// The worker does nothing else until it has the [`Verdict`].
     Query(Query<'a>),
+    /// As `Query::Disk`, with no answer. If it fails, the session does.
+    Disk(u32, #[serde(borrow)] DiskAsk<'a>),
     /// The worker chooses the id, and the `Answer` repeats it.
     Ask(u64, Ask),
     /// It no longer wants the answer of that id, or the body or sub-task that came with it.
@@ -148,6 +149,8 @@ pub enum Query<'a> {
     Code(&'a str),
     /// `Outside::recorded`.
     Recorded(u32, u64),
+    /// Behind a wall, a call on the host's handle of this number.
+    Disk(u32, #[serde(borrow)] DiskAsk<'a>),
 }
 
 /// The answer to a `Query`. It needs no id, since only one query is open at a time.
@@ -159,6 +162,9 @@ pub enum Verdict {
     /// The file's descriptor comes beside a success. A failure is an errno.
     Opened(Result<(), i32>),
     Recorded(Result<Option<Bytes>, Stopped>),
+    /// In place of `Opened`, where no descriptor can pass.
+    CodeBytes(Bytes),
+    Disk(Result<DiskAnswer, i32>),
 }
 
 /// A call of `Outside` that the worker does not block for. Many can be open at once.

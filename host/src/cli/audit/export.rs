@@ -10,7 +10,7 @@ use std::{
 };
 use wasmhost_outside::{
     audit::{self, Cursor, Exported, StateDir},
-    net::{Network, Proxies, Tls},
+    net::Network,
     otlp::Collector,
 };
 use wasmhost_policy::{Error, ErrorKind, Result, text};
@@ -29,7 +29,7 @@ struct Exporter {
 pub(super) async fn run(args: Export) -> Result<()> {
     let collector = match (args.format, &args.endpoint) {
         (ExportFormat::Otlp, url) => Some(Collector::new(
-            Network::new(Proxies::from_env(), Tls::new(&[])?),
+            Network::from_env()?,
             url.as_deref(),
             if args.follow { usize::MAX } else { 3 },
             |warning| console::say(format!("warning: {warning}")),

@@ -8,6 +8,7 @@ use std::io::Write;
 use wasmhost_outside::{
     home::Home,
     machine::files,
+    net::Network,
     tokens::{Keys, Retries, TokenVerifier},
 };
 use wasmhost_policy::{Error, ErrorKind, Result, text};
@@ -61,7 +62,7 @@ pub(super) async fn run(command: Token) -> Result<u8> {
 /// Tries every pending revocation. With `give_up`, those that still fail are forgotten.
 async fn revoke(home: &Home, give_up: bool, current_env: bool) -> Result<u8> {
     let tries = Retries::in_current_env(current_env)
-        .run(home, &[], true)
+        .run(home, &[], &Network::from_env()?, true)
         .await?;
     console::print(|out| {
         tries

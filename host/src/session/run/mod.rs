@@ -186,11 +186,28 @@ async fn run_admitted(
             .flatten();
         let more_code = Vec::from_iter(interpreters.iter().chain(outside.commands.code_files()));
         let preparing = workers.prepare(code, &more_code, &setup.files, control);
-        match control.unless_stopped(preparing).await {
-            Ok(Ok(prepared)) => (worker, *confinement) = (Some(prepared.0), prepared.1),
-            Ok(Err(cause)) => return Ok(failed("a worker", cause)),
+        let wall = live.services.isolation.wall;
+        // A wall's start is not the guest's time. But a sub-task's pause would stop its parent too.
+        let prepared = if wall.is_some() && live.parent.is_none() {
+            let _paused = control.pause();
+            control.cancellation().run_until_cancelled(preparing).await
+        } else {
+            control.unless_stopped(preparing).await.ok()
+        };
+        match (prepared, wall) {
+            (Some(Ok(prepared)), _) => (worker, *confinement) = (Some(prepared.0), prepared.1),
+            // A parent's guest reads a refusal, and the cause can name paths of the host.
+            (Some(Err(cause)), Some(wall)) if live.parent.is_none() => {
+                let why = format!(
+                    "its {wall} wall did not start: {}; {}",
+                    describe_io(&cause),
+                    wall.help()
+                );
+                return Err(Denial::guarded("run the program", why));
+            }
+            (Some(Err(cause)), _) => return Ok(failed("a worker", cause)),
             // `control` has the reason, and the report takes it from there.
-            Err(_stopped) => return Ok(Finished::default()),
+            (None, _) => return Ok(Finished::default()),
         }
     }
     // Only the worker can say what is in force, so it is started before this is judged. Tokens come

@@ -30,7 +30,7 @@ use wasmhost_outside::{
     tools::{Offer, Servers, Toolbox},
 };
 use wasmhost_policy::{
-    EnvValue, Error, ErrorKind, FileRules, Intent, Policy, Result, join, parse_label, text,
+    Cloud, EnvValue, Error, ErrorKind, FileRules, Intent, Policy, Result, join, parse_label, text,
 };
 use wasmhost_protocol::{
     control::Control,
@@ -201,6 +201,7 @@ impl Run {
             session: id.clone(),
             trigger: trigger.clone(),
             providers: before_the_hosts(token_providers, &services.token_providers),
+            network: services.network.clone(),
             parent: parent.map(|parent| parent.tokens.clone()),
         };
         let (tokens, existing) = Tokens::open(owner, &secrets)?;
@@ -585,5 +586,21 @@ fn environment(policy: &Policy) -> Result<Vec<(String, String)>> {
         .tokens
         .values()
         .filter_map(|token| Some(Ok((token.placeholder.clone()?, PLACEHOLDER.to_owned()))));
-    granted.chain(placeholders).collect()
+    let mut variables: Vec<(String, String)> =
+        granted.chain(placeholders).collect::<Result<_>>()?;
+    // AWS's libraries send nothing without keys and a region.
+    for token in grants.tokens.values() {
+        let Some(Cloud::Aws(aws)) = token.cloud() else {
+            continue;
+        };
+        let keys = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| (name, PLACEHOLDER));
+        let regions = (aws.region.iter())
+            .flat_map(|region| ["AWS_REGION", "AWS_DEFAULT_REGION"].map(|name| (name, &**region)));
+        for (name, value) in keys.into_iter().chain(regions) {
+            if variables.iter().all(|(taken, _)| taken != name) {
+                variables.push((name.to_owned(), value.to_owned()));
+            }
+        }
+    }
+    Ok(variables)
 }

@@ -2,6 +2,7 @@
 
 use super::Run;
 use crate::{
+    isolation::NoWall,
     program::{Program, Source},
     report::Report,
     session::{
@@ -270,7 +271,8 @@ fn for_guest(live: &LiveSession, error: Error) -> NotStarted {
     if matches!(
         error.kind(),
         ErrorKind::Program | ErrorKind::Input | ErrorKind::NotInstalled
-    ) {
+    ) && !NoWall::caused(&error)
+    {
         return error.into();
     }
     live.recorder

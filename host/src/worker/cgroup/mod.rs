@@ -88,6 +88,14 @@ impl Cgroup {
         open().map_err(|cause: io::Error| Unavailable::NotSetUp(cause.into()))
     }
 
+    /// A wall has several processes, which die a moment after the first.
+    pub(super) fn wait_until_empty(&self) {
+        let is_used = || fs::read(self.dir.join(self.files.members)).is_ok_and(|it| !it.is_empty());
+        for _ in (0..1000).take_while(|_| is_used()) {
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+    }
+
     /// Whether the kernel has killed a process in it for want of memory.
     pub(super) fn has_run_out(&self) -> bool {
         let events = fs::read_to_string(self.dir.join(self.files.events)).unwrap_or_default();

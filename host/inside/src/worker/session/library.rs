@@ -1,30 +1,37 @@
 //! Compiled code in a worker, which gets each file of it from the host.
 
+use super::socket::HostSocket;
 use crate::{
-    code::map_code,
+    code::{copy_code, map_code},
     gate::{Library, Linked, Runnable},
 };
+use bytes::Bytes;
 use parking_lot::Mutex;
 use std::{
     collections::{HashMap, hash_map::Entry},
-    os::fd::{AsFd, AsRawFd},
+    os::fd::{AsRawFd, OwnedFd},
     sync::Arc,
 };
-use wasmhost_protocol::seam::{Launch, Outside};
+use wasmhost_protocol::seam::Launch;
 use wasmtime::{Engine, Result};
+
+pub(super) enum Code {
+    File(OwnedFd),
+    Bytes(Bytes),
+}
 
 pub(super) struct WorkersLibrary {
     engine: Engine,
-    outside: Arc<dyn Outside>,
+    host: Arc<HostSocket>,
     /// By the digest of the program.
     loaded: Mutex<HashMap<String, Arc<Linked>>>,
 }
 
 impl WorkersLibrary {
-    pub(super) fn new(engine: Engine, outside: Arc<dyn Outside>) -> Self {
+    pub(super) fn new(engine: Engine, host: Arc<HostSocket>) -> Self {
         Self {
             engine,
-            outside,
+            host,
             loaded: Mutex::default(),
         }
     }
@@ -35,9 +42,9 @@ impl Library for WorkersLibrary {
         let linked = match self.loaded.lock().entry(launch.program.clone()) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(place) => {
-                let file = self.outside.open_code(&launch.program)?;
+                let code = self.host.code(&launch.program)?;
                 place
-                    .insert(Arc::new(load(&self.engine, &file, launch.is_preview1)?))
+                    .insert(Arc::new(load(&self.engine, &code, launch.is_preview1)?))
                     .clone()
             }
         };
@@ -45,8 +52,14 @@ impl Library for WorkersLibrary {
     }
 }
 
-/// wasmtime maps code by its path, and the worker was given only a descriptor.
-pub(super) fn load(engine: &Engine, code: &impl AsFd, is_preview1: bool) -> Result<Linked> {
-    let path = format!("/proc/self/fd/{}", code.as_fd().as_raw_fd());
-    Linked::new(&map_code(engine, path.as_ref())?, is_preview1)
+pub(super) fn load(engine: &Engine, code: &Code, is_preview1: bool) -> Result<Linked> {
+    let component = match code {
+        // wasmtime maps code by its path, and the worker was given only a descriptor.
+        Code::File(file) => map_code(
+            engine,
+            format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref(),
+        ),
+        Code::Bytes(bytes) => copy_code(engine, bytes),
+    };
+    Linked::new(&component?, is_preview1)
 }

@@ -3,8 +3,9 @@
 //!
 //! The host first sends descriptors and terms, and the worker confines itself to those. Only then
 //! does it load the program and get its orders. `socket` carries the messages, and `remote` turns
-//! the gate's calls into them.
+//! the gate's calls into them. Behind a wall, `far_disk` does so for those of the filesystem.
 
+mod far_disk;
 mod library;
 mod remote;
 mod socket;
@@ -18,7 +19,8 @@ use crate::{
     gate::{Guest, Linked, Runnable},
 };
 use cap_std::fs::Dir;
-use library::{WorkersLibrary, load};
+use far_disk::Far;
+use library::{Code, WorkersLibrary, load};
 use remote::RemoteOutside;
 pub use socket::HostSocket;
 use std::{
@@ -35,6 +37,7 @@ use wasmhost_policy::{Limits, Payloads, describe_io, relative};
 use wasmhost_protocol::{
     confinement::Confinement,
     control::{Control, Stop},
+    disk::Area,
     nofollow,
     seam::{Call, FileSetup, Finished, Opener, Setup},
     wire::{
@@ -47,10 +50,11 @@ use wasmtime::Engine;
 /// What the host has handed over.
 #[derive(Default)]
 struct Provisions {
-    code: Option<OwnedFd>,
+    code: Option<Code>,
     /// An interpreter that was loaded while the worker waited as a spare, with its file.
-    interpreter: Option<(OwnedFd, wasmtime::Result<Linked>)>,
+    interpreter: Option<(Code, wasmtime::Result<Linked>)>,
     files: FileSetup,
+    far: Vec<Area>,
     terms: Terms,
 }
 
@@ -83,6 +87,7 @@ impl Confined {
                 code,
                 interpreter,
                 mut files,
+                far,
                 terms,
             },
             confinement,
@@ -101,6 +106,10 @@ impl Confined {
         files.opener = terms
             .asks_for_files
             .then(|| Arc::new(move |path: String| opening.open(&path)) as Opener);
+        for (handle, area) in (0..).zip(far) {
+            let host = host.clone();
+            files.far.push((area, Arc::new(Far { host, handle })));
+        }
         Ok(Self {
             host,
             start: *start,
@@ -118,9 +127,16 @@ impl Confined {
     }
 }
 
-fn is_same_file(first: &OwnedFd, second: &OwnedFd) -> bool {
-    let identity = |file| {
-        rustix::fs::fstat(file)
+fn file_of(code: &Code) -> Option<&OwnedFd> {
+    match code {
+        Code::File(file) => Some(file),
+        Code::Bytes(_) => None,
+    }
+}
+
+fn is_same_file(first: &Code, second: &Code) -> bool {
+    let identity = |code| {
+        rustix::fs::fstat(file_of(code)?)
             .ok()
             .map(|status| (status.st_dev, status.st_ino))
     };
@@ -133,7 +149,6 @@ fn receive_and_confine(
     engine: &Engine,
 ) -> io::Result<(Provisions, Confinement)> {
     let (mut given, mut members, mut more_code) = (Provisions::default(), None, Vec::new());
-    let dir = |inbox: &mut Inbox| inbox.take_descriptor().map(|fd| Arc::new(Dir::from(fd)));
     given.terms = loop {
         match inbox.wait_for(socket)? {
             // Sessions that start together may each name theirs.
@@ -141,17 +156,18 @@ fn receive_and_confine(
                 drop(inbox.take_descriptor()?)
             }
             Provision::Interpreter { is_preview1 } => {
-                let file = inbox.take_descriptor()?;
+                let file = Code::File(inbox.take_descriptor()?);
                 let linked = load(engine, &file, is_preview1);
                 given.interpreter = Some((file, linked));
             }
             Provision::MoreCode => more_code.push(inbox.take_descriptor()?),
-            Provision::Code => given.code = Some(inbox.take_descriptor()?),
-            Provision::Root(path) => given.files.roots.push((path, dir(inbox)?)),
-            Provision::Staging => given.files.staging = Some(dir(inbox)?),
-            Provision::LentDir => given.files.lent_dir = Some(dir(inbox)?),
-            Provision::Packages => given.files.packages = Some(dir(inbox)?),
-            Provision::PackageSets => given.files.package_sets = Some(dir(inbox)?),
+            Provision::Code => given.code = Some(Code::File(inbox.take_descriptor()?)),
+            Provision::CodeBytes(bytes) => given.code = Some(Code::Bytes(bytes)),
+            Provision::Dir(area) => {
+                let dir = Dir::from(inbox.take_descriptor()?);
+                given.files.add_dir(area, Arc::new(dir))
+            }
+            Provision::FarDir(area) => given.far.push(area),
             Provision::Cgroup => members = Some(inbox.take_descriptor()?),
             Provision::Confine(terms) => break terms,
         }
@@ -169,7 +185,12 @@ fn receive_and_confine(
     };
     let granted: Vec<Dir> = terms.granted.iter().filter_map(open).collect();
     let mut allowance = Allowance {
-        code: code.iter().chain(&more_code).map(AsFd::as_fd).collect(),
+        code: code
+            .iter()
+            .filter_map(file_of)
+            .chain(&more_code)
+            .map(AsFd::as_fd)
+            .collect(),
         readable: [&files.lent_dir, &files.packages, &files.package_sets]
             .into_iter()
             .flatten()
@@ -265,10 +286,7 @@ async fn run(
     let started = linked
         .map_err(|cause| format!("{cause:#}"))
         .and_then(|linked| {
-            let library = Arc::new(WorkersLibrary::new(
-                linked.engine().clone(),
-                outside.clone(),
-            ));
+            let library = Arc::new(WorkersLibrary::new(linked.engine().clone(), host.clone()));
             let code = Runnable::outside_the_pool(&Arc::new(linked));
             Guest::new(code, library, setup, control.clone(), outside)
                 .map_err(|cause| describe_io(&cause))

@@ -1,6 +1,7 @@
 //! A worker's end of its socket. If the host has gone, there is nobody to tell, and the worker
 //! exits.
 
+use super::library::Code;
 use crate::worker::exit;
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags};
@@ -159,11 +160,19 @@ impl HostSocket {
 
     /// Has the host open the file at the real `path`, which it judges for itself.
     pub fn open(&self, path: &str) -> io::Result<File> {
-        self.query_for_file(Query::Open(path))
+        self.file_of(self.query(Query::Open(path)))
     }
 
-    pub(super) fn query_for_file(&self, query: Query) -> io::Result<File> {
-        match self.query(query) {
+    /// The compiled code of a `Launch::program`.
+    pub(super) fn code(&self, program: &str) -> io::Result<Code> {
+        match self.query(Query::Code(program)) {
+            Verdict::CodeBytes(bytes) => Ok(Code::Bytes(bytes)),
+            other => Ok(Code::File(self.file_of(other)?.into())),
+        }
+    }
+
+    fn file_of(&self, verdict: Verdict) -> io::Result<File> {
+        match verdict {
             Verdict::Opened(Ok(())) => Ok(self.state.lock().inbox.take_descriptor()?.into()),
             Verdict::Opened(Err(errno)) => Err(io::Error::from_raw_os_error(errno)),
             _ => exit(70),
@@ -201,7 +210,8 @@ impl HostSocket {
 
     pub(super) fn query(&self, query: Query) -> Verdict {
         let mut state = self.state.lock();
-        let (queued, may_overtake) = (state.outgoing.len(), matches!(query, Query::Open(_)));
+        let may_overtake = matches!(query, Query::Open(_) | Query::Disk(..));
+        let queued = state.outgoing.len();
         frame::encode(&FromWorker::Query(query), &mut state.outgoing);
         // The host then logs those calls while the guest reads the file.
         if may_overtake && state.has_only_calls {

@@ -263,7 +263,7 @@ impl Client {
             .permit
             .token
             .as_ref()
-            .is_some_and(|name| self.tokens.signs_body(name))
+            .is_some_and(|name| self.tokens.signs_body(name, &judged.request.headers))
     }
 
     /// The body counts against the session's limits for as long as the [`Share`] is kept.

@@ -135,10 +135,6 @@ impl Outside for RemoteOutside {
         bodies::send(&self.0, request)
     }
 
-    fn open_code(&self, program: &str) -> std::io::Result<std::fs::File> {
-        self.0.host.query_for_file(Query::Code(program))
-    }
-
     fn recorded(&self, track: u32, piece: u64) -> Result<Option<Bytes>, Stopped> {
         match self.0.host.query(Query::Recorded(track, piece)) {
             Verdict::Recorded(piece) => piece,

@@ -1,14 +1,23 @@
 //! `[token.*]`: where a secret comes from, and how it is attached. No secret is held here.
 
+mod aws;
+mod cloud;
+mod github;
+mod oauth;
+
 use crate::{
     http::as_cgi_reads_it,
     limits::read_duration,
-    narrowing::{Narrowed, require},
+    narrowing::{Narrowed, Rejected, require},
     reader::{Field, Invalid, Parsed, Table, parse_name},
     units::{exact_duration, serialize_duration},
 };
+pub use aws::{Aws, parse_scope_part};
 use base64::{Engine, prelude::BASE64_STANDARD};
+pub use cloud::Cloud;
+pub use github::GithubApp;
 use http::{HeaderName, HeaderValue, header};
+pub use oauth::Oauth;
 use serde::{Serialize, Serializer};
 use std::{
     collections::BTreeMap,
@@ -35,7 +44,7 @@ pub struct TokenGrant {
     /// A program and its arguments, run when the session ends. It gets the secret on stdin.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revoke: Option<Vec<String>>,
-    /// How long a token from a command or a provider lasts. Without this, it is not renewed.
+    /// How long a token from elsewhere lasts. Without this, it is renewed only if its issuer says.
     #[serde(
         skip_serializing_if = "Option::is_none",
         serialize_with = "optional_duration"
@@ -48,10 +57,17 @@ pub struct TokenGrant {
     /// Where its commands run. Present if it has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub directory: Option<PathBuf>,
+    /// Where an inherited token came from, so that a further sub-task can narrow it.
+    #[serde(skip)]
+    inherited: Option<Cloud>,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a policy has a few, and none is moved about"
+)]
 pub enum TokenSource {
     Env(String),
     File(PathBuf),
@@ -62,6 +78,8 @@ pub enum TokenSource {
     Provider(String),
     /// A sub-task's token is the one that its parent has.
     Inherited(bool),
+    #[serde(untagged)]
+    Cloud(Cloud),
 }
 
 /// The claims of a JWT that wasmhost signs itself.
@@ -88,6 +106,26 @@ impl TokenGrant {
         matches!(self.template, Template::Basic(_))
     }
 
+    /// Its source if that is a cloud's, even if a session above has issued it.
+    pub fn cloud(&self) -> Option<&Cloud> {
+        match &self.source {
+            TokenSource::Cloud(cloud) => Some(cloud),
+            _ => self.inherited.as_ref(),
+        }
+    }
+
+    /// What a guest may know of it, which is only what a sub-task's policy could narrow.
+    pub(crate) fn guest_view(&self) -> serde_json::Value {
+        match &self.source {
+            TokenSource::Mint(mint) => {
+                serde_json::json!({ "mint": { "audience": mint.audience, "scopes": mint.scopes } })
+            }
+            _ => self
+                .cloud()
+                .map_or_else(|| serde_json::json!({}), Cloud::guest_view),
+        }
+    }
+
     /// This token as a sub-task gets it. `field` is the sub-task's own `[token.NAME]` table, if it
     /// has one.
     pub(crate) fn narrow(&self, name: &str, field: Option<&Field>) -> Narrowed<Self> {
@@ -99,8 +137,10 @@ impl TokenGrant {
                 | TokenSource::File(_)
                 | TokenSource::Command(_)
                 | TokenSource::Provider(_)
+                | TokenSource::Cloud(_)
                 | TokenSource::Inherited(_) => TokenSource::Inherited(true),
             },
+            inherited: self.cloud().cloned(),
             header: self.header.clone(),
             template: self.template.clone(),
             placeholder: self.placeholder.clone(),
@@ -134,7 +174,21 @@ impl TokenGrant {
                 "a sub-task can only name its parent's tokens, and narrow their scopes",
             )?;
         }
-        field.table(&["mint", "placeholder"])?;
+        field.table(&[&["mint", "placeholder"][..], &cloud::KEYS].concat())?;
+        for (key, asked) in cloud::KEYS
+            .into_iter()
+            .filter_map(|key| Some((key, table.get(key)?)))
+        {
+            let Some(parents) = self.cloud().filter(|cloud| cloud.key() == key) else {
+                let why = "its parent's comes from elsewhere".to_owned();
+                return Err(Rejected::Wider(format!("token.{name}.{key}"), why));
+            };
+            // One that allows as much need not be issued again.
+            let own = parents.narrow(&asked)?;
+            if !parents.is_within(&own) {
+                (narrowed.source, narrowed.inherited) = (TokenSource::Cloud(own), None);
+            }
+        }
         narrowed.placeholder = table
             .optional("placeholder", |name| name.parse(parse_name))?
             .or(narrowed.placeholder);
@@ -149,17 +203,18 @@ impl TokenGrant {
         Ok(narrowed)
     }
 
-    /// Whether it is `other`, or is minted as that is, with fewer scopes or a shorter life.
+    /// Whether it is `other`, or is issued as that is, for less or for a shorter life.
     pub(crate) fn is_within(&self, other: &Self) -> bool {
         let is_narrower = match (&self.source, &other.source) {
             (TokenSource::Mint(ours), TokenSource::Mint(theirs)) => {
                 ours.ttl <= theirs.ttl && ours.scopes.iter().all(|it| theirs.scopes.contains(it))
             }
+            (TokenSource::Cloud(ours), TokenSource::Cloud(theirs)) => ours.is_within(theirs),
             _ => true,
         };
         let rest = |token: &Self| {
             let mut keys = serde_json::json!(token);
-            for free in ["/mint/ttl", "/mint/scopes"] {
+            for free in ["/mint/ttl", "/mint/scopes", "/aws", "/oauth", "/github_app"] {
                 keys.pointer_mut(free).map(serde_json::Value::take);
             }
             keys.as_object_mut().map(|keys| keys.remove("placeholder"));
@@ -197,6 +252,8 @@ impl TokenGrant {
 pub struct HostInputs<'a> {
     /// No policy may copy one of these to its guest.
     pub variables: Vec<&'a str>,
+    /// The same, for those that need not be set.
+    pub(crate) optional_variables: &'a [&'a str],
     /// Hidden in every grant.
     pub files: Vec<&'a Path>,
     /// Their programs are protected in every grant.
@@ -220,6 +277,7 @@ impl TokenSource {
                 commands: vec![words],
                 ..none
             },
+            Self::Cloud(cloud) => cloud.inputs(),
             // The minting key is in the state directory, which is always hidden.
             Self::Mint(_) | Self::Provider(_) | Self::Inherited(_) => none,
         }
@@ -229,24 +287,8 @@ impl TokenSource {
     /// outlives the session unless it is revoked.
     pub fn is_issued_elsewhere(&self) -> bool {
         match self {
-            Self::Command(_) | Self::Provider(_) => true,
+            Self::Command(_) | Self::Provider(_) | Self::Cloud(_) => true,
             Self::Env(_) | Self::File(_) | Self::Mint(_) | Self::Inherited(_) => false,
-        }
-    }
-
-    /// What a guest may know of this source, which is only what a sub-task's policy could narrow.
-    pub(crate) fn guest_view(&self) -> serde_json::Value {
-        match self {
-            Self::Mint(mint) => {
-                serde_json::json!({ "mint": { "audience": mint.audience, "scopes": mint.scopes } })
-            }
-            Self::Env(_)
-            | Self::File(_)
-            | Self::Command(_)
-            | Self::Provider(_)
-            | Self::Inherited(_) => {
-                serde_json::json!({})
-            }
         }
     }
 
@@ -259,6 +301,7 @@ impl TokenSource {
             Self::Command(_) => "command",
             Self::Provider(_) => "provider",
             Self::Inherited(_) => "parent",
+            Self::Cloud(cloud) => cloud.key(),
         }
     }
 }
@@ -304,6 +347,9 @@ fn read_token(field: &Field) -> Parsed<TokenGrant> {
         "command",
         "mint",
         "provider",
+        "aws",
+        "oauth",
+        "github_app",
         "revoke",
         "ttl",
         "directory",
@@ -324,14 +370,29 @@ fn read_token(field: &Field) -> Parsed<TokenGrant> {
             name.parse(parse_word).map(TokenSource::Provider)
         })?,
     ];
+    let clouds = Cloud::read(&table)?.map(|cloud| cloud.map(TokenSource::Cloud));
     let Ok([source]) =
-        <[TokenSource; 1]>::try_from(sources.into_iter().flatten().collect::<Vec<_>>())
+        <[TokenSource; 1]>::try_from(Vec::from_iter(sources.into_iter().chain(clouds).flatten()))
     else {
         return Err(field.mistake(
             "needs exactly one source",
-            "give one of `env`, `file`, `command`, `mint` and `provider`",
+            "give one of `env`, `file`, `command`, `mint`, `provider`, `aws`, `oauth` and `github_app`",
         ));
     };
+    // A policy that has been serialised has these two.
+    let is_usual = |key: &Field| {
+        matches!(
+            key.value().as_str(),
+            Some("authorization" | "Bearer {token}")
+        )
+    };
+    if let TokenSource::Cloud(cloud) = &source
+        && let Some(key) =
+            (cloud.settled_keys().iter()).find_map(|key| table.get(key).filter(|it| !is_usual(it)))
+    {
+        let help = "remove it; the life of AWS's keys goes inside `aws`";
+        return Err(key.mistake(format!("does not go with `{}`", cloud.key()), help));
+    }
     let revoke = table.optional("revoke", |words| match source {
         TokenSource::Mint(_) => Err(words.mistake(
             "has nothing to do",
@@ -341,6 +402,7 @@ fn read_token(field: &Field) -> Parsed<TokenGrant> {
         | TokenSource::File(_)
         | TokenSource::Command(_)
         | TokenSource::Provider(_)
+        | TokenSource::Cloud(_)
         | TokenSource::Inherited(_) => read_command(&words),
     })?;
     let ttl = table.optional("ttl", |ttl| {
@@ -348,7 +410,7 @@ fn read_token(field: &Field) -> Parsed<TokenGrant> {
             read_ttl(&ttl)
         } else {
             Err(ttl.mistake(
-                "is for a token from a `command` or a `provider`",
+                "is for a token from a `command`, a `provider` or `oauth`",
                 "remove it; a minted token's goes inside `mint`",
             ))
         }
@@ -366,6 +428,7 @@ fn read_token(field: &Field) -> Parsed<TokenGrant> {
     };
     Ok(TokenGrant {
         source,
+        inherited: None,
         revoke,
         ttl,
         refuse_headers: table.or_default("refuse_headers", |names| {
