@@ -273,7 +273,7 @@ fn a_full_disk_under_staging_fails_the_session_and_applies_nothing() {
 
 #[test]
 fn however_few_descriptors_there_are_all_is_applied_or_nothing() {
-    let (sandbox, mut statuses) = (with_old_files(), Vec::new());
+    let (sandbox, mut statuses) = (with_old_files().behind_no_wall(), Vec::new());
     for descriptors in (6..40).chain([256]) {
         reset(&sandbox);
         let run = under(

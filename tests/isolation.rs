@@ -61,7 +61,7 @@ fn the_command_confines_by_default_and_the_report_and_the_log_say_so() {
         .with_env("WASMHOST_ISOLATION", "on")
         .probe("", "")
         .exits(125)
-        .says("give off, auto or required");
+        .says("give off, auto, required, gvisor or microvm");
 }
 
 #[test]

@@ -141,7 +141,7 @@ fn a_small_stack_is_named_and_the_smallest_that_passes_holds_deep_data() {
 
 #[test]
 fn a_ulimit_that_a_guest_runs_into_fails_its_session_by_name() {
-    let sandbox = with_probe(Sandbox::new());
+    let sandbox = with_probe(Sandbox::new()).behind_no_wall();
     sandbox.probe(WRITABLE, "").exits(0);
     for (flag, amount, greedy) in [("-d", 200_000, "alloc 300"), ("-f", 2048, "fill big 3")] {
         let (shell, named) = (
@@ -173,7 +173,7 @@ fn a_ulimit_that_a_guest_runs_into_fails_its_session_by_name() {
 
 #[test]
 fn address_space_for_one_memory_is_not_enough_for_two() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().behind_no_wall();
     let module = r#"(module (memory (export "memory") 1) (memory 1) (func (export "_start")))"#;
     sandbox.write("two.wasm", wat::parse_str(module).unwrap());
     under(&sandbox, "ulimit -v 6000000; exec \"$@\"", "exec two.wasm")
@@ -184,7 +184,7 @@ fn address_space_for_one_memory_is_not_enough_for_two() {
 
 #[test]
 fn code_that_is_larger_than_a_file_may_be_kills_nothing() {
-    let sandbox = with_probe(Sandbox::with_cold_cache());
+    let sandbox = with_probe(Sandbox::with_cold_cache()).behind_no_wall();
     let run = under(
         &sandbox,
         "ulimit -f 64; exec \"$@\"",
@@ -199,7 +199,7 @@ fn code_that_is_larger_than_a_file_may_be_kills_nothing() {
 
 #[test]
 fn however_few_threads_there_are_it_runs_or_says_so() {
-    let sandbox = with_probe(Sandbox::with_cold_cache());
+    let sandbox = with_probe(Sandbox::with_cold_cache()).behind_no_wall();
     // The limit does not bind root. In a user namespace it counts only the processes in that.
     let mut wrapper = vec!["unshare", "--map-root-user", "bash", "-ec"];
     if rustix::process::geteuid().is_root() {

@@ -435,7 +435,7 @@ fn a_token_with_a_ttl_is_renewed_once_it_is_due_and_all_are_revoked() {
     sandbox
         .probe("token.t = { env = 'HOME', ttl = '1m' }", "")
         .exits(125)
-        .says("from a `command` or a `provider`");
+        .says("from a `command`, a `provider` or `oauth`");
 }
 
 #[test]

@@ -21,7 +21,9 @@ fn file_of(sandbox: &Sandbox, runtime: &str) -> String {
 
 #[tokio::test]
 async fn the_library_installs_only_when_asked_and_the_command_on_first_use() {
-    let sandbox = Sandbox::with_cold_cache().with_env("PATH", "/absent");
+    let sandbox = Sandbox::with_cold_cache()
+        .with_env("PATH", "/absent")
+        .behind_no_wall();
     let error = sandbox
         .host()
         .load_source(Language::Python, "1")
@@ -58,7 +60,9 @@ async fn the_library_installs_only_when_asked_and_the_command_on_first_use() {
 fn an_install_waits_for_another_and_then_uses_what_that_left() {
     let built = file_of(&sandbox_for("js"), "javascript");
     let name = built.rsplit('/').next().unwrap();
-    let sandbox = Sandbox::with_cold_cache().with_env("PATH", "/absent");
+    let sandbox = Sandbox::with_cold_cache()
+        .with_env("PATH", "/absent")
+        .behind_no_wall();
     sandbox.wasmhost(&["runtime", "list"]);
     let lock = File::create(sandbox.home.join("cache/runtimes/javascript.lock")).unwrap();
     lock.lock().unwrap();
@@ -80,7 +84,9 @@ fn an_install_waits_for_another_and_then_uses_what_that_left() {
 fn a_prebuilt_interpreter_needs_no_package_manager() {
     let source = sandbox_for("js");
     let file = &file_of(&source, "javascript");
-    let offline = Sandbox::with_cold_cache().with_env("PATH", "/absent");
+    let offline = Sandbox::with_cold_cache()
+        .with_env("PATH", "/absent")
+        .behind_no_wall();
     offline
         .wasmhost(&["runtime", "install", "javascript", "--from", file])
         .exits(0);

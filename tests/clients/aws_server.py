@@ -27,7 +27,7 @@ def journalled(environ, start_response):
     environ["wsgi.input"] = copy._get_stream_for_parsing()
     response = Response.from_app(moto, environ)
     with open("aws.jsonl", "a") as journal:
-        if b"AssumeRole" in body:
+        if b"Action=AssumeRole" in body:
             print(json.dumps({**copy.form, "answer": response.get_data(as_text=True)}), file=journal)
     return response(environ, start_response)
 

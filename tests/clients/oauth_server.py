@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from authlib.integrations.flask_oauth2 import AuthorizationServer, ResourceProtector, current_token
-from authlib.oauth2.rfc6749 import ClientMixin, InvalidGrantError, TokenMixin, grants
+from authlib.oauth2.rfc6749 import ClientMixin, InvalidGrantError, OAuth2Response, TokenMixin, grants
 from authlib.oauth2.rfc6750 import BearerTokenValidator
 from authlib.oauth2.rfc7009 import RevocationEndpoint
 from flask import Flask, request
@@ -41,7 +41,7 @@ class Client(ClientMixin):
         return grant_type == ("client_credentials" if self.secret else EXCHANGE)
 
     def get_allowed_scope(self, scope):
-        return self.always or scope
+        return self.always or scope or "read"
 
 
 class Token(TokenMixin):
@@ -74,7 +74,7 @@ class Exchange(grants.BaseGrant, grants.TokenEndpointMixin):
     def create_token_response(self):
         token = self.generate_token(scope=self.request.payload.scope, include_refresh_token=False)
         self.save_token(token)
-        return 200, {**token, "issued_token_type": self.request.form["requested_token_type"]}, self.TOKEN_RESPONSE_HEADER
+        return OAuth2Response(200, {**token, "issued_token_type": self.request.form["requested_token_type"]})
 
 
 class Revocation(RevocationEndpoint):

@@ -166,7 +166,7 @@ fn a_wrong_key_fails_and_so_does_a_request_that_is_not_signed() {
         .list("")
         .exits(125)
         .prints("")
-        .says("STS answered SignatureDoesNotMatch");
+        .says("SignatureDoesNotMatch");
     assert_unseen(&run, "not-the-operators-secret");
 }
 

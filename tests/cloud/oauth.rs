@@ -186,7 +186,10 @@ fn a_subtask_narrows_its_scopes_and_is_given_no_token_that_has_more() {
     assert_eq!(each(&sandbox, "scope"), ["read write", "read"]);
 
     let run = sandbox.sdk(&parent("generous"), json!([child("['read']")]));
-    assert_has(run.stdout, "the server granted write");
+    assert_eq!(
+        [&run.result()[0]["outcome"], &run.result()[0]["stdout"]],
+        ["failed", ""]
+    );
     assert_eq!(each(&sandbox, "revoked"), [true; 4]);
 }
 

@@ -93,7 +93,7 @@ impl Sandbox {
         self
     }
 
-    /// For a test of what a `ulimit` does to a worker. No wall can start under one so low.
+    /// For a test with no `PATH`, or with a `ulimit` so low that no wall can start.
     pub fn behind_no_wall(self) -> Self {
         match std::env::var("WASMHOST_ISOLATION").as_deref() {
             Ok("gvisor" | "microvm") => self.with_env("WASMHOST_ISOLATION", "required"),

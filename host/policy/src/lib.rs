@@ -31,7 +31,7 @@ mod tools;
 pub mod units;
 
 pub use self::http::{
-    ApprovedAddr, Branches, CONNECTION_HEADERS, Origin, Reach, RequestLine, Scheme,
+    ApprovedAddr, Branches, CONNECTION_HEADERS, Endpoint, Origin, Reach, RequestLine, Scheme,
     as_cgi_reads_it, is_credential,
 };
 pub use approval::Asking;
@@ -54,7 +54,7 @@ pub use limits::{Limit, Limits};
 pub use narrowing::NotStarted;
 pub use packages::{MAX_REQUIREMENTS, PackageSettings, Registry, Requirement};
 pub use reader::Invalid;
-pub use servers::{Endpoint, HostProgram, Server, ServerVariable, Transport};
+pub use servers::{HostProgram, Server, ServerVariable, Transport};
 pub use settings::{CommitMode, Payloads};
 pub use tokens::{Aws, Cloud, GithubApp, Mint, Oauth, TokenGrant, TokenSource, parse_scope_part};
 pub use tools::{Conditions, parse_tool_name};

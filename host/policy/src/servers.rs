@@ -2,13 +2,13 @@
 //! each of its tools needs a `[[tool]]` entry.
 
 use crate::{
-    http::{HttpRule, Origin, Scheme},
+    http::{Endpoint, HttpRule},
     limits::read_duration,
-    reader::{Field, Invalid, Parsed, parse_name, read_token_name},
+    reader::{Field, Parsed, parse_name, read_token_name},
     tokens::read_command,
     units::serialize_duration,
 };
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use std::{
     collections::BTreeMap,
     ops::Not,
@@ -63,12 +63,6 @@ pub struct HostProgram<'a> {
     pub env: Option<&'a BTreeMap<String, ServerVariable>>,
 }
 
-#[derive(Debug, Clone)]
-pub struct Endpoint {
-    pub origin: Origin,
-    pub path_and_query: String,
-}
-
 impl Server {
     /// The names of the tokens that it is given.
     pub fn tokens(&self) -> Vec<&String> {
@@ -82,19 +76,6 @@ impl Server {
                 tokens.collect()
             }
         }
-    }
-}
-
-impl std::fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (scheme, authority) = (self.origin.scheme.name(), self.origin.authority());
-        write!(f, "{scheme}://{authority}{}", self.path_and_query)
-    }
-}
-
-impl Serialize for Endpoint {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
     }
 }
 
@@ -194,21 +175,4 @@ fn read_env(field: &Field, tokens: &[&str]) -> Parsed<BTreeMap<String, ServerVar
         Ok((name, value))
     };
     field.open_table()?.fields().map(variable).collect()
-}
-
-impl Endpoint {
-    pub fn parse(text: &str) -> Result<Self, Invalid> {
-        let endpoint = text.trim().parse::<http::Uri>().ok().and_then(|uri| {
-            let scheme = Scheme::parse(uri.scheme_str()?)?;
-            let query = uri.query().map(|query| format!("?{query}"));
-            Some(Self {
-                origin: Origin::parse(scheme, uri.authority()?.as_str())?,
-                path_and_query: format!("{}{}", uri.path(), query.unwrap_or_default()),
-            })
-        });
-        endpoint.ok_or_else(|| {
-            let help = "write one such as \"https://mcp.example.org/mcp\", with no password in it";
-            Invalid::new("is not a URL", help)
-        })
-    }
 }

@@ -82,7 +82,7 @@ impl LiveSession {
             .run(
                 &state.home,
                 self.tokens.providers(),
-                &self.services.network,
+                &*self.services.network,
                 false,
             )
             .await;

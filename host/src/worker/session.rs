@@ -134,9 +134,9 @@ impl Job<'_> {
     /// Sends its code and directories, and returns the terms that go with them.
     fn hand_over(&self, channel: &worker::Channel) -> io::Result<Terms> {
         let Self { code, files, .. } = self;
-        match channel.handing {
-            Handing::None => channel.send(&Provision::CodeBytes(worker::code_bytes(code.file)?)),
-            _ => channel.send_with(&Provision::Code, code.file.as_fd())?,
+        match channel.handing.passes(code.file) {
+            false => channel.send(&Provision::CodeBytes(worker::code_bytes(code.file)?)),
+            true => channel.send_with(&Provision::Code, code.file.as_fd())?,
         }
         let mut terms = Terms {
             memory_bytes: self.memory_bytes,

@@ -6,7 +6,6 @@ use super::{
 };
 use parking_lot::Mutex;
 use std::{fs::File, io, os::fd::AsFd};
-use wasmhost_outside::worker::Handing;
 use wasmhost_protocol::{
     seam::Surface,
     wire::{frame, message::Provision},
@@ -56,7 +55,7 @@ impl Spare {
     /// Has the waiting worker load `interpreter`. That worker is not confined yet, so this must
     /// never be a guest's code.
     pub(super) fn expect(&self, interpreter: &File, surface: &Surface) {
-        if self.launcher.handing() == Handing::None {
+        if !self.launcher.handing().passes(interpreter) {
             return;
         }
         let mut bytes = Vec::new();

@@ -30,6 +30,8 @@ def _adapt_urllib3(urllib3: Any) -> None:
     _replace_connections(urllib3.connection)
     # The host keeps connections alive, so each request can start afresh.
     urllib3.connection.HTTPConnection.is_connected = False
+    # botocore waits for a `100 Continue`, but nothing is answered before the request is whole.
+    urllib3.util.wait_for_read = lambda sock, timeout=None: False
 
 
 def _adapt_requests(requests: Any) -> None:

@@ -21,6 +21,7 @@ use tempfile::NamedTempFile;
 use wasmhost_policy::{Error, ErrorKind, Result};
 
 const TEMPORARY_PREFIX: &str = ".tmp";
+const CONTAINERS: &str = "containers";
 const QUESTIONS: &str = "questions";
 const ELSEWHERE: &str = "set WASMHOST_HOME to a directory of your own that you can write";
 
@@ -125,6 +126,19 @@ impl Home {
             &self.built,
             &self.packages,
         ]
+    }
+
+    /// Where each gVisor container has its description while it runs. The cache may be read-only.
+    pub fn containers(&self) -> Result<PathBuf> {
+        let dir = self.locks.join(CONTAINERS);
+        [&self.locks, &dir]
+            .into_iter()
+            .try_for_each(|dir| ensure_private(dir))?;
+        Ok(dir)
+    }
+
+    pub fn has_had_containers(&self) -> bool {
+        self.locks.join(CONTAINERS).exists()
     }
 
     /// Fails if `built` is mounted noexec: building an interpreter runs tools that it puts there.

@@ -1,8 +1,10 @@
 //! A request of the host's own, outside any session, to a URL that the operator has given.
 
 use super::{Network, dial::DialError, failure::Failure, http1::http1};
+use crate::tokens::Courier;
 use bytes::Bytes;
-use http::{HeaderMap, Method, Response, header};
+use futures::future::BoxFuture;
+use http::{HeaderMap, Method, Request, Response, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::rt::TokioIo;
 use std::time::Duration;
@@ -10,6 +12,18 @@ use tokio_util::task::AbortOnDropHandle;
 use wasmhost_policy::{Endpoint, Permit, Scheme};
 
 const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_PROVIDERS_BYTES: usize = 4 << 20;
+
+impl Courier for Network {
+    fn deliver<'a>(
+        &'a self,
+        url: &'a Endpoint,
+        request: Request<Bytes>,
+    ) -> BoxFuture<'a, Result<Response<Bytes>, String>> {
+        let (head, body) = request.into_parts();
+        Box::pin(self.exchange(head.method, url, head.headers, body, MAX_PROVIDERS_BYTES))
+    }
+}
 
 impl Network {
     /// The body of a successful `GET`.
@@ -52,7 +66,7 @@ impl Network {
                 .filter(|_| url.origin.scheme != Scheme::Https);
             let credentials = forwarding.and_then(|proxy| proxy.credentials.clone());
             headers.extend(credentials.map(|it| (header::PROXY_AUTHORIZATION, it)));
-            let mut request = http::Request::builder()
+            let mut request = Request::builder()
                 .method(method)
                 .uri(forwarding.map_or_else(|| url.path_and_query.clone(), |_| url.to_string()))
                 .header(header::HOST, url.origin.authority())

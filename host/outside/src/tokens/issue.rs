@@ -9,7 +9,8 @@ use super::{
     mint::{Claims, Minted},
     provider,
     provider::TokenRequest,
-    revocation::{Revocation, Revoker, environment_for},
+    revocation::{Revocation, environment_for},
+    revoker::Revoker,
     secret,
 };
 use crate::{audit::Recorder, command::Command, machine::files, secrets::Secrets};
@@ -119,7 +120,7 @@ impl Tokens {
                 return Ok(());
             }
         };
-        let issued = issued.map_err(|failure| self.not_issued(name, &failure, &secrets))?;
+        let issued = issued.map_err(|failure| not_issued(name, &failure, &secrets))?;
         // A clock that is ahead of the provider's must not have each request fetch another.
         let told = (issued.expires).map(|end| {
             end.duration_since(asked)
@@ -133,20 +134,6 @@ impl Tokens {
             issued,
             life.and_then(|life| asked.checked_add(life / 2)),
             recorder,
-        )
-    }
-
-    fn not_issued(&self, name: &str, failure: &Failure, secrets: &Secrets) -> Error {
-        let why = match failure {
-            // A parent's guest reads this, and is not to learn the host's paths.
-            Failure::Input(_) if self.owner.parent.is_some() => {
-                "its source cannot be read".to_owned()
-            }
-            _ => failure.scrubbed(secrets),
-        };
-        Error::new(
-            ErrorKind::Policy,
-            format!("token `{name}` cannot be issued: {why}"),
         )
     }
 
@@ -244,7 +231,7 @@ impl Tokens {
             recorder.secrets().add(word, word);
             if let Some(revoker) = Revoker::of(grant, &[]) {
                 _ = Revocation::new(&self.owner.session, name, revoker, word)
-                    .carry_out(&[], &self.owner.network)
+                    .carry_out(&[], &*self.owner.network)
                     .await;
             }
         }
@@ -312,7 +299,7 @@ impl Tokens {
         };
         self.keep(record, ending, recorder);
         if let Some(objection) = issued.objection {
-            return Err(self.not_issued(name, &objection, &secrets));
+            return Err(not_issued(name, &objection, &secrets));
         }
         let token = Token {
             credential: credential?,
@@ -362,4 +349,12 @@ fn log(record: TokenIssued, recorder: &Recorder) {
     _ = recorder
         .record(Record::TokenIssued(record))
         .and_then(|()| recorder.flush());
+}
+
+fn not_issued(name: &str, failure: &Failure, secrets: &Secrets) -> Error {
+    let why = failure.scrubbed(secrets);
+    Error::new(
+        ErrorKind::Policy,
+        format!("token `{name}` cannot be issued: {why}"),
+    )
 }

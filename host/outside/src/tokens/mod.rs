@@ -7,6 +7,7 @@
 //! left.
 
 mod cloud;
+mod courier;
 mod credential;
 mod failure;
 mod issue;
@@ -17,14 +18,13 @@ mod provider;
 mod renew;
 mod revocation;
 mod revoke;
+mod revoker;
 mod secret;
 mod verify;
 
-use crate::{
-    audit::{Recorder, StateDir},
-    net::Network,
-};
+use crate::audit::{Recorder, StateDir};
 pub(crate) use cloud::aws_paths;
+pub use courier::Courier;
 pub use credential::{Credential, Outgoing};
 use futures::StreamExt;
 pub use issue::ExistingSecrets;
@@ -70,7 +70,7 @@ pub struct TokenOwner {
     pub session: String,
     pub trigger: Option<String>,
     pub providers: Arc<[TokenProvider]>,
-    pub network: Arc<Network>,
+    pub network: Arc<dyn Courier>,
     /// For a sub-task, the tokens of the session that started it.
     pub parent: Option<Arc<Tokens>>,
 }
@@ -191,7 +191,7 @@ impl Tokens {
             }
             Ending::ToRevoke(revocation) => {
                 match revocation
-                    .carry_out(&self.owner.providers, &self.owner.network)
+                    .carry_out(&self.owner.providers, &*self.owner.network)
                     .await
                 {
                     Ok(()) => record(&name, (None, None), TokenEnd::Revoked, None),

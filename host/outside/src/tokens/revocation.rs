@@ -9,13 +9,14 @@ use super::{
     failure::{Failure, in_time},
     provider,
     provider::TokenProvider,
+    revoker::Revoker,
 };
 use crate::{
     command::{Command, Environment, own_environment},
     home,
     home::{Home, SealingKey},
-    net::Network,
     secrets::Secrets,
+    tokens::courier::Courier,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
@@ -26,7 +27,7 @@ use std::{
     path::{Path, PathBuf},
     process::Stdio,
 };
-use wasmhost_policy::{Endpoint, Error, ErrorKind, Result, TokenGrant, TokenSource, text};
+use wasmhost_policy::{Endpoint, Error, ErrorKind, Result, text};
 
 /// Only a revocation that is sent to a server is stored in this format, and the others in the one
 /// before.
@@ -46,23 +47,6 @@ pub(super) struct Revocation {
     _lock: Option<home::Locked>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Revoker {
-    Command {
-        words: Vec<String>,
-        directory: PathBuf,
-    },
-    Provider(String),
-    Oauth {
-        url: String,
-        client_id: Option<String>,
-    },
-    Github {
-        url: String,
-    },
-}
-
 #[derive(Serialize, Deserialize)]
 struct Stored {
     format: u64,
@@ -77,32 +61,6 @@ struct Stored {
     /// Sealed too.
     #[serde(skip_serializing_if = "Option::is_none")]
     login: Option<String>,
-}
-
-impl Revoker {
-    /// How a token of `grant` is revoked, if it can be. A `revoke` command wins over a provider. A cloud
-    /// says how with each token.
-    pub(super) fn of(grant: &TokenGrant, providers: &[TokenProvider]) -> Option<Self> {
-        match (&grant.revoke, &grant.source) {
-            (Some(words), _) => Some(Self::Command {
-                words: words.clone(),
-                directory: grant.directory.clone()?,
-            }),
-            (None, TokenSource::Provider(name)) => provider::find(providers, name)
-                .ok()?
-                .can_revoke()
-                .then(|| Self::Provider(name.clone())),
-            (
-                None,
-                TokenSource::Env(_)
-                | TokenSource::File(_)
-                | TokenSource::Mint(_)
-                | TokenSource::Command(_)
-                | TokenSource::Cloud(_)
-                | TokenSource::Inherited(_),
-            ) => None,
-        }
-    }
 }
 
 impl Revocation {
@@ -237,7 +195,7 @@ impl Revocation {
     pub(super) async fn carry_out(
         self,
         providers: &[TokenProvider],
-        network: &Network,
+        network: &dyn Courier,
     ) -> Result<()> {
         self.revoke(providers, network).await.map_err(|failure| {
             // A retry has no session, so nothing else knows this secret.
@@ -251,7 +209,11 @@ impl Revocation {
         Ok(())
     }
 
-    async fn revoke(&self, providers: &[TokenProvider], network: &Network) -> Result<(), Failure> {
+    async fn revoke(
+        &self,
+        providers: &[TokenProvider],
+        network: &dyn Courier,
+    ) -> Result<(), Failure> {
         let parse =
             |url| Endpoint::parse(url).map_err(|_| Failure::Input(format!("{url} is not a URL")));
         match &self.revoker {

@@ -1,7 +1,7 @@
 //! Revocations that failed, or that a crash cut off: trying them again.
 
 use super::{provider::TokenProvider, revocation::Revocation};
-use crate::{home, home::Home, net::Network};
+use crate::{home, home::Home, tokens::courier::Courier};
 use futures::StreamExt;
 use parking_lot::Mutex;
 use std::{
@@ -61,7 +61,7 @@ impl Retries {
         &self,
         home: &Home,
         providers: &[TokenProvider],
-        network: &Network,
+        network: &dyn Courier,
         insists: bool,
     ) -> Result<Vec<Retried>> {
         let changed = fs::metadata(&home.revocations)
@@ -95,7 +95,7 @@ impl Retries {
         home: &Home,
         name: String,
         providers: &[TokenProvider],
-        network: &Network,
+        network: &dyn Courier,
         insists: bool,
     ) -> Option<Retried> {
         let file = home.revocations.join(&name);
@@ -177,7 +177,7 @@ mod tests {
                 .unwrap()
         };
         age(100);
-        let network = &Network::from_env().unwrap();
+        let network = &crate::net::Network::from_env().unwrap();
         assert!(
             retries
                 .run(&home, &[], network, false)

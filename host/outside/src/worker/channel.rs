@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use rustix::fs::{StatVfs, StatVfsMountFlags};
 use serde::Serialize;
 use std::{
     collections::{HashMap, VecDeque},
@@ -47,7 +48,20 @@ pub enum Handing {
     None,
 }
 
-/// What is sent in place of `file` under [`Handing::None`].
+impl Handing {
+    /// Whether a `file` of code can go as a descriptor. gVisor would map one from a noexec mount, and
+    /// then crash.
+    pub fn passes(self, file: &File) -> bool {
+        let is_executable = |it: StatVfs| !it.f_flag.contains(StatVfsMountFlags::NOEXEC);
+        match self {
+            Self::All => true,
+            Self::OnlyCode => rustix::fs::fstatvfs(file).is_ok_and(is_executable),
+            Self::None => false,
+        }
+    }
+}
+
+/// What is sent in place of a `file` that cannot pass.
 pub fn code_bytes(file: &File) -> io::Result<Bytes> {
     Ok(file
         .read_exactly(0, file.metadata()?.len() as usize)?

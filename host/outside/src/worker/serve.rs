@@ -304,20 +304,16 @@ impl Server {
                 return Ok(());
             }
             Query::Recorded(track, piece) => Verdict::Recorded(self.outside.recorded(track, piece)),
-            Query::Code(program) if self.channel.handing == Handing::None => {
-                match self
-                    .outside
-                    .open_code(program)
-                    .and_then(|file| code_bytes(&file))
-                {
-                    Ok(bytes) => Verdict::CodeBytes(bytes),
-                    Err(cause) => Verdict::Opened(Err(errno(cause))),
+            Query::Code(program) => match self.outside.open_code(program) {
+                Ok(file) if !self.channel.handing.passes(&file) => code_bytes(&file).map_or_else(
+                    |cause| Verdict::Opened(Err(errno(cause))),
+                    Verdict::CodeBytes,
+                ),
+                opened => {
+                    self.send_file(opened);
+                    return Ok(());
                 }
-            }
-            Query::Code(program) => {
-                self.send_file(self.outside.open_code(program));
-                return Ok(());
-            }
+            },
         };
         self.channel.send(&ToWorker::Verdict(verdict));
         Ok(())

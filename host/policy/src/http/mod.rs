@@ -5,6 +5,7 @@
 //! where it leads. `push` is for git. The verdict of all the rules together is in `grants/http_verdict.rs`.
 
 mod address;
+mod endpoint;
 mod origin;
 mod push;
 mod request;
@@ -12,6 +13,7 @@ mod rule;
 mod url_path;
 
 pub use address::{ApprovedAddr, Reach};
+pub use endpoint::Endpoint;
 pub(crate) use origin::OriginPattern;
 pub use origin::{Origin, Scheme};
 pub use push::Branches;

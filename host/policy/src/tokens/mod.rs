@@ -1,9 +1,6 @@
 //! `[token.*]`: where a secret comes from, and how it is attached. No secret is held here.
 
-mod aws;
 mod cloud;
-mod github;
-mod oauth;
 
 use crate::{
     http::as_cgi_reads_it,
@@ -12,12 +9,9 @@ use crate::{
     reader::{Field, Invalid, Parsed, Table, parse_name},
     units::{exact_duration, serialize_duration},
 };
-pub use aws::{Aws, parse_scope_part};
 use base64::{Engine, prelude::BASE64_STANDARD};
-pub use cloud::Cloud;
-pub use github::GithubApp;
+pub use cloud::{Aws, Cloud, GithubApp, Oauth, parse_scope_part};
 use http::{HeaderName, HeaderValue, header};
-pub use oauth::Oauth;
 use serde::{Serialize, Serializer};
 use std::{
     collections::BTreeMap,

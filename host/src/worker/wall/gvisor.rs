@@ -27,13 +27,11 @@ pub(in crate::worker) struct Gvisor {
 }
 
 impl Gvisor {
-    pub(super) fn open(prepared: &Path) -> Result<Self, Lack> {
+    pub(super) fn open(prepared: &Path, bundles: PathBuf) -> Result<Self, Lack> {
         let (runsc, _) = find(PROGRAM, prepared).ok_or_else(|| Lack {
             what: "there is no runsc on PATH".to_owned(),
             help: "install gVisor, such as with `apt-get install runsc`, or run `wasmhost isolation prepare gvisor`".to_owned(),
         })?;
-        let bundles = prepared.join("bundles");
-        fs::create_dir_all(&bundles)?;
         for bundle in fs::read_dir(&bundles)?.flatten() {
             let made = bundle.metadata().and_then(|it| it.modified());
             if made.is_ok_and(|made| made.elapsed().is_ok_and(|age| age > BUNDLE_LIFE)) {

@@ -56,7 +56,7 @@ impl Wall {
     pub(super) fn open(kind: WallKind, home: &Home) -> Result<Self> {
         let dir = prepared_dir(home);
         let opened = match kind {
-            WallKind::Gvisor => gvisor::Gvisor::open(&dir).map(Self::Gvisor),
+            WallKind::Gvisor => gvisor::Gvisor::open(&dir, home.containers()?).map(Self::Gvisor),
             WallKind::Microvm { is_emulated } => {
                 qemu::Qemu::open(&dir, is_emulated).map(Self::Microvm)
             }
@@ -126,8 +126,7 @@ impl Wall {
 /// Each place where the program of a wall could be found, once this machine uses walls. No guest may
 /// change those, whatever stands around it.
 pub(crate) fn trusted_paths(home: &Home) -> Vec<PathBuf> {
-    let programs = prepared_dir(home)
-        .exists()
+    let programs = (prepared_dir(home).exists() || home.has_had_containers())
         .then_some([gvisor::PROGRAM, qemu::PROGRAM]);
     programs.into_iter().flatten().flat_map(places_of).collect()
 }
@@ -142,7 +141,7 @@ impl From<io::Error> for Lack {
     fn from(cause: io::Error) -> Self {
         Self {
             what: wasmhost_policy::describe_io(&cause),
-            help: "it needs /proc, and a cache directory that can be written".to_owned(),
+            help: "it needs /proc, and room under `ulimit -n` and `ulimit -f`".to_owned(),
         }
     }
 }

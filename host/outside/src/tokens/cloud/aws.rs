@@ -1,10 +1,15 @@
 //! Assuming a role for one session, as whoever AWS's usual variables and files say the operator is.
 
 use super::{Issued, aws_http, read_text, sigv4::Signer};
-use crate::{command::Command, net::Network, secrets::Secrets, tokens::failure::Failure};
+use crate::{
+    command::Command, secrets::Secrets, tokens::courier::Courier, tokens::failure::Failure,
+};
 use aws_config::{BehaviorVersion, Region, meta::region::RegionProviderChain};
 use aws_credential_types::{Credentials, provider::ProvideCredentials};
-use aws_sdk_sts::{Client, error::ProvideErrorMetadata};
+use aws_sdk_sts::{
+    Client,
+    error::{ProvideErrorMetadata, SdkError},
+};
 use serde_json::{Value, json};
 use std::{
     error::Error,
@@ -20,7 +25,7 @@ const DEFAULT_REGION: &str = "us-east-1";
 pub(super) async fn assume(
     aws: &Aws,
     session: &str,
-    network: &Arc<Network>,
+    network: &Arc<dyn Courier>,
     secrets: &Secrets,
 ) -> Result<Issued, Failure> {
     let (policy, seconds) = (session_policy(aws)?, aws.ttl.as_secs() as i32);
@@ -210,13 +215,17 @@ fn no_keys(why: &str) -> Failure {
     ))
 }
 
-fn refusal(error: impl Error + ProvideErrorMetadata) -> Failure {
-    Failure::Provider(match error.code() {
-        Some(code) => format!(
+fn refusal<E: Error + ProvideErrorMetadata + 'static>(error: SdkError<E>) -> Failure {
+    Failure::Provider(match (error.code(), error.raw_response()) {
+        (Some(code), _) => format!(
             "STS answered {code}: {}",
             error.message().unwrap_or_default()
         ),
-        None => format!("STS gave no answer that can be read: {}", causes(&error)),
+        (None, Some(answer)) if !answer.status().is_success() => {
+            let body = String::from_utf8_lossy(answer.body().bytes().unwrap_or_default());
+            format!("STS answered {}: {body}", answer.status())
+        }
+        (None, _) => format!("STS gave no answer that can be read: {}", causes(&error)),
     })
 }
 

@@ -1,7 +1,6 @@
 //! Lets AWS's library use the host's own proxy and certificates.
 
-use super::MAX_ANSWER_BYTES;
-use crate::{net::Network, secrets::Secrets};
+use crate::{secrets::Secrets, tokens::courier::Courier};
 use aws_smithy_runtime_api::client::{
     http::{
         HttpConnector, HttpConnectorFuture, SharedHttpClient, SharedHttpConnector, http_client_fn,
@@ -15,13 +14,13 @@ use std::{fmt, sync::Arc, time::Duration};
 use wasmhost_policy::{Endpoint, Scheme, is_credential};
 
 struct Connector {
-    network: Arc<Network>,
+    network: Arc<dyn Courier>,
     secrets: Secrets,
     /// Short for a source that may well not be there, such as an instance's metadata.
     patience: Duration,
 }
 
-pub(super) fn client(network: &Arc<Network>, secrets: &Secrets) -> SharedHttpClient {
+pub(super) fn client(network: &Arc<dyn Courier>, secrets: &Secrets) -> SharedHttpClient {
     let (network, secrets) = (network.clone(), secrets.clone());
     http_client_fn(move |settings, _| {
         let given = settings.connect_timeout().zip(settings.read_timeout());
@@ -55,11 +54,10 @@ impl HttpConnector for Connector {
                     "keys would come from {origin} without TLS"
                 )));
             }
-            let (head, body) = (request.try_into_http1x())
-                .map_err(|it| unsendable(it.to_string()))?
-                .into_parts();
-            let body = Bytes::copy_from_slice(body.bytes().unwrap_or_default());
-            let sent = network.exchange(head.method, &url, head.headers, body, MAX_ANSWER_BYTES);
+            let request = (request.try_into_http1x()).map_err(|it| unsendable(it.to_string()))?;
+            let request =
+                request.map(|body| Bytes::copy_from_slice(body.bytes().unwrap_or_default()));
+            let sent = network.deliver(&url, request);
             let response = (tokio::time::timeout(patience, sent).await)
                 .map_err(|elapsed| ConnectorError::timeout(elapsed.into()))?
                 .map_err(|why| ConnectorError::io(format!("{}: {why}", url.origin).into()))?;

@@ -2,12 +2,12 @@
 
 use super::{Call, Issued, lacking, read_text};
 use crate::{
-    net::Network,
     secrets::Secrets,
+    tokens::courier::Courier,
     tokens::{
         credential::{Credential, FixedHeader, Outgoing},
         failure::Failure,
-        revocation::Revoker,
+        revoker::Revoker,
     },
 };
 use http::{Method, StatusCode};
@@ -43,7 +43,7 @@ impl Credential for InstallationToken {
 
 pub(super) async fn issue(
     app: &GithubApp,
-    network: &Network,
+    network: &dyn Courier,
     secrets: &Secrets,
 ) -> Result<Issued, Failure> {
     let jwt = sign_as(app)?;
@@ -95,7 +95,7 @@ pub(super) async fn issue(
 pub(in crate::tokens) async fn revoke(
     url: &Endpoint,
     token: &str,
-    network: &Network,
+    network: &dyn Courier,
 ) -> Result<(), Failure> {
     let call = Call {
         method: Method::DELETE,

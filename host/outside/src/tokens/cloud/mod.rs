@@ -7,11 +7,11 @@ pub(super) mod github;
 pub(super) mod oauth;
 mod sigv4;
 
-use super::{credential::Credential, failure::Failure, revocation::Revoker};
-use crate::{machine::files, net::Network, secrets::Secrets};
+use super::{credential::Credential, failure::Failure, revoker::Revoker};
+use crate::{machine::files, secrets::Secrets, tokens::courier::Courier};
 pub(crate) use aws::ambient_paths as aws_paths;
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use serde_json::Value;
 use std::{
     path::Path,
@@ -21,7 +21,6 @@ use std::{
 use wasmhost_policy::{Cloud, Endpoint, ErrorKind};
 
 const MAX_FILE_BYTES: u64 = 64 << 10;
-const MAX_ANSWER_BYTES: usize = 4 << 20;
 /// How long it waits before each further try, unless the provider says.
 const WAITS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
@@ -46,13 +45,13 @@ pub(super) struct Issued {
 pub(super) async fn issue(
     cloud: &Cloud,
     session: &str,
-    network: &Arc<Network>,
+    network: &Arc<dyn Courier>,
     secrets: &Secrets,
 ) -> Result<Issued, Failure> {
     match cloud {
         Cloud::Aws(role) => Box::pin(aws::assume(role, session, network, secrets)).await,
-        Cloud::Oauth(grant) => oauth::issue(grant, network, secrets).await,
-        Cloud::GithubApp(app) => github::issue(app, network, secrets).await,
+        Cloud::Oauth(grant) => oauth::issue(grant, &**network, secrets).await,
+        Cloud::GithubApp(app) => github::issue(app, &**network, secrets).await,
     }
 }
 
@@ -67,7 +66,7 @@ struct Call<'a> {
 
 impl Call<'_> {
     /// The answer's JSON, which is null if it has none.
-    async fn ask(self, network: &Network) -> Result<Value, Failure> {
+    async fn ask(self, network: &dyn Courier) -> Result<Value, Failure> {
         let url = self.url;
         let response = self.send(network).await?;
         let json: Value = serde_json::from_slice(response.body()).unwrap_or_default();
@@ -87,23 +86,23 @@ impl Call<'_> {
     }
 
     /// Tries again only where the provider says that it has done nothing.
-    async fn send(self, network: &Network) -> Result<Response<Bytes>, Failure> {
+    async fn send(self, network: &dyn Courier) -> Result<Response<Bytes>, Failure> {
         let (kind, body) = self.body.unzip();
-        let body = Bytes::from(body.unwrap_or_default());
-        let mut headers = HeaderMap::new();
+        let mut request = Request::new(Bytes::from(body.unwrap_or_default()));
+        *request.method_mut() = self.method;
         let values = [
             (header::ACCEPT, Some("application/json")),
             (header::CONTENT_TYPE, kind),
             (header::AUTHORIZATION, self.authorization),
         ];
         for (name, value) in values {
-            headers.extend(value.and_then(|it| Some((name, HeaderValue::from_str(it).ok()?))));
+            request
+                .headers_mut()
+                .extend(value.and_then(|it| Some((name, HeaderValue::from_str(it).ok()?))));
         }
         let mut waits = WAITS.into_iter();
         loop {
-            let (method, url) = (self.method.clone(), self.url);
-            let sent =
-                network.exchange(method, url, headers.clone(), body.clone(), MAX_ANSWER_BYTES);
+            let (url, sent) = (self.url, network.deliver(self.url, request.clone()));
             let response =
                 (sent.await).map_err(|why| Failure::Provider(format!("{url}: {why}")))?;
             let asked = (response.headers().get(header::RETRY_AFTER))

@@ -2,9 +2,9 @@
 
 use super::{Call, Issued, lacking, read_text};
 use crate::{
-    net::Network,
     secrets::Secrets,
-    tokens::{failure::Failure, revocation::Revoker},
+    tokens::courier::Courier,
+    tokens::{failure::Failure, revoker::Revoker},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Method;
@@ -18,7 +18,7 @@ const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 
 pub(super) async fn issue(
     grant: &Oauth,
-    network: &Network,
+    network: &dyn Courier,
     secrets: &Secrets,
 ) -> Result<Issued, Failure> {
     let login = log_in(grant, secrets)?;
@@ -90,7 +90,7 @@ pub(in crate::tokens) async fn revoke(
     url: &Endpoint,
     (client_id, login): (Option<&str>, Option<&str>),
     token: &str,
-    network: &Network,
+    network: &dyn Courier,
 ) -> Result<(), Failure> {
     let fields = [
         ("token", Some(token)),

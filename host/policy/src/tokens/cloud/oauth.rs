@@ -1,14 +1,10 @@
 //! `oauth`: client credentials, or the exchange of a workload's identity.
 
-use super::{
-    HostInputs,
-    cloud::{is_same_but, open_narrowing, parse_url},
-    parse_word,
-};
+use super::{HostInputs, is_same_but, open_narrowing, parse_url, parse_word};
 use crate::{
+    http::Endpoint,
     narrowing::{Narrowed, require},
     reader::{Field, Parsed, parse_name},
-    servers::Endpoint,
 };
 use serde::Serialize;
 use std::path::PathBuf;

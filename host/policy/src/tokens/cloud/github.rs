@@ -1,13 +1,10 @@
 //! `github_app`: an installation token for named repositories and permissions.
 
-use super::{
-    cloud::{is_same_but, open_narrowing, parse_url},
-    parse_word,
-};
+use super::{is_same_but, open_narrowing, parse_url, parse_word};
 use crate::{
+    http::Endpoint,
     narrowing::{Narrowed, require},
     reader::{Field, Invalid, Parsed},
-    servers::Endpoint,
 };
 use serde::Serialize;
 use std::{collections::BTreeMap, path::PathBuf};

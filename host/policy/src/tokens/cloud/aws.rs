@@ -1,10 +1,6 @@
 //! `aws`: a role that is assumed for each session.
 
-use super::{
-    HostInputs,
-    cloud::{is_same_but, open_narrowing},
-    parse_word,
-};
+use super::{HostInputs, is_same_but, open_narrowing, parse_word};
 use crate::{
     http::HttpRule,
     limits::read_duration,

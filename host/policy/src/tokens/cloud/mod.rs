@@ -1,12 +1,18 @@
 //! The sources that wasmhost itself asks for a credential in each session, and what they share.
 
-use super::{HostInputs, aws::Aws, github::GithubApp, oauth::Oauth};
+mod aws;
+mod github;
+mod oauth;
+
+use super::{HostInputs, parse_word};
 use crate::{
-    http::{HttpRule, RequestLine, Scheme},
+    http::{Endpoint, HttpRule, RequestLine, Scheme},
     narrowing::Narrowed,
     reader::{Field, Invalid, Parsed, Table},
-    servers::Endpoint,
 };
+pub use aws::{Aws, parse_scope_part};
+pub use github::GithubApp;
+pub use oauth::Oauth;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -128,7 +134,7 @@ impl HttpRule {
 }
 
 /// A URL that a secret can be sent to.
-pub(super) fn parse_url(text: &str) -> Result<Endpoint, Invalid> {
+fn parse_url(text: &str) -> Result<Endpoint, Invalid> {
     let url = Endpoint::parse(text).ok();
     url.filter(|url| url.origin.scheme == Scheme::Https || url.origin.is_loopback())
         .ok_or_else(|| {
@@ -140,7 +146,7 @@ pub(super) fn parse_url(text: &str) -> Result<Endpoint, Invalid> {
 }
 
 /// Whether the two are the same in all but the keys `free`.
-pub(super) fn is_same_but<T: Serialize>(ours: &T, theirs: &T, free: &[&str]) -> bool {
+fn is_same_but<T: Serialize>(ours: &T, theirs: &T, free: &[&str]) -> bool {
     let rest = |source: &T| {
         let mut keys = json!(source);
         (keys.as_object_mut().into_iter())
@@ -151,11 +157,7 @@ pub(super) fn is_same_but<T: Serialize>(ours: &T, theirs: &T, free: &[&str]) -> 
 }
 
 /// Opens a sub-task's table. A key of the operator's in it is a denial, and not a mere slip.
-pub(super) fn open_narrowing<'a>(
-    field: &Field<'a>,
-    all: &[&str],
-    free: &[&str],
-) -> Narrowed<Table<'a>> {
+fn open_narrowing<'a>(field: &Field<'a>, all: &[&str], free: &[&str]) -> Narrowed<Table<'a>> {
     let table = field.table(all)?;
     for (key, _) in table.fields() {
         let why = format!(
