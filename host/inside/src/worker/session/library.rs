@@ -1,24 +1,18 @@
 //! Compiled code in a worker, which gets each file of it from the host.
 
-use super::socket::HostSocket;
+use super::socket::{Code, HostSocket};
 use crate::{
     code::{copy_code, map_code},
     gate::{Library, Linked, Runnable},
 };
-use bytes::Bytes;
 use parking_lot::Mutex;
 use std::{
     collections::{HashMap, hash_map::Entry},
-    os::fd::{AsRawFd, OwnedFd},
+    os::fd::AsRawFd,
     sync::Arc,
 };
 use wasmhost_protocol::seam::Launch;
 use wasmtime::{Engine, Result};
-
-pub(super) enum Code {
-    File(OwnedFd),
-    Bytes(Bytes),
-}
 
 pub(super) struct WorkersLibrary {
     engine: Engine,

@@ -20,8 +20,9 @@ use crate::{
 };
 use cap_std::fs::Dir;
 use far_disk::Far;
-use library::{Code, WorkersLibrary, load};
+use library::{WorkersLibrary, load};
 use remote::RemoteOutside;
+use socket::Code;
 pub use socket::HostSocket;
 use std::{
     future::poll_fn,

@@ -1,15 +1,15 @@
 //! A worker's end of its socket. If the host has gone, there is nobody to tell, and the worker
 //! exits.
 
-use super::library::Code;
 use crate::worker::exit;
+use bytes::Bytes;
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags};
 use std::{
     collections::VecDeque,
     fs::File,
     io,
-    os::unix::net::UnixStream,
+    os::{fd::OwnedFd, unix::net::UnixStream},
     sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
@@ -37,6 +37,12 @@ const RECORD_BYTES: u64 = 64;
 const ACCOUNT_EVERY_NS: u64 = 100_000_000;
 /// Most verdicts come sooner than a sleeping process would wake.
 const WATCH_FOR_VERDICT: Duration = Duration::from_micros(100);
+
+/// Compiled code, as the host has sent it.
+pub(super) enum Code {
+    File(OwnedFd),
+    Bytes(Bytes),
+}
 
 /// Queued messages are written in order, many at a time. A query blocks the whole worker until its
 /// verdict arrives, so it can be made from code that cannot await.
