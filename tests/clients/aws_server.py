@@ -1,7 +1,7 @@
-"""moto on loopback, with authentication on. It prints its URL and an operator's keys, and ends with its stdin.
+"""moto on loopback, with authentication on. It prints its URL and a user's keys, and ends with its stdin.
 
-Each request's form, and each answer of STS, goes to `aws.jsonl`. With the argument `open` it checks nothing, since
-it takes no unsigned request otherwise, and that is what a web identity sends.
+Each request to assume a role goes to `aws.jsonl`, with its answer. With the argument `open` it checks
+nothing, since it takes no unsigned request otherwise, and that is what a web identity sends.
 """
 
 import json
@@ -43,9 +43,15 @@ url = f"http://127.0.0.1:{server.port}"
 admin = boto3.Session("set", "up", region_name="us-east-1")
 iam = admin.client("iam", endpoint_url=url)
 user = iam.create_user(UserName="operator")["User"]["Arn"]
-iam.put_user_policy(UserName="operator", PolicyName="p", PolicyDocument=allowing(Action="sts:*", Resource="*"))
-iam.create_role(RoleName="agent", AssumeRolePolicyDocument=allowing(Action="sts:AssumeRole", Principal={"AWS": user}))
-iam.put_role_policy(RoleName="agent", PolicyName="p", PolicyDocument=allowing(Action=["s3:*", "iam:List*"], Resource="*"))
+iam.put_user_policy(
+    UserName="operator", PolicyName="p", PolicyDocument=allowing(Action="sts:*", Resource="*")
+)
+iam.create_role(
+    RoleName="agent", AssumeRolePolicyDocument=allowing(Action="sts:AssumeRole", Principal={"AWS": user})
+)
+iam.put_role_policy(
+    RoleName="agent", PolicyName="p", PolicyDocument=allowing(Action=["s3:*", "iam:List*"], Resource="*")
+)
 keys = iam.create_access_key(UserName="operator")["AccessKey"]
 admin.client("s3", endpoint_url=url).create_bucket(Bucket="reports")
 if sys.argv[1:] != ["open"]:

@@ -1,7 +1,7 @@
 """An authorization server and an API on Authlib, on loopback. It prints its URL, and ends with its stdin.
 
-Authlib has no grant for RFC 8693, so that one is written here on its base class. The tokens that it has issued are in
-`tokens.jsonl`. The argument is their life in seconds.
+Authlib has no grant for RFC 8693, so that one is written here on its base class. The tokens that it has
+issued are in `tokens.jsonl`. The argument is their life in seconds.
 """
 
 import json
@@ -100,7 +100,9 @@ def save(fields, request):
 
 def publish():
     with publishing:
-        lines = (json.dumps({**token.fields, "revoked": token.revoked}) + "\n" for token in list(tokens.values()))
+        lines = (
+            json.dumps({**token.fields, "revoked": token.revoked}) + "\n" for token in list(tokens.values())
+        )
         Path("tokens.jsonl").write_text("".join(lines))
 
 

@@ -218,9 +218,13 @@ class Host:
 
     def _opener(self, policy: PolicyLike, options: SessionOptions) -> Opener:
         # A fork uses them again.
-        kept = {name: list(value) if isinstance(value, Iterator) else value for name, value in options.items()}
+        kept = {
+            name: list(value) if isinstance(value, Iterator) else value for name, value in options.items()
+        }
 
-        def open_one(loop: asyncio.AbstractEventLoop | None, origin: str | None) -> tuple[_native.Job, Caller]:
+        def open_one(
+            loop: asyncio.AbstractEventLoop | None, origin: str | None
+        ) -> tuple[_native.Job, Caller]:
             nonlocal policy
             policy, caller = to_policy(policy), Caller(loop, owns_callbacks=True)
             native = to_native(policy, kept, SessionOptions, self._defaults, caller)

@@ -10,7 +10,8 @@ mod initramfs;
 #[cfg(feature = "cli")]
 mod prepare;
 mod qemu;
-#[cfg(all(test, feature = "cli"))]
+#[cfg(test)]
+#[cfg(feature = "cli")]
 mod tests;
 
 use crate::isolation::WallKind;
