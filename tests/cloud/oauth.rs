@@ -126,9 +126,10 @@ fn no_later_version_of_an_identity_is_visible_and_no_retry_shows_the_clients_sec
         .with_files(&["volume/..1/id", "volume/..2/id"]);
     sandbox.symlink("..1", "work/volume/..data");
     sandbox.symlink("..data/id", "work/volume/id");
+    sandbox.symlink("work/volume/id", "link");
     let policy = policy(
         &server.origin,
-        &format!("{CLIENT}, subject_token_file = 'work/volume/id'"),
+        &format!("{CLIENT}, subject_token_file = 'link'"),
     );
     assert_eq!(
         sandbox

@@ -46,7 +46,7 @@ impl GuardedPaths {
             .tokens
             .values()
             .flat_map(|token| token.source.inputs().files);
-        self.hidden.extend(secrets.map(with_later_versions));
+        self.hidden.extend(secrets.flat_map(with_later_versions));
         if grants
             .tokens
             .values()
@@ -54,7 +54,7 @@ impl GuardedPaths {
         {
             let (files, programs) = aws_paths();
             self.hidden
-                .extend(files.iter().map(|file| with_later_versions(file)));
+                .extend(files.iter().flat_map(|file| with_later_versions(file)));
             self.protected.extend(programs);
         }
         let programs = grants.host_programs().flat_map(|it| trusted_files_of(&it));
@@ -64,14 +64,21 @@ impl GuardedPaths {
     }
 }
 
-/// What to hide for the secret at `path`. Kubernetes puts each new version in a new directory beside
-/// it, and points `..data` there, so in such a volume that is the whole volume.
-fn with_later_versions(path: &Path) -> PathBuf {
-    let volume = path
-        .ancestors()
-        .skip(1)
-        .find(|dir| dir.join("..data").is_symlink());
-    volume.unwrap_or(path).to_owned()
+/// What to hide for the secret at `path`. Kubernetes puts each new version in a new directory, such as
+/// `..2026_01_01`, and points `..data` there. So the whole of such a volume is hidden too.
+fn with_later_versions(path: &Path) -> Vec<PathBuf> {
+    let real = path.canonicalize().unwrap_or_default();
+    let is_a_version = |dir: &&Path| {
+        dir.file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b".."))
+            && dir.with_file_name("..data").is_symlink()
+    };
+    let volume = real.ancestors().find(is_a_version).and_then(Path::parent);
+    [path]
+        .into_iter()
+        .chain(volume)
+        .map(Path::to_owned)
+        .collect()
 }
 
 /// Opens the granted directories, with rules that also guard whatever would be authority in a later

@@ -167,7 +167,6 @@ impl HostBuilder {
             .root_files
             .into_iter()
             .chain(runtimes.trusted_paths())
-            .chain(worker::trusted_paths(&state.home))
             .collect();
         Ok(Host {
             services: Arc::new(Services {

@@ -12,6 +12,7 @@ use crate::{
         stdout::OutputQueue,
         task::Task,
     },
+    worker,
 };
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -30,7 +31,8 @@ use wasmhost_outside::{
     tools::{Offer, Servers, Toolbox},
 };
 use wasmhost_policy::{
-    Cloud, EnvValue, Error, ErrorKind, FileRules, Intent, Policy, Result, join, parse_label, text,
+    Cloud, DirGrant, EnvValue, Error, ErrorKind, FileRules, Intent, Policy, Result, join,
+    parse_label, text,
 };
 use wasmhost_protocol::{
     control::Control,
@@ -91,6 +93,9 @@ impl Run {
             Some(files) => (files, Vec::new()),
             None => {
                 guarded.protected.extend_from_slice(&services.protected);
+                if policy.grants().dirs.iter().any(DirGrant::is_writable) {
+                    (guarded.protected).extend(worker::trusted_paths(&services.state.home));
+                }
                 guarded.ceilings =
                     Vec::from_iter(services.ceilings.iter().map(|it| it.parsed.clone()));
                 let files =

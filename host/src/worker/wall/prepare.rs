@@ -107,7 +107,7 @@ impl<'a> Apt<'a> {
     }
 
     fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
+        let mut command = system_command(program);
         for setting in ["Dir::State::Lists", "Dir::Cache"] {
             command.arg(format!("-o{setting}={}", self.lists.path().display()));
         }
@@ -136,7 +136,7 @@ impl<'a> Apt<'a> {
             .args(packages)
             .current_dir(&downloads))?;
         for package in files_under(downloads.path())? {
-            run(Command::new("dpkg-deb")
+            run(system_command("dpkg-deb")
                 .arg("--extract")
                 .arg(package)
                 .arg(root.path()))?;
@@ -164,6 +164,13 @@ fn files_under(dir: &Path) -> io::Result<Vec<PathBuf>> {
         }
     }
     Ok(files)
+}
+
+/// Not by the operator's `PATH`, where a guest may have written.
+fn system_command(program: &str) -> Command {
+    let mut command = Command::new(Path::new("/usr/bin").join(program));
+    command.env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
+    command
 }
 
 /// Its stdout.
