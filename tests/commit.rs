@@ -10,6 +10,9 @@ use std::{
     os::unix::fs::{MetadataExt, PermissionsExt},
 };
 
+/// For a session that waits while five more start, which in emulated machines takes minutes.
+const PATIENT: &str = "limits.timeout = '20m'\n";
+
 #[test]
 fn an_outside_edit_applies_nothing_and_loses_nothing() {
     type Edit = fn(&Sandbox);
@@ -218,7 +221,7 @@ fn sessions_that_commit_at_once_never_mix_or_lose_edits() {
             };
             runner
                 .start_probe(
-                    policy,
+                    &format!("{PATIENT}{policy}"),
                     &format!(
                         "increment /work/counter; many /work/d 40 {round}-{index}; print ready; \
                          wait"
@@ -270,7 +273,7 @@ fn sessions_that_touch_different_files_all_commit() {
         .map(|index| {
             sandbox
                 .start_probe(
-                    WRITABLE,
+                    &format!("{PATIENT}{WRITABLE}"),
                     &format!("mkdir out; write out/{index} x; print ready; wait"),
                 )
                 .expect("ready")

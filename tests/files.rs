@@ -203,9 +203,11 @@ fn the_real_directory_is_untouched_until_the_guest_exits_zero() {
         (
             &run.report["changes"],
             &run.report["commit"],
-            run.stderr.as_str()
+            run.stderr
+                .lines()
+                .find(|line| !line.contains("emulated in software"))
         ),
-        (&expected, &json!("applied"), "")
+        (&expected, &json!("applied"), None)
     );
 }
 
