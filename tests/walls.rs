@@ -145,6 +145,23 @@ fn a_wall_that_cannot_be_had_is_a_refusal_that_says_what_to_install() {
 }
 
 #[test]
+fn a_walls_program_is_the_first_on_the_path() {
+    let sandbox = Sandbox::with_cold_cache();
+    for dir in ["z", "a"] {
+        fs::create_dir(sandbox.path(dir)).unwrap();
+        sandbox.write_program(
+            &format!("{dir}/runsc"),
+            &format!("echo 'the one in {dir}' >&2; exit 1"),
+        );
+    }
+    let path = std::env::join_paths(["z", "a"].map(|dir| sandbox.path(dir))).unwrap();
+    (sandbox.with_env("PATH", path))
+        .probe_with(&["--isolation", "gvisor"], "", "print ran")
+        .exits(126)
+        .says("the one in z");
+}
+
+#[test]
 fn no_guest_plants_a_walls_program_and_a_wall_inherits_no_descriptor() {
     let on_path = |sandbox: Sandbox| {
         let path = format!(

@@ -145,6 +145,18 @@ def test_isolation_is_one_option():
     assert wasmhost.Host(isolation="off", require=["landlock"]).run("print(1)").outcome == "refused"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has walls")
+@pytest.mark.parametrize("wall", ["gvisor", "microvm"])
+def test_a_guest_runs_behind_a_wall(wall, guest, home, monkeypatch):
+    monkeypatch.setenv("WASMHOST_MICROVM_EMULATE", "1")
+    prepared = home / f"cache/{wall}.prepared"
+    if not prepared.exists():
+        subprocess.run([sys.executable, "-m", "wasmhost", "isolation", "prepare", wall], check=True)
+        prepared.touch()
+    report = wasmhost.Host(isolation=wall).run(guest("hello"))
+    assert report.stdout == "hello\n" and wall in report.isolation.in_force
+
+
 def test_a_session_takes_any_language_and_outlives_an_interrupted_step(writable):
     with wasmhost.session({**writable, "limits": {"step": "30s"}}, language="bash") as session:
         step = session.run("n=4; echo $n > n.txt; false")

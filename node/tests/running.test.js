@@ -250,6 +250,20 @@ test(
   },
 );
 
+for (const wall of process.platform === "linux" ? ["gvisor", "microvm"] : []) {
+  test(`a guest runs behind the ${wall} wall`, async () => {
+    process.env.WASMHOST_MICROVM_EMULATE = "1";
+    const prepared = `${process.env.CACHE}/${wall}.prepared`;
+    if (!existsSync(prepared)) {
+      const command = "node_modules/wasmhost-sandbox/dist/command.js";
+      execFileSync(process.execPath, [command, "isolation", "prepare", wall]);
+      writeFileSync(prepared, "");
+    }
+    const report = await new Host({ isolation: wall }).run(guest("hello"));
+    assert.deepEqual([report.stdout, report.isolation.inForce.includes(wall)], ["hello\n", true]);
+  });
+}
+
 test("only buildPackages builds native code", async (t) => {
   const [policy, { PATH }] = [{ packages: { python: ["bz2"] } }, process.env];
   await assert.rejects(run("", { policy }), { kind: "not_installed", message: /packages build/ });

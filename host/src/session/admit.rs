@@ -31,7 +31,12 @@ impl LiveSession {
         if *confinement != Confinement::default() {
             _ = self.recorder.record(Record::Isolation(confinement.clone()));
         }
-        let warning = self.services.isolation.judge(confinement)?;
+        let judged = self.services.isolation.judge(confinement);
+        // A parent's guest reads a refusal, and the cause can name paths of the host.
+        let warning = judged.map_err(|denial| match self.parent {
+            Some(_) => Denial::guarded(denial.target, "it lacks a protection that is required"),
+            None => denial,
+        })?;
         warning
             .into_iter()
             .for_each(|warning| self.recorder.warn(warning));

@@ -73,12 +73,8 @@ impl Workers {
                 caps_addresses: self.settings.wall == Some(WallKind::Gvisor),
                 ..Terms::default()
             };
-            match launcher.wall.is_none().then(|| process.open_cgroup(memory)) {
-                Some(Ok(members)) => {
-                    send(&socket, &Provision::Cgroup, Some(members.as_fd()), &goes_on)?
-                }
-                Some(Err(why)) => terms.why_no_cgroup = why.to_string(),
-                None => {}
+            if let Some(members) = process.cgroup_to_join(&mut terms) {
+                send(&socket, &Provision::Cgroup, Some(members.as_fd()), &goes_on)?;
             }
             send(&socket, &Provision::Confine(terms), None, &goes_on)?;
             let mut confinement: Confinement = receive(&socket, &mut inbox, &goes_on)?;

@@ -12,7 +12,7 @@ use std::{
 use wasmhost_inside::worker::{HostSocket, exit};
 use wasmhost_policy::EntryKind;
 use wasmhost_protocol::{
-    disk::{Area, Directory},
+    disk::{Area, Directory, DiskAsk},
     entry::{Content, Edit, Entry, Stamp, Times, Timestamp},
     seam::{Ending, FileSetup, List, Notice, Output, PlainAsk},
     wire::{
@@ -115,6 +115,7 @@ fn act(host: &HostSocket, files: &FileSetup, action: &str, target: &str) -> io::
         "overwrite" => grant().open_file(target)?.0.write(0, b"new")?,
         "create" => _ = grant().open_staged(target, true)?,
         "unlink" => grant().remove_staged(target)?,
+        "list-unread" => host.send(&FromWorker::Disk(0, DiskAsk::List)),
         "stage-link" => staging().symlink_contents(target, "0")?,
         "stage-hard-link" => rustix::fs::linkat(
             rustix::fs::CWD,

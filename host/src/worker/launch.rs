@@ -20,7 +20,7 @@ use tempfile::TempDir;
 use tokio::sync::oneshot;
 use wasmhost_outside::worker::Handing;
 use wasmhost_policy::text;
-use wasmhost_protocol::confinement::Confinement;
+use wasmhost_protocol::{confinement::Confinement, wire::message::Terms};
 
 /// This very executable, even if its file has been replaced since it started.
 const EXECUTABLE: &str = "/proc/self/exe";
@@ -53,6 +53,7 @@ pub(super) struct Process {
     /// A fork of the host has a copy of this value, and must leave the worker alone.
     owner: u32,
     cgroup: Result<Cgroup, Unavailable>,
+    has_wall: bool,
     /// A wall's. The guest could write to it, so it is read only if that never ran.
     stderr: Option<ChildStderr>,
     /// What a wall needs on the disk.
@@ -114,6 +115,7 @@ impl Launcher {
                 child: Some(child),
                 owner: std::process::id(),
                 cgroup: cgroup.unwrap_or_else(Cgroup::new),
+                has_wall,
                 bundle,
                 _starter: starter,
                 reaper,
@@ -158,8 +160,16 @@ fn tie_wall(command: &mut Command) -> Result<Cgroup, Unavailable> {
 }
 
 impl Process {
-    /// Limits its cgroup to `memory_bytes`, and returns the file through which it can join.
-    pub(super) fn open_cgroup(&self, memory_bytes: u64) -> Result<File, Unavailable> {
+    /// Caps a plain worker as `terms` say, and returns the file through which it can join its
+    /// cgroup. If there is none, `terms` then say why. A wall has started in its cgroup.
+    pub(super) fn cgroup_to_join(&self, terms: &mut Terms) -> Option<File> {
+        let opened = (!self.has_wall).then(|| self.open_cgroup(terms.memory_bytes))?;
+        opened
+            .map_err(|why| terms.why_no_cgroup = why.to_string())
+            .ok()
+    }
+
+    fn open_cgroup(&self, memory_bytes: u64) -> Result<File, Unavailable> {
         self.cgroup
             .as_ref()
             .map_err(Unavailable::clone)?
@@ -192,7 +202,7 @@ impl Process {
         let (ended, how) = oneshot::channel();
         if let Some(mut child) = self.child.take() {
             let cgroup = std::mem::replace(&mut self.cgroup, Err(Unavailable::WorkerEnded));
-            let (bundle, has_wall) = (self.bundle.take(), self.stderr.is_some());
+            let (bundle, has_wall) = (self.bundle.take(), self.has_wall);
             // Only `runsc` has children. It reaps them if it ends by itself, as it does with its worker.
             let deadline = bundle.as_ref().map(|_| Instant::now() + GRACE);
             if deadline.is_none() {

@@ -100,11 +100,8 @@ impl Job<'_> {
         let channel = worker::Channel::new(socket, launcher.handing())?;
         let mut terms = self.hand_over(&channel)?;
         let process = starting.await.map_err(io::Error::other)??;
-        if launcher.wall.is_none() {
-            match process.open_cgroup(self.memory_bytes) {
-                Ok(members) => channel.send_with(&Provision::Cgroup, members.as_fd())?,
-                Err(why) => terms.why_no_cgroup = why.to_string(),
-            }
+        if let Some(members) = process.cgroup_to_join(&mut terms) {
+            channel.send_with(&Provision::Cgroup, members.as_fd())?;
         }
         channel.send(&Provision::Confine(terms));
 

@@ -108,13 +108,10 @@ impl HeldFiles {
     ) -> io::Result<Option<Held>> {
         let rules = &self.files.rules;
         // A sub-task's root can hold more than its grants.
-        if let (Some(name), Area::Root(path)) = (ask.name(), area) {
-            let path = join(path, name);
-            if !(rules.grants().iter())
-                .any(|(root, _)| is_within(&path, root) || is_within(root, &path))
-            {
-                return Err(Errno::NOENT.into());
-            }
+        if let (Some(name), Area::Root(path)) = (ask.name(), area)
+            && !(rules.grants().iter()).any(|(root, _)| is_on_the_way(&join(path, name), root))
+        {
+            return Err(Errno::NOENT.into());
         }
         let is_link = |name| {
             dir.stat(name)
@@ -171,6 +168,11 @@ impl HeldFiles {
     }
 }
 
+/// Whether `path` leads to the grant at `root`, or lies in it.
+fn is_on_the_way(path: &str, root: &str) -> bool {
+    is_within(path, root) || is_within(root, path)
+}
+
 /// Returns the listing, if it may have more.
 fn page(mut listing: Listing, answer: &mut DiskAnswer) -> io::Result<Option<Held>> {
     answer.entries = listing
@@ -192,5 +194,21 @@ fn handed_over(name: &str) -> io::Result<&str> {
     match crate::audit::is_session_id(subtask) {
         true => staged(blob).map(|_| name),
         false => Err(Errno::ACCESS.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_names_on_the_way_to_a_grant_or_inside_it_are_looked_up() {
+        let looks_up = |path| is_on_the_way(path, "/repo/src/lib");
+        for path in ["/repo/src", "/repo/src/lib", "/repo/src/lib/a"] {
+            assert!(looks_up(path), "{path}");
+        }
+        for path in ["/repo/docs", "/repo/src/main", "/repo/src/library"] {
+            assert!(!looks_up(path), "{path}");
+        }
     }
 }

@@ -93,6 +93,11 @@ impl Origin {
     pub fn is_loopback(&self) -> bool {
         is_loopback(&self.host)
     }
+
+    /// Whether what is sent there has TLS, or stays on this machine.
+    pub fn keeps_secrets(&self) -> bool {
+        self.scheme == Scheme::Https || self.is_loopback()
+    }
 }
 
 impl fmt::Display for Origin {

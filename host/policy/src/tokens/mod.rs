@@ -21,6 +21,22 @@ use std::{
 
 /// Marks where the secret goes in `format` and `basic`.
 const SLOT: &str = "{token}";
+/// The keys of a token that no sub-task may give.
+const OPERATORS_KEYS: [&str; 11] = [
+    "env",
+    "file",
+    "command",
+    "provider",
+    "revoke",
+    "ttl",
+    "directory",
+    "header",
+    "format",
+    "basic",
+    "refuse_headers",
+];
+/// The rest, beside those of the clouds.
+const NARROWED_KEYS: [&str; 2] = ["mint", "placeholder"];
 
 /// One `[token.NAME]` table.
 #[derive(Debug, Serialize)]
@@ -149,26 +165,14 @@ impl TokenGrant {
         };
         let table = field.open_table()?;
         // Checked before unknown keys are, so that each of these is a denial and not a mere slip.
-        for key in [
-            "env",
-            "file",
-            "command",
-            "provider",
-            "revoke",
-            "ttl",
-            "directory",
-            "header",
-            "format",
-            "basic",
-            "refuse_headers",
-        ] {
+        for key in OPERATORS_KEYS {
             require(
                 table.get(key).is_none(),
                 format!("token.{name}.{key}"),
                 "a sub-task can only name its parent's tokens, and narrow their scopes",
             )?;
         }
-        field.table(&[&["mint", "placeholder"][..], &cloud::KEYS].concat())?;
+        field.table(&[&NARROWED_KEYS[..], &cloud::KEYS].concat())?;
         for (key, asked) in cloud::KEYS
             .into_iter()
             .filter_map(|key| Some((key, table.get(key)?)))
@@ -335,24 +339,7 @@ pub(crate) fn read(field: &Field) -> Parsed<BTreeMap<String, TokenGrant>> {
 }
 
 fn read_token(field: &Field) -> Parsed<TokenGrant> {
-    let table = field.table(&[
-        "env",
-        "file",
-        "command",
-        "mint",
-        "provider",
-        "aws",
-        "oauth",
-        "github_app",
-        "revoke",
-        "ttl",
-        "directory",
-        "header",
-        "format",
-        "basic",
-        "placeholder",
-        "refuse_headers",
-    ])?;
+    let table = field.table(&[&OPERATORS_KEYS[..], &NARROWED_KEYS, &cloud::KEYS].concat())?;
     let sources = [
         table.optional("env", |name| name.parse(parse_name).map(TokenSource::Env))?,
         table.optional("file", |path| path.path().map(TokenSource::File))?,

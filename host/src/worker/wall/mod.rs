@@ -162,5 +162,5 @@ fn find(program: &str, prepared: &Path) -> Option<(PathBuf, Option<PathBuf>)> {
 
 fn places_of(program: &str) -> Vec<PathBuf> {
     let (words, directory) = (&[program.to_owned()], Path::new("/"));
-    command::Command { words, directory }.trusted_files()
+    command::Command { words, directory }.program_places()
 }

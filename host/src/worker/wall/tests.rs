@@ -78,7 +78,8 @@ async fn the_host_gives_it_only_its_grants(place: &Place) {
     );
 
     let new = place.path("work/new");
-    for last in [("overwrite", "a"), ("ask-for", &place.path("work/a"))] {
+    let real = place.path("work/a");
+    for last in [("overwrite", "a"), ("ask-for", &real), ("list-unread", "")] {
         let report = place
             .escape("", &[("stage", "0"), ("edit", &new), last])
             .await;

@@ -11,7 +11,7 @@ use aws_smithy_runtime_api::client::{
 use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
 use std::{fmt, sync::Arc, time::Duration};
-use wasmhost_policy::{Endpoint, Scheme, is_credential};
+use wasmhost_policy::{Endpoint, is_credential};
 
 struct Connector {
     network: Arc<dyn Courier>,
@@ -48,8 +48,7 @@ impl HttpConnector for Connector {
             let url = Endpoint::parse(request.uri())
                 .map_err(|it| unsendable(format!("an endpoint {}", it.problem)))?;
             let origin = &url.origin;
-            if !(origin.scheme == Scheme::Https || origin.is_loopback() || origin.is_for_metadata())
-            {
+            if !(origin.keeps_secrets() || origin.is_for_metadata()) {
                 return Err(unsendable(format!(
                     "keys would come from {origin} without TLS"
                 )));

@@ -6,7 +6,7 @@ mod oauth;
 
 use super::{HostInputs, parse_word};
 use crate::{
-    http::{Endpoint, HttpRule, RequestLine, Scheme},
+    http::{Endpoint, HttpRule, RequestLine},
     narrowing::Narrowed,
     reader::{Field, Invalid, Parsed, Table},
 };
@@ -136,13 +136,12 @@ impl HttpRule {
 /// A URL that a secret can be sent to.
 fn parse_url(text: &str) -> Result<Endpoint, Invalid> {
     let url = Endpoint::parse(text).ok();
-    url.filter(|url| url.origin.scheme == Scheme::Https || url.origin.is_loopback())
-        .ok_or_else(|| {
-            Invalid::new(
-                "is not a URL that a secret can go to",
-                "start it with https://, and leave out any password; http:// is only for localhost",
-            )
-        })
+    url.filter(|url| url.origin.keeps_secrets()).ok_or_else(|| {
+        Invalid::new(
+            "is not a URL that a secret can go to",
+            "start it with https://, and leave out any password; http:// is only for localhost",
+        )
+    })
 }
 
 /// Whether the two are the same in all but the keys `free`.
