@@ -77,6 +77,13 @@ impl Bench {
         command
     }
 
+    /// Building an interpreter needs this process's variables.
+    pub fn install(&self, language: &str) {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_wasmhost"));
+        command.args(["runtime", "install", language]);
+        output(command.env("WASMHOST_HOME", self.path("home")));
+    }
+
     /// `wasmhost exec`, confined.
     pub fn exec(&self, program: &Path) -> Command {
         self.exec_with("required", program)

@@ -4,6 +4,7 @@
 mod audit;
 mod bench;
 mod command;
+mod compute;
 mod files;
 #[allow(dead_code, reason = "shared with the tests, which use the rest")]
 #[path = "../tests/support/guests.rs"]
@@ -28,7 +29,7 @@ use bench::Bench;
 
 type Case = (&'static str, fn(&Bench));
 
-const CASES: [Case; 33] = [
+const CASES: [Case; 35] = [
     ("fresh-session", session::fresh),
     ("python-fresh", |bench| python::run(bench, "fresh")),
     ("python-confined", |bench| python::run(bench, "confined")),
@@ -41,6 +42,8 @@ const CASES: [Case; 33] = [
     ("exec-python", scripts::python),
     ("exec-javascript", scripts::javascript),
     ("exec-packages", packages::import),
+    ("compute-python", compute::python),
+    ("compute-javascript", compute::javascript),
     ("native-import", native::import),
     ("native-csv", native::csv),
     ("native-matmul", native::matmul),

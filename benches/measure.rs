@@ -96,14 +96,14 @@ fn print_ratio(ours: &[f64], theirs: &[f64], name: &str) {
     );
 }
 
-fn median(values: &[f64]) -> f64 {
+pub fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     sorted[sorted.len() / 2]
 }
 
 /// Of all threads, and of all processes that have been waited for, theirs included.
-fn cpu_time() -> Duration {
+pub fn cpu_time() -> Duration {
     let stat =
         std::fs::read_to_string("/proc/self/stat").expect("the benchmarks need Linux's /proc");
     let ticks: u64 = stat

@@ -7,6 +7,7 @@ use crate::{
 use std::process::Command;
 
 pub fn python(bench: &Bench) {
+    bench.install("python");
     // Asked for its own path, because a version manager's shim would be timed too.
     one_line(
         bench,
@@ -17,6 +18,7 @@ pub fn python(bench: &Bench) {
 }
 
 pub fn javascript(bench: &Bench) {
+    bench.install("javascript");
     one_line(
         bench,
         "one.js",
@@ -28,13 +30,6 @@ pub fn javascript(bench: &Bench) {
 fn one_line(bench: &Bench, name: &str, source: &str, peer: &str) {
     let script = bench.path(name);
     std::fs::write(&script, source).unwrap();
-    // The interpreter is built on first use, which needs this process's variables.
-    output(
-        bench
-            .exec(&script)
-            .envs(std::env::vars_os())
-            .env("WASMHOST_HOME", bench.path("home")),
-    );
     // Variables such as NODE_EXTRA_CA_CERTS would slow the peer, and so would the `.pth` files that
     // -S skips.
     let theirs = || {

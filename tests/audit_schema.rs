@@ -14,7 +14,7 @@ use wasmhost::{Approver, AuditLog, Host, Isolation, Language, Task, Tool};
 fn records_under(dir: &Path) -> Vec<Value> {
     let logs = snapshot(dir)
         .into_keys()
-        .filter(|name| name.ends_with("audit.jsonl"));
+        .filter(|name| name.ends_with(".jsonl"));
     logs.flat_map(|name| AuditLog::open(dir.join(name)).unwrap().records().unwrap())
         .map(Result::unwrap)
         .collect()

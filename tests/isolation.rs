@@ -226,14 +226,21 @@ fn logs_are_kept_unless_a_retention_is_set_and_held_ones_even_then() {
     let [old, _] = [(); 2].map(|()| sandbox.probe("", "").exits(0));
     let sandbox = sandbox.with_env("WASMHOST_RETAIN", "30d");
     sandbox.probe("", "").exits(0);
-    assert!(sandbox.home.join("sessions").join(old.session()).exists());
+    assert!(sandbox.has(&format!("state/sessions/{}.jsonl", old.session())));
 
     std::thread::sleep(Duration::from_millis(1100));
     let sandbox = sandbox.with_env("WASMHOST_RETAIN", "1s");
     let last = sandbox.probe("", "").exits(0);
     let mut left = sandbox.state("sessions");
     left.sort();
-    assert_eq!(left, [".pruned", held.session(), last.session()]);
+    assert_eq!(
+        left,
+        [
+            ".pruned",
+            held.session(),
+            &format!("{}.jsonl", last.session())
+        ]
+    );
 }
 
 #[test]

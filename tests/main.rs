@@ -19,6 +19,7 @@ mod example_tools;
 #[cfg(target_os = "linux")]
 mod faults;
 mod files;
+mod first_run;
 mod flow;
 mod formats;
 mod gate;

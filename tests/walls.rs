@@ -113,6 +113,16 @@ fn a_session_runs_in_a_microvm_and_says_that_it_was_emulated() {
 }
 
 #[test]
+fn code_that_was_compiled_with_no_wall_runs_under_gvisor_which_hides_some_instructions() {
+    let sandbox = behind("gvisor");
+    sandbox.write("one.py", "print(1)");
+    for isolation in ["off", "gvisor"] {
+        let run = sandbox.wasmhost(&["exec", "one.py", "--isolation", isolation]);
+        run.exits(0).prints("1\n");
+    }
+}
+
+#[test]
 fn a_wall_that_cannot_be_had_is_a_refusal_that_says_what_to_install() {
     for (wall, package) in WALLS.into_iter().zip(["runsc", "qemu-system-x86"]) {
         let sandbox = Sandbox::with_cold_cache().with_env("PATH", "/nowhere");

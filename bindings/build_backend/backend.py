@@ -14,13 +14,13 @@ from typing import Any
 import maturin  # type: ignore[import-untyped]
 from maturin import (  # noqa: F401
     build_editable,
+    build_sdist,
     get_requires_for_build_editable,
+    get_requires_for_build_sdist,
     get_requires_for_build_wheel,
     prepare_metadata_for_build_editable,
     prepare_metadata_for_build_wheel,
 )
-
-LANGUAGES = ("python", "javascript", "bash")
 
 
 def build_wheel(
@@ -44,13 +44,8 @@ def _add_interpreters(tree: Path, home: Path) -> None:
     inherited = {
         name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONNOUSERSITE")
     }
-    command = [sys.executable, "-S", "-B", "-m", "wasmhost", "runtime"]
-    options: dict[str, Any] = {"cwd": tree, "env": {**inherited, "WASMHOST_HOME": str(home)}, "check": True}
-    subprocess.run([*command, "install", *LANGUAGES], **options)
-    listing = subprocess.run([*command, "list"], stdout=subprocess.PIPE, text=True, **options).stdout
-    (tree / "wasmhost/runtimes").mkdir()
-    for language, _, path in (line.split(maxsplit=2) for line in listing.splitlines()):
-        shutil.copyfile(path, tree / f"wasmhost/runtimes/{language}.wasm")
+    command = [sys.executable, "-S", "-B", "-m", "wasmhost", "runtime", "bundle", "wasmhost/wasmhost-runtimes"]
+    subprocess.run(command, cwd=tree, env={**inherited, "WASMHOST_HOME": str(home)}, check=True)
 
 
 def _run(module: str, *arguments: str | Path) -> None:

@@ -12,7 +12,7 @@ mod session;
 mod task;
 
 use pyo3::prelude::*;
-use std::{error::Error, ffi::OsString, io};
+use std::{error::Error, ffi::OsString, io, path::PathBuf};
 
 #[pymodule(name = "_native")]
 mod native {
@@ -21,6 +21,7 @@ mod native {
         command,
         events::{Request, event_pipe, take_events},
         host::{Host, Program},
+        installed_as,
         job::Job,
         policy::Policy,
         session::Session,
@@ -34,6 +35,12 @@ mod native {
 #[pyfunction]
 fn command(py: Python<'_>, args: Vec<OsString>) -> u8 {
     py.detach(|| wasmhost::cli::main(args))
+}
+
+/// `file` is this library, beside which its interpreters lie.
+#[pyfunction]
+fn installed_as(file: PathBuf) {
+    wasmhost::installed_as(file);
 }
 
 fn raise(error: wasmhost::Error) -> PyErr {

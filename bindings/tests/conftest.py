@@ -21,6 +21,8 @@ def home(tmp_path_factory):
     ]:
         del os.environ[name]
     os.environ["WASMHOST_HOME"] = str(home)
+    # What is slow in a child depends on the machine's load.
+    os.environ["WASMHOST_QUIET"] = "1"
     assert wasmhost.run("").succeeded
     return home
 

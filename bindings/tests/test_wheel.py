@@ -17,11 +17,6 @@ def test_it_runs_scripts_and_a_component_with_no_other_tool_on_the_machine(tmp_p
         check=True,
     )
 
-    # Only compiled code is shared, so the interpreters have to come from the wheel.
-    (tmp_path / "home/cache/runtimes").mkdir(parents=True, mode=0o700)
-    for code in ("code", "runtimes/code"):
-        (tmp_path / "home/cache" / code).symlink_to(Path(os.environ["CACHE"], code))
-
     def run(*command, **options):
         env = {"PATH": str(python.parent), "WASMHOST_HOME": str(tmp_path / "home")}
         return subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, **options)
@@ -35,6 +30,10 @@ print(wasmhost.run(pathlib.Path({str(guest("hello"))!r})).stdout, end="")
 print(pathlib.Path(wasmhost.__file__).with_name("py.typed").exists())
 """
     assert run("python", "-c", program).stdout == "42\n32\n8\nhello\nTrue\n"
+    # They were not compiled here, but came with their code.
+    bundled = {file.read_bytes() for file in (tmp_path / "env").glob("**/wasmhost-runtimes/*.cwasm")}
+    cached = {file.read_bytes() for file in (tmp_path / "home/cache/runtimes/code").glob("*.cwasm")}
+    assert len(bundled) == 3 and bool(bundled == cached)
     done = run("wasmhost", "exec", "-", "--language", "python", input="print('hi'); raise SystemExit(3)")
     assert (done.stdout, done.returncode) == ("hi\n", 3)
     assert run("wasmhost", "exec", guest("hello")).stdout == "hello\n"

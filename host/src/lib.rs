@@ -23,8 +23,8 @@
 //! # Tracing
 //!
 //! Work is reported to [`tracing`] in the spans `load`, `session`, and within that `request`,
-//! `tool` and `commit`. Each denial and each ending is an event at level `INFO`. None of them
-//! carries a secret.
+//! `tool` and `commit`. Each denial, each ending and each wait of over a second is an event at
+//! level `INFO`. None of them carries a secret.
 
 mod assets;
 mod check;
@@ -36,6 +36,7 @@ mod describe;
 #[doc(hidden)]
 pub mod fuzzing;
 mod host;
+mod installation;
 mod isolation;
 mod output;
 mod policy;
@@ -48,6 +49,8 @@ mod worker;
 
 pub use check::Check;
 pub use host::{Host, HostBuilder};
+#[doc(hidden)]
+pub use installation::installed_as;
 pub use isolation::Isolation;
 pub use output::Output;
 pub use policy::Policy;

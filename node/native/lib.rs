@@ -66,6 +66,10 @@ fn export(env: Env, object: JsObject) -> napi::Result<()> {
     exports.add("hostJob", host::start)?;
     exports.add("sessionJob", session::start)?;
     exports.add("interrupt", |cx, _| session::interrupt(cx))?;
+    exports.add("installedAs", |cx, _| {
+        wasmhost::installed_as(cx.get::<String>(0)?.into());
+        Ok(())
+    })?;
     exports.add("command", |cx, _| {
         let args = cx.get::<Vec<String>>(0)?.into_iter().map(OsString::from);
         Ok(wasmhost::cli::main(args))

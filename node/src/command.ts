@@ -1,10 +1,8 @@
 #!/usr/bin/env node
 // The `wasmhost` command.
 
-import { defaultRuntimes, native } from "./native.js";
+import { native } from "./native.js";
 
-const runtimes = defaultRuntimes();
-if (runtimes) process.env.WASMHOST_RUNTIMES = runtimes;
 // The command's handlers would call Node's own, which end the process before any token is revoked.
 // Removing a signal's last listener is what uninstalls those.
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => {}).removeAllListeners(signal);

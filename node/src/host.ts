@@ -4,7 +4,7 @@ import { Caller } from "./caller.js";
 import { cancelOn, type Outcome, settle } from "./events.js";
 import { cancelAtExit, closeAtExit } from "./exit.js";
 import { camelCase, type Check, readCheck, type Signature } from "./facts.js";
-import { defaultRuntimes, type Handle, native } from "./native.js";
+import { type Handle, native } from "./native.js";
 import {
   CALLBACKS,
   type Callbacks,
@@ -77,7 +77,7 @@ export class Host implements AsyncDisposable {
 
   constructor(options: HostOptions = {}) {
     requireKnown(options, [...SETTINGS, ...CALLBACKS]);
-    const { home, runtimes = defaultRuntimes(), proxy, rootCertificates = [], isolation, ceiling } = options;
+    const { home, runtimes, proxy, rootCertificates = [], isolation, ceiling } = options;
     const settings = {
       home: home === undefined ? undefined : toPath("home", home),
       runtimes: runtimes === undefined ? undefined : toPath("runtimes", runtimes),

@@ -1,6 +1,5 @@
 // The functions of `../native`. A string that is no name is JSON, and a number that is returned is a job.
 
-import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { fileURLToPath } from "node:url";
 import { readFailure } from "./errors.js";
@@ -34,22 +33,19 @@ interface Native {
   ): number;
   sessionJob(session: Handle<"session">, request: string, bytes: Buffer | undefined): number;
   interrupt(session: Handle<"session">): void;
+  installedAs(file: string): void;
   command(args: string[]): number;
 }
 
 type AnyFunction = (...args: unknown[]) => unknown;
 
-const library: Record<string, AnyFunction> = createRequire(import.meta.url)("../wasmhost.node");
+const file = fileURLToPath(new URL("../wasmhost.node", import.meta.url));
+const library: Record<string, AnyFunction> = createRequire(import.meta.url)(file);
 
 export const native = Object.fromEntries(
   Object.entries(library).map(([name, call]) => [name, withTypedErrors(call)]),
 ) as unknown as Native;
-
-/** The package's interpreters, unless the operator names others. */
-export function defaultRuntimes(): string | undefined {
-  const bundled = fileURLToPath(new URL("../runtimes", import.meta.url));
-  return process.env.WASMHOST_RUNTIMES || !existsSync(bundled) ? undefined : bundled;
-}
+native.installedAs(file);
 
 function withTypedErrors(call: AnyFunction): AnyFunction {
   return (...args) => {

@@ -6,7 +6,7 @@ import { resolve } from "node:path";
 import { test } from "node:test";
 import { execute, INHERITED, node, scratch } from "./support.js";
 
-const { CACHE, CLONE, TARBALL } = process.env;
+const { CLONE, TARBALL } = process.env;
 
 const examplesOf = (page) =>
   Array.from(
@@ -21,12 +21,10 @@ test("once installed, it runs the README's example with no other tool on the mac
   const installed = await execute(t, "npm", ["install", ...flags, TARBALL], { cwd, env: INHERITED });
   assert.equal(installed.status, 0, installed.stderr);
 
-  // Only compiled code is shared, so the interpreters have to come from the package.
-  mkdirSync(`${cwd}/home/cache/runtimes`, { recursive: true, mode: 0o700 });
-  for (const code of ["code", "runtimes/code"]) symlinkSync(`${CACHE}/${code}`, `${cwd}/home/cache/${code}`);
   mkdirSync(`${cwd}/bin`);
   symlinkSync(process.execPath, `${cwd}/bin/node`);
-  const alone = { cwd, env: { PATH: `${cwd}/bin:${cwd}/node_modules/.bin`, WASMHOST_HOME: `${cwd}/home` } };
+  const PATH = `${cwd}/bin:${cwd}/node_modules/.bin`;
+  const alone = { cwd, env: { PATH, WASMHOST_HOME: `${cwd}/home`, WASMHOST_QUIET: "1" } };
 
   writeFileSync(`${cwd}/task.toml`, "[limits]\ntimeout = '60s'");
   writeFileSync(`${cwd}/example.mjs`, examplesOf("README.md")[0]);

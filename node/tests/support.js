@@ -18,6 +18,8 @@ for (const name of Object.keys(process.env)) {
   if (/_proxy$|^WASMHOST_|^NODE_TEST_CONTEXT$/i.test(name)) delete process.env[name];
 }
 process.env.WASMHOST_HOME = scratch();
+// What is slow in a child depends on the machine's load.
+process.env.WASMHOST_QUIET = "1";
 symlinkSync(process.env.CACHE, join(process.env.WASMHOST_HOME, "cache"));
 process.on("exit", () => rmSync(top, { recursive: true, force: true }));
 

@@ -202,6 +202,7 @@ fn nothing_is_lost_while_the_collector_is_down() {
             sandbox
                 .state("sessions")
                 .into_iter()
+                .map(|name| name.replace(".jsonl", ""))
                 .filter(|id| bodies.contains(id)),
         )
     };

@@ -251,8 +251,8 @@ fn only_a_policy_that_asks_has_a_recording_and_pruning_takes_its_programs() {
     let sandbox = Sandbox::new();
     let plain = sandbox.probe("", "print a");
     assert_eq!(
-        sandbox.state(&format!("sessions/{}", plain.session())),
-        ["audit.jsonl"]
+        sandbox.state("sessions"),
+        [format!("{}.jsonl", plain.session())]
     );
     sandbox
         .wasmhost(&["replay", "last"])

@@ -23,7 +23,7 @@ test("a request is sent only after a yes, which is for once or for the session",
   assert.deepEqual(bodies, []);
   await click(card("second"), "Allow once");
   await click(card("third"), "Allow for the session");
-  const log = box.read(`home/sessions/${await running}/audit.jsonl`);
+  const log = box.read(`home/sessions/${await running}.jsonl`);
   assert.deepEqual(bodies, ["second", "third", "fourth"]);
   await exactly(page, ".question", 3);
   assert.equal(log.match(/"by":"review page"/g)?.length, 3);

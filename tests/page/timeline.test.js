@@ -73,7 +73,7 @@ test("a figure is shown only if it is the one in the log", async (t) => {
 test("a table is shown as one, and a type that could hold a script is not shown", async (t) => {
   const box = new Sandbox(t);
   const id = await box.run("a.py", FIGURE, "");
-  const name = `home/sessions/${id}/audit.jsonl`;
+  const name = `home/sessions/${id}.jsonl`;
   /** @type {(mime: string, text: string) => void} */
   const displaying = (mime, text) => {
     const [call, args] = ["wasmhost:display/outputs#show", { mime, data: { text } }];
@@ -90,7 +90,7 @@ test("a table is shown as one, and a type that could hold a script is not shown"
 test("the seal's state follows the log", async (t) => {
   const box = new Sandbox(t);
   const id = await box.run("a.sh", "echo honest", "");
-  const name = `home/sessions/${id}/audit.jsonl`;
+  const name = `home/sessions/${id}.jsonl`;
   const [log, page] = [box.read(name), await box.open(`session/${id}`)];
   await sees(page, `seal verified, ${log.split("\n").length - 1} records`);
   box.write(name, log.replaceAll("honest", "forged"));

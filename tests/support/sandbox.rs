@@ -164,6 +164,8 @@ impl Sandbox {
         }
         command
             .env("HOME", &self.root)
+            // What is slow here depends on the machine's load.
+            .env("WASMHOST_QUIET", "1")
             .env("WASMHOST_HOME", &self.home)
             .envs(self.env.iter().cloned());
         command

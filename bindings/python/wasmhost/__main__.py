@@ -5,12 +5,9 @@ import signal
 import sys
 
 from . import _native
-from ._host import default_runtimes
 
 
 def main() -> None:
-    if runtimes := default_runtimes():
-        os.environ["WASMHOST_RUNTIMES"] = str(runtimes)
     # Python's own handler would only make a note, which nothing reads until the command has ended.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -10,7 +10,6 @@ import os
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
@@ -67,7 +66,7 @@ class Host:
     ) -> None:
         self._native = _native.Host(
             home,
-            runtimes or default_runtimes(),
+            runtimes or None,
             proxy,
             root_certificates,
             isolation,
@@ -279,10 +278,7 @@ def verify_log(path: str | os.PathLike[str], key: str | None = None) -> int:
     return _native.Host.verify_log(path, key or default_host().audit_key)
 
 
-def default_runtimes() -> Path | None:
-    """The wheel's interpreters, unless the operator names others."""
-    bundled = Path(__file__).with_name("runtimes")
-    return bundled if bundled.is_dir() and not os.environ.get("WASMHOST_RUNTIMES") else None
+_native.installed_as(_native.__file__)
 
 
 @atexit.register

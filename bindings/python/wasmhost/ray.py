@@ -178,18 +178,24 @@ class _Worker:
         except Exception as error:
             return str(error)
         try:
-            return report, dict(_files_of(report.audit.parent))
+            return report, dict(_files_of(report.session, report.audit))
         except (OSError, ValueError):
             # It has run, so it must not count as lost. Without its log, it does not verify.
             return report, {}
 
 
-def _files_of(session: Path) -> Iterator[tuple[str, bytes]]:
-    """Its log and diff, and those of its sub-tasks."""
-    yield from ((f"{session.name}/{file.name}", file.read_bytes()) for file in session.iterdir())
-    with (session / "audit.jsonl").open("rb") as log:
-        for record in (json.loads(line) for line in log if b'"kind":"subtask"' in line[:80]):
-            yield from _files_of(session.with_name(record["session"]))
+def _files_of(session: str, log: Path) -> Iterator[tuple[str, bytes]]:
+    """Its log and diff, and those of its sub-tasks. The copy has a directory even if there is only a log."""
+    if log.name == "audit.jsonl":
+        sessions = log.parent.parent
+        yield from ((f"{session}/{file.name}", file.read_bytes()) for file in log.parent.iterdir())
+    else:
+        sessions = log.parent
+        yield f"{session}/audit.jsonl", log.read_bytes()
+    with log.open("rb") as lines:
+        for child in (json.loads(line)["session"] for line in lines if b'"kind":"subtask"' in line[:80]):
+            alone = sessions / f"{child}.jsonl"
+            yield from _files_of(child, alone if alone.exists() else sessions / child / "audit.jsonl")
 
 
 class _Pool:

@@ -20,6 +20,7 @@ pub mod packages;
 mod secrets;
 pub mod tokens;
 pub mod tools;
+pub mod waiting;
 #[cfg(target_os = "linux")]
 pub mod worker;
 

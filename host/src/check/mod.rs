@@ -13,6 +13,7 @@ pub(crate) use machine::from_error;
 use serde::Serialize;
 use std::fmt;
 use wasmhost_outside::home::Home;
+use wasmhost_outside::waiting::Wait;
 use wasmhost_policy::{Error, Grants, RuleOrigin, Warning, text::visible};
 
 /// What each package or interface is for, by the start of its name.
@@ -64,6 +65,7 @@ impl Check {
         home: &Home,
         excess: Option<Error>,
     ) -> Self {
+        let _wait = Wait::on("searching the granted directories for credentials");
         let grants = policy.grants();
         let of_program = program
             .as_ref()

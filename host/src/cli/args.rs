@@ -564,6 +564,11 @@ pub(super) enum Runtime {
         #[arg(long, value_name = "FILE")]
         from: Option<PathBuf>,
     },
+    /// Write all interpreters to a directory, with their compiled code
+    Bundle {
+        /// To be put beside the wasmhost command, as wasmhost-runtimes
+        dir: PathBuf,
+    },
 }
 
 #[derive(Subcommand)]

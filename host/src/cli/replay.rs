@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use std::{io::Write, sync::Arc};
 use wasmhost_outside::audit::{AuditKey, Recording};
+use wasmhost_outside::waiting::Wait;
 use wasmhost_policy::{Error, ErrorKind, Result, text};
 use wasmhost_protocol::seam::{FIRST_PROCESS, Played};
 
@@ -34,6 +35,7 @@ pub(super) async fn run(
     }: Replay,
 ) -> Result<u8> {
     let key = key.map_or_else(own_key, AuditKey::load)?;
+    let wait = Wait::on("playing the recording");
     let recording = Arc::new(Recording::sealed(find_log(&session)?, &key)?);
     if recording.processes.is_empty() {
         let message = format!("session {} ran no guest", recording.terms.session);
@@ -44,6 +46,7 @@ pub(super) async fn run(
     let host = wall.host()?;
     let played = session::play(&host.services, &recording).await;
     host.shutdown().await;
+    drop(wait);
     let played = played?;
     let difference = (played.last())
         .and_then(|(id, played)| difference(&recording, *id, played).transpose())

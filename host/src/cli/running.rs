@@ -13,7 +13,7 @@ use crate::{
     worker::Spare,
 };
 use std::{ffi::OsString, io::Write, sync::Arc, time::Duration};
-use wasmhost_outside::{machine, machine::ulimits, oversight::Approver};
+use wasmhost_outside::{audit, machine, machine::ulimits, oversight::Approver};
 use wasmhost_policy::{ErrorKind, Result, text};
 use wasmhost_protocol::report::{Commit, Outcome};
 
@@ -289,7 +289,7 @@ impl Ending<'_> {
             messages(&report, policy, has_told_denials),
             matches!(report.outcome, Outcome::Limit | Outcome::Cancelled),
         );
-        let sessions = report.audit.ancestors().nth(2).unwrap_or(&report.audit);
+        let sessions = audit::sessions_dir_of(&report.audit);
         let saved = saver.save(&report.outputs, sessions, &report.session);
         let saved = saved.map(|told| drop(messages.splice(..0, told)));
         // A regular file never waits for a reader, so it is written whatever happens next.

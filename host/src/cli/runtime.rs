@@ -41,6 +41,12 @@ pub(super) fn run(command: args::Runtime) -> Result<()> {
                 Ok(())
             })
         }
+        args::Runtime::Bundle { dir } => [Language::Python, Language::JavaScript, Language::Bash]
+            .into_iter()
+            .try_for_each(|language| {
+                install(&host, language)?;
+                runtimes.bundle(language.into(), &dir, compiler)
+            }),
     }
 }
 

@@ -20,6 +20,7 @@ use wasmhost_outside::{
     machine::blocking,
     tokens::{TokenProvider, TokenVerifier},
     tools::Tool,
+    waiting,
 };
 use wasmhost_policy::{Error, ErrorKind, Registry, Result};
 use wasmhost_protocol::{call::Function, seam::Call};
@@ -84,10 +85,8 @@ impl Host {
     pub async fn install(&self, language: Language) -> Result<()> {
         let services = self.services.clone();
         blocking(move || {
-            services.install_with(
-                language,
-                &|step| tracing::info!(%language, step, "installing"),
-            )
+            let tell = |step: &str| waiting::tell(&format!("installing {language}: {step}"));
+            services.install_with(language, &tell)
         })
         .await
     }
@@ -104,8 +103,7 @@ impl Host {
         if !settings.declared(Registry::Python).is_empty() {
             self.install(Language::Python).await?;
         }
-        let tell = |step: &str| tracing::info!(step, "packages");
-        let fetcher = session::building_fetcher(&self.services, tell)?;
+        let fetcher = session::building_fetcher(&self.services, waiting::tell)?;
         fetcher.declared(settings).await.map(drop)
     }
 

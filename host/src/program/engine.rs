@@ -3,12 +3,13 @@
 use super::{
     Code, Original, Place, Program, cache, cache::CodeCache, outline::Names, source::Source,
 };
-use crate::{isolation::WallKind, worker::Workers};
+use crate::{installation, isolation::WallKind, worker::Workers};
 use std::{path::Path, sync::Arc};
 use wasmhost_inside::{Linked, Loaded, compile, identify, map_code, new_engine};
+use wasmhost_outside::waiting::Wait;
 use wasmhost_outside::{audit::Recording, home::Home, machine::ulimits};
 use wasmhost_policy::{Denial, Result};
-use wasmhost_protocol::entry::Stamp;
+use wasmhost_protocol::{entry::Stamp, seam::Built};
 use wasmtime::Engine;
 
 /// Loads programs for one host. If that has workers, they do the compiling.
@@ -28,10 +29,11 @@ impl Compiler {
     ) -> Result<Self> {
         let engine = new_engine()?;
         let is_emulated = wall == Some(WallKind::Microvm { is_emulated: true });
-        let cache = |dir| CodeCache::new(dir, &engine, workers.is_some(), is_emulated);
+        let cache = |dir, is_apart| CodeCache::new(dir, &engine, is_apart, is_emulated);
         Ok(Self {
-            cache: cache(home.code.clone()),
-            interpreters: cache(home.built.join("code")),
+            cache: cache(home.code.clone(), workers.is_some()),
+            // They are the operator's own, so one compilation serves every kind of isolation.
+            interpreters: cache(home.built.join("code"), false),
             engine,
             workers,
         })
@@ -112,6 +114,12 @@ impl Compiler {
         self.interpreters.open_dir()
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn code_of_interpreter(&self, sha256: &str) -> std::io::Result<Vec<u8>> {
+        let entry = self.interpreters.get(sha256);
+        std::fs::read(entry.ok_or(std::io::ErrorKind::NotFound)?.path)
+    }
+
     /// The program in the file at `path`, if that has not changed since it was compiled.
     fn recall(
         &self,
@@ -187,13 +195,26 @@ impl Compiler {
         Some(Code { surface, place })
     }
 
+    /// The code that wasmhost was installed with, if this processor can run it.
+    fn bundled(&self, sha256: &str) -> Option<(Linked, Built)> {
+        let path = installation::code_in(&installation::runtimes()?, sha256);
+        let linked = Linked::new(&map_code(&self.engine, &path).ok()?, false).ok()?;
+        let (code, surface) = (std::fs::read(path).ok()?.into(), linked.surface());
+        Some((linked, Built { code, surface }))
+    }
+
     fn compile(&self, cache: &CodeCache, source: &Source) -> Result<Result<Code, Denial>> {
         tracing::info!("compiling");
-        let compiled = match &self.workers {
-            Some(workers) => workers
+        let name = source.name.rsplit('/').next().unwrap_or_default();
+        let _wait = Wait::on(format!(
+            "preparing {name} for this machine, which is done once"
+        ));
+        let compiled = match (self.bundled(&source.sha256), &self.workers) {
+            (Some((linked, built)), workers) => Ok((workers.is_none().then_some(linked), built)),
+            (None, Some(workers)) => workers
                 .compile(&source.binary(), &source.is_abandoned)?
                 .map(|built| (None, built)),
-            None => compile(&self.engine, &source.binary())?
+            (None, None) => compile(&self.engine, &source.binary())?
                 .map(|(linked, built)| (Some(linked), built)),
         };
         let (linked, built) = match compiled {

@@ -2,7 +2,10 @@
 //!
 //! The language's own package manager downloads the pinned packages that it needs.
 
-use super::{Runtime, flatten};
+use super::{
+    Runtime, flatten,
+    tune::{Hot, tune},
+};
 use crate::assets;
 use std::{
     fs,
@@ -188,15 +191,22 @@ pub(super) fn build(runtime: Runtime, dir: &Path, progress: &dyn Fn(&str)) -> Re
     let read = |path| fs::read(dir.join(path)).map_err(|cause| failed(BuildError::NoResult(cause)));
     let built = read("interpreter.wasm")?;
     let component = match runtime {
-        Runtime::Python => flatten::flatten(&built, &read("src/_sandbox/objects.bin")?),
-        Runtime::JavaScript => componentize(built, &dir.join("wit")),
+        Runtime::Python => {
+            let (objects, hot) = (
+                read("src/_sandbox/objects.bin")?,
+                read("hot-functions.txt")?,
+            );
+            flatten::flatten(&built, &objects, Hot::Named(&String::from_utf8_lossy(&hot)))
+        }
+        Runtime::JavaScript => componentize(&built, &dir.join("wit")),
         Runtime::Bash => Ok(built),
     };
     component.map_err(|cause| failed(BuildError::Unlinkable(cause)))
 }
 
 /// QuickJS comes as a WASI 0.1 module, to which the build has added the imports of `wit`.
-fn componentize(mut module: Vec<u8>, wit: &Path) -> anyhow::Result<Vec<u8>> {
+fn componentize(module: &[u8], wit: &Path) -> anyhow::Result<Vec<u8>> {
+    let mut module = tune(module, Hot::Everywhere)?;
     let mut resolve = wit_parser::Resolve::new();
     let (package, _) = resolve.push_dir(wit)?;
     let world = resolve.select_world(&[package], Some("imports"))?;

@@ -30,7 +30,6 @@ impl Runtimes {
             _ = fs::remove_dir_all(&dir);
             self.remove_old_builds(runtime);
             home::write_atomically(&self.built_path(runtime), &component?).map_err(unusable)?;
-            progress("compiling it for this machine");
         }
         self.load(runtime, compiler).map(drop)
     }
@@ -57,6 +56,19 @@ impl Runtimes {
             None => Ok(()),
         };
         written.map_err(|cause| home::unusable(&target, cause))
+    }
+
+    /// Copies the interpreter into `dir`, with its compiled code. It blocks.
+    #[cfg(feature = "cli")]
+    pub(crate) fn bundle(&self, runtime: Runtime, dir: &Path, compiler: &Compiler) -> Result<()> {
+        let interpreter = self.load(runtime, compiler)?;
+        let sha256 = interpreter.sha256();
+        let copy = || {
+            crate::assets::write(&runtime.file_in(dir), interpreter.bytes()?)?;
+            let code = compiler.code_of_interpreter(sha256)?;
+            fs::write(crate::installation::code_in(dir, sha256), code)
+        };
+        copy().map_err(|cause| Error::io(ErrorKind::Input, "write to", dir, cause))
     }
 
     /// The lock is the system's, so it is released when the file is dropped or the process dies.

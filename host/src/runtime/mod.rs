@@ -1,22 +1,26 @@
 //! The interpreters: finding one, and keeping it loaded.
 //!
 //! `install` puts one in place, under a lock. `build` makes it from the sources that wasmhost
-//! carries, and `flatten` reshapes Python's so that a session starts sooner. `native` makes a Python
-//! that has packages such as numpy linked in.
+//! carries, and `flatten` reshapes Python's so that a session starts sooner. `tune` makes it run
+//! faster. `native` makes a Python that has packages such as numpy linked in.
 
 mod build;
 mod flatten;
 mod install;
 mod native;
 mod thrown;
+mod tune;
 
 use crate::{
-    assets,
+    assets, installation,
     program::{Compiler, Language, Program},
 };
 pub(crate) use native::buildable;
 use parking_lot::Mutex;
-use std::{collections::HashMap, path::PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 use wasmhost_outside::home::Home;
 use wasmhost_policy::{Error, ErrorKind, Result};
 use wasmhost_protocol::seam::SHELL;
@@ -25,7 +29,7 @@ use wasmhost_protocol::seam::SHELL;
 const WIT: &str = "interpreter-wit";
 /// Part of a built interpreter's file name. Raise it when this module comes to build something else
 /// from the same sources, so that the old file is not used.
-const BUILD_STEPS: u32 = 4;
+const BUILD_STEPS: u32 = 5;
 
 /// An interpreter. TypeScript has none of its own.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -80,6 +84,10 @@ impl Runtime {
         }
     }
 
+    fn file_in(self, dir: &Path) -> PathBuf {
+        dir.join(format!("{}.wasm", self.name()))
+    }
+
     /// Everything that its build reads, by its path in the build's directory.
     fn sources(self) -> impl Iterator<Item = (String, &'static [u8])> {
         let wit = assets::under(WIT).map(|(path, bytes)| (format!("wit/{path}"), bytes));
@@ -117,30 +125,31 @@ impl Runtimes {
 
     /// The file that would be used, and whether someone supplied it.
     pub(crate) fn locate(&self, runtime: Runtime) -> Option<(PathBuf, bool)> {
-        let chosen = self
+        let bundled = installation::runtimes();
+        let dirs = self
             .chosen
             .iter()
-            .map(|dir| dir.join(format!("{}.wasm", runtime.name())));
-        let supplied = chosen
-            .chain([self.supplied_path(runtime)])
+            .chain([&self.home.supplied])
+            .chain(&bundled);
+        let supplied = dirs
+            .map(|dir| runtime.file_in(dir))
             .find(|path| path.exists());
         supplied
             .map(|path| (path, true))
             .or_else(|| Some((self.built_path(runtime), false)).filter(|(path, _)| path.exists()))
     }
 
-    /// The paths that no guest may change: the operator's directory, and each file that
-    /// could be used as a supplied interpreter. The files are listed too, since one may be a
+    /// The paths that no guest may change: the operator's directory, the installation's, and each file
+    /// that could be used as a supplied interpreter. The files are listed too, since one may be a
     /// link to elsewhere.
     pub(crate) fn trusted_paths(&self) -> Vec<PathBuf> {
-        let files = |dir: &PathBuf| {
-            Runtime::ALL.map(|runtime| dir.join(format!("{}.wasm", runtime.name())))
-        };
+        let files = |dir: &PathBuf| Runtime::ALL.map(|runtime| runtime.file_in(dir));
         self.chosen
             .iter()
             .chain([&self.home.supplied])
             .flat_map(files)
             .chain(self.chosen.clone())
+            .chain(installation::place())
             .collect()
     }
 
@@ -169,8 +178,9 @@ impl Runtimes {
         Ok(loaded.insert(load_usable(compiler, &path)?).clone())
     }
 
+    #[cfg(feature = "cli")]
     fn supplied_path(&self, runtime: Runtime) -> PathBuf {
-        self.home.supplied.join(format!("{}.wasm", runtime.name()))
+        runtime.file_in(&self.home.supplied)
     }
 
     /// Named for its sources, so that a wasmhost with other sources builds its own.
@@ -183,7 +193,7 @@ impl Runtimes {
     }
 }
 
-fn load_usable(compiler: &Compiler, path: &std::path::Path) -> Result<Program> {
+fn load_usable(compiler: &Compiler, path: &Path) -> Result<Program> {
     let interpreter = compiler.load_interpreter(path)?;
     let unusable = |why: &dyn std::fmt::Display| {
         Error::new(

@@ -98,6 +98,7 @@ impl Services {
             action: Action::Survey,
             program: None,
             policy: Some(policy.json()),
+            has_only_a_log: true,
         };
         let recorder = Arc::new(Recorder::start(
             &self.state.home,

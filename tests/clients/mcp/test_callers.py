@@ -114,7 +114,7 @@ async def test_a_traceparent_reaches_the_log_from_meta_or_a_header(sandbox, list
         ):
             for meta, expected in [({"traceparent": ours}, ours), (None, theirs)]:
                 result = await client.call_tool("run_python", {"code": "1"}, meta=meta)
-                log = sandbox.root / "state/sessions" / result.structured_content["session"] / "audit.jsonl"
+                log = sandbox.root / f"state/sessions/{result.structured_content['session']}.jsonl"
                 assert expected in log.read_text()
 
 

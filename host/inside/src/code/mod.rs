@@ -15,7 +15,8 @@ pub fn map_code(engine: &Engine, path: &Path) -> wasmtime::Result<Component> {
     // SAFETY: the file must be this engine's own output, and must not change while it is mapped.
     // Callers have it from the compile cache's `get`, which has matched it with the receipt that
     // its `put` wrote. Only this user can write the directory, no grant reaches it, and `put`
-    // replaces a file only by renaming, with equivalent code.
+    // replaces a file only by renaming, with equivalent code. Or it was installed with wasmhost
+    // itself, and whoever can change it can change that.
     unsafe {
         Component::deserialize_file(engine, path).or_else(|_| copy_code(engine, &fs::read(path)?))
     }

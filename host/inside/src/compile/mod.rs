@@ -7,6 +7,7 @@ mod adapt;
 mod binary;
 mod identify;
 mod nesting;
+mod portable;
 
 use crate::gate::Linked;
 use adapt::Unadaptable;
@@ -52,6 +53,7 @@ pub(super) fn engine_config() -> Config {
         // Set here, because another crate in the embedder's build could turn the defaults on.
         .wasm_features(RISKY_FEATURES, false)
         .concurrency_support(false);
+    portable::keep_portable(&mut config);
     config
 }
 

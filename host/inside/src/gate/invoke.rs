@@ -75,7 +75,7 @@ impl Linked {
     }
 
     /// What the outside needs to know of the program, so that it never has to load the code.
-    pub(crate) fn surface(&self) -> Surface {
+    pub fn surface(&self) -> Surface {
         let component = self.pre.component().component_type();
         let imports = |interface| {
             component

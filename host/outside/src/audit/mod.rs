@@ -23,7 +23,7 @@ pub use author::Author;
 pub(crate) use export::span_id;
 pub use export::{Cursor, Exported, is_traceparent};
 pub use key::AuditKey;
-pub use reader::AuditLog;
+pub use reader::{AuditLog, sessions_dir_of};
 pub use recorder::{Opening, Recorder};
 pub use recording::{Checkpoint, RecordedProcess, RecordedTerms, Recording, RecordingWriter};
 pub use retention::{Retention, prune};
@@ -35,7 +35,10 @@ pub use sessions::{
 pub use state_dir::StateDir;
 
 const FORMAT: u64 = 1;
+/// In a session's directory.
 const LOG_FILE: &str = "audit.jsonl";
+/// After the id of a session that has only a log. A directory would be a quarter of its cost.
+const LOG_SUFFIX: &str = ".jsonl";
 /// Beside the log: every change of the session, as one patch.
 pub const PATCH_FILE: &str = "changes.diff";
 /// How the signature, the last member of the last record, starts. It signs every earlier byte.

@@ -1,6 +1,6 @@
 //! Reading a log back.
 
-use super::{FORMAT, LOG_FILE};
+use super::{FORMAT, LOG_FILE, LOG_SUFFIX};
 use crate::{home, machine::files};
 use serde::Deserialize;
 use serde_json::Value;
@@ -24,6 +24,12 @@ pub struct AuditLog {
     pub(super) path: PathBuf,
     /// The session that the log was looked up by. Verifying fails if it is another session's log.
     pub(super) session: Option<String>,
+}
+
+/// The directory of all sessions, which holds the log at `path` or its directory.
+pub fn sessions_dir_of(path: &Path) -> &Path {
+    let depth = 1 + usize::from(path.ends_with(LOG_FILE));
+    path.ancestors().nth(depth).unwrap_or("..".as_ref())
 }
 
 #[warn(missing_docs)]
@@ -91,8 +97,19 @@ impl AuditLog {
     /// Where the log of `session` would be. It need not exist.
     #[doc(hidden)]
     pub fn of_session(home: &home::Home, session: &str) -> Self {
+        Self::among(&home.sessions, session)
+    }
+
+    /// The same for another session, among those that this log lies with.
+    #[doc(hidden)]
+    pub fn of_neighbour(&self, session: &str) -> Self {
+        Self::among(sessions_dir_of(&self.path), session)
+    }
+
+    fn among(sessions: &Path, session: &str) -> Self {
+        let alone = Some(sessions.join([session, LOG_SUFFIX].concat())).filter(|it| it.exists());
         Self {
-            path: home.sessions.join(session).join(LOG_FILE),
+            path: alone.unwrap_or_else(|| sessions.join(session).join(LOG_FILE)),
             session: Some(session.to_owned()),
         }
     }

@@ -1,7 +1,7 @@
 //! What one session leaves behind: its log, and the denials and warnings for its report.
 
 use super::{
-    FORMAT, LOG_FILE,
+    FORMAT, LOG_FILE, LOG_SUFFIX,
     author::Author,
     key::SigningKey,
     writer::{Json, LogWriter},
@@ -34,6 +34,7 @@ const MAX_WHOLE_JSON_BYTES: usize = 4096;
 /// The one way into a session's log. A write that fails stops the session.
 pub struct Recorder {
     dir: PathBuf,
+    log_path: PathBuf,
     control: Arc<Control>,
     state: Mutex<Recorded>,
 }
@@ -67,6 +68,8 @@ pub struct Opening<'a> {
     /// `None`, as is `policy`, where no guest runs, such as for applying held changes.
     pub program: Option<record::Program>,
     pub policy: Option<&'a RawValue>,
+    /// It can have no diff, recording or preview, and so gets no directory.
+    pub has_only_a_log: bool,
 }
 
 impl Recorder {
@@ -93,13 +96,19 @@ impl Recorder {
             policy: opening.policy.map(|json| PolicyJson(json.to_owned())),
         };
         let dir = home.sessions.join(opening.session);
+        let log_path = match opening.has_only_a_log {
+            true => home.sessions.join([opening.session, LOG_SUFFIX].concat()),
+            false => dir.join(LOG_FILE),
+        };
         let create = || {
-            home::create_private_dir(&dir)?;
+            if !opening.has_only_a_log {
+                home::create_private_dir(&dir)?;
+            }
             let file = File::options()
                 .write(true)
                 .create_new(true)
                 .mode(0o600)
-                .open(dir.join(LOG_FILE))?;
+                .open(&log_path)?;
             // The lock only lets others tell a live session from a dead one, so it may fail.
             _ = file.try_lock();
             let mut log = LogWriter::new(file);
@@ -121,18 +130,19 @@ impl Recorder {
         };
         Ok(Self {
             dir,
+            log_path,
             control,
             state: Mutex::new(state),
         })
     }
 
-    /// The session's own directory, which holds the log and its diff.
+    /// The session's own directory, which holds the log and its diff, unless it has only a log.
     pub fn dir(&self) -> &Path {
         &self.dir
     }
 
     pub fn log_path(&self) -> PathBuf {
-        self.dir.join(LOG_FILE)
+        self.log_path.clone()
     }
 
     /// This session's `process`, to do work for.
@@ -422,6 +432,7 @@ impl Recorder {
             action: Action::Run,
             program: None,
             policy: None,
+            has_only_a_log: false,
         };
         Arc::new(Self::start(home, opening, Default::default(), control).unwrap())
     }

@@ -6,6 +6,8 @@ use parking_lot::Mutex;
 use std::{
     fs,
     fs::File,
+    io,
+    path::Path,
     sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
@@ -72,21 +74,24 @@ pub fn prune(home: &Home, age: Duration) -> Result<usize> {
         .iter()
         .filter(|id| id.as_str() < cutoff.as_str())
     {
+        let log = AuditLog::of_session(home, id.as_str());
         if exported
             .iter()
             .any(|given| given.binary_search(id).is_err())
-            || AuditLog::of_session(home, id.as_str()).is_being_written()
+            || log.is_being_written()
             || home.held.join(id.as_str()).exists()
         {
             continue;
         }
         let dir = home.sessions.join(id.as_str());
-        match fs::remove_dir_all(&dir) {
-            Ok(()) => removed += 1,
-            // Another process is pruning too.
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {}
-            Err(cause) => return Err(Error::io(ErrorKind::Host, "remove", &dir, cause)),
-        }
+        let was_there = |path: &Path, removal: io::Result<()>| match removal {
+            // It has only one of the two, or another process is pruning too.
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
+            Err(cause) => Err(Error::io(ErrorKind::Host, "remove", path, cause)),
+            Ok(()) => Ok(true),
+        };
+        let had_a_dir = was_there(&dir, fs::remove_dir_all(&dir))?;
+        removed += usize::from(was_there(&log.path, fs::remove_file(&log.path))? || had_a_dir);
     }
     if removed > 0 {
         recording::forget_unused(home);

@@ -1,6 +1,6 @@
 //! The sessions in the state directory: naming, finding and listing them.
 
-use super::reader::AuditLog;
+use super::{LOG_SUFFIX, reader::AuditLog};
 use crate::{home, home::Home};
 use serde::Serialize;
 use std::{
@@ -96,7 +96,7 @@ pub fn find_session(home: &Home, query: &str) -> Result<String> {
     let wanted = query.trim().to_ascii_lowercase();
     // A whole id needs no listing of all sessions.
     if is_session_id(&wanted)
-        && (home.sessions.join(&wanted).exists() || home.held.join(&wanted).exists())
+        && (AuditLog::of_session(home, &wanted).path.exists() || home.held.join(&wanted).exists())
     {
         return Ok(wanted);
     }
@@ -150,9 +150,14 @@ pub fn logged_ids(home: &Home) -> Result<Vec<Id>> {
     let list = || {
         let mut ids = Vec::new();
         for entry in fs::read_dir(&home.sessions)? {
-            ids.extend(Id::parse(entry?.file_name().as_encoded_bytes()));
+            let name = entry?.file_name().into_encoded_bytes();
+            ids.extend(Id::parse(
+                name.strip_suffix(LOG_SUFFIX.as_bytes()).unwrap_or(&name),
+            ));
         }
         ids.sort_unstable();
+        // A session with only a log gets a directory too, if its figures are saved.
+        ids.dedup();
         Ok(ids)
     };
     list().map_err(|cause| home::unusable(&home.sessions, cause))
@@ -250,8 +255,9 @@ pub fn summarise(home: &Home, held: bool, session: String) -> SessionSummary {
 
 /// The ids of all sessions, oldest first. One with held changes counts even if its log is gone.
 fn all_ids(home: &Home) -> Result<Vec<String>> {
-    let mut ids = [home::names_in(&home.sessions)?, home::names_in(&home.held)?].concat();
+    let mut ids = home::names_in(&home.held)?;
     ids.retain(|id| is_session_id(id));
+    ids.extend(logged_ids(home)?.iter().map(|id| id.as_str().to_owned()));
     ids.sort_unstable();
     ids.dedup();
     Ok(ids)

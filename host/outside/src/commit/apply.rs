@@ -12,6 +12,7 @@ use super::{
     swap::{settle, swap_in},
 };
 use crate::audit::StateDir;
+use crate::waiting::Wait;
 use cap_std::fs::Dir;
 use std::io;
 use tokio_util::sync::CancellationToken;
@@ -42,6 +43,7 @@ pub(super) fn apply(
     if let Some(why) = &plan.refusal {
         return Err(NotApplied::Refused(why.clone()));
     }
+    let _wait = Wait::on("applying the changes, after any others in their directories");
     let (home, roots) = (&state.home, plan.roots());
     let _locks = loop {
         let locks = lock::lock(home, disk, &roots, cancel)?;

@@ -11,6 +11,7 @@ use super::{
     staging::Staging,
 };
 use crate::audit::{PATCH_FILE, Recorder, StateDir};
+use crate::waiting::Wait;
 use std::io;
 use wasmhost_policy::{CommitMode, Denial, Limit, describe_io, text};
 use wasmhost_protocol::{
@@ -74,6 +75,7 @@ impl Conclusion<'_> {
         mut staging: Staging,
         concluded: &mut Concluded,
     ) -> io::Result<()> {
+        let wait = Wait::on("checking the changes, and recording them");
         let (staged, disk) = (staging.open_dir()?, Disk::new()?);
         if let Err(denial) = judge(
             &edits,
@@ -140,6 +142,7 @@ impl Conclusion<'_> {
         }
         // Even changes that are due are held first, so that a crash or a conflict loses nothing.
         staging.hold(&self.state.home, self.session)?;
+        drop(wait);
         // Nobody is asked about a plan that can never be applied. `apply` reports the refusal.
         let is_approved = applies && (plan.refusal.is_some() || (self.approve)(&concluded.changes));
         let was_interrupted = applies && !is_approved && self.control.is_cancelled();

@@ -37,6 +37,7 @@ pub(super) fn follow_up(
         action,
         program: None,
         policy: None,
+        has_only_a_log: true,
     };
     let control = Arc::new(Control::new(Default::default()));
     let secrets = plan.map(Plan::secrets).unwrap_or_default();

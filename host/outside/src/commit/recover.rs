@@ -7,6 +7,7 @@ use super::{
     lock, staging,
     swap::settle,
 };
+use crate::waiting::Wait;
 use crate::{audit::StateDir, home};
 use std::{collections::BTreeSet, fmt};
 use tokio_util::sync::CancellationToken;
@@ -79,6 +80,7 @@ pub(super) fn recover(
     give_up: bool,
     cancel: &CancellationToken,
 ) -> Result<Option<Recovery>> {
+    let _wait = Wait::on("waiting for an earlier commit, or settling it");
     let failed = |cause| {
         Error::new(
             ErrorKind::Host,

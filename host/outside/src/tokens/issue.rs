@@ -13,6 +13,7 @@ use super::{
     revoker::Revoker,
     secret,
 };
+use crate::waiting::Wait;
 use crate::{audit::Recorder, command::Command, machine::files, secrets::Secrets};
 use parking_lot::Mutex;
 use std::{
@@ -102,6 +103,7 @@ impl Tokens {
             ..
         } = &self.owner;
         let (grant, secrets) = (&policy.grants().tokens[name], recorder.secrets());
+        let _wait = Wait::on(format!("getting the token `{name}`"));
         // Counted from before the request, since the token's life may start at any point of that.
         let asked = SystemTime::now();
         let issued = match &grant.source {

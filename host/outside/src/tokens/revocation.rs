@@ -11,6 +11,7 @@ use super::{
     provider::TokenProvider,
     revoker::Revoker,
 };
+use crate::waiting::Wait;
 use crate::{
     command::{Command, Environment, own_environment},
     home,
@@ -197,6 +198,7 @@ impl Revocation {
         providers: &[TokenProvider],
         network: &dyn Courier,
     ) -> Result<()> {
+        let _wait = Wait::on("revoking a token");
         self.revoke(providers, network).await.map_err(|failure| {
             // A retry has no session, so nothing else knows this secret.
             let secrets = Secrets::default();

@@ -8,6 +8,7 @@ use std::{
     io::{self, Write},
     time::Duration,
 };
+use wasmhost_outside::waiting::Wait;
 use wasmhost_outside::{
     audit::{self, Cursor, Exported, StateDir},
     net::Network,
@@ -46,6 +47,7 @@ pub(super) async fn run(args: Export) -> Result<()> {
         StateDir::open(None)?,
         args.cursor.or(collector.as_ref().map(Collector::url)),
     );
+    let _wait = (collector.as_ref()).map(|it| Wait::on(format!("sending logs to {}", it.url())));
     let home = state.home.clone();
     let mut exporter = Exporter {
         state,

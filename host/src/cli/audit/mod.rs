@@ -9,6 +9,7 @@ use super::{
 };
 use crate::assets;
 use std::{io, io::Write, path::Path, time::Duration};
+use wasmhost_outside::waiting::Wait;
 use wasmhost_outside::{
     audit,
     audit::{AuditKey, AuditLog, Exported, Query, StateDir},
@@ -19,8 +20,10 @@ use wasmhost_policy::{Error, ErrorKind, Result, text};
 pub(super) async fn run(command: Audit) -> Result<()> {
     match command {
         Audit::List { limit, all, json } => {
+            let wait = Wait::on("reading the logs");
             let sessions =
                 audit::list_sessions(&Home::open(None)?, if all { usize::MAX } else { limit })?;
+            drop(wait);
             if sessions.is_empty() && !json {
                 console::say("there are no sessions yet; run one with `wasmhost exec`");
                 return Ok(());
@@ -55,7 +58,7 @@ pub(super) async fn run(command: Audit) -> Result<()> {
         }
         Audit::Show { session, all, .. } => {
             let log = find_log(&session)?;
-            let verdict = own_key().and_then(|key| log.verify(&key));
+            let verdict = own_key().and_then(|key| verify(&log, &key));
             console::print(|out| timeline::write(out, &log, all, &verdict))
         }
         Audit::Search(asked) => search(asked),
@@ -69,7 +72,7 @@ pub(super) async fn run(command: Audit) -> Result<()> {
             ..
         } => {
             let log = find_log(&session)?;
-            let records = log.verify(&key.map_or_else(own_key, AuditKey::load)?)?;
+            let records = verify(&log, &key.map_or_else(own_key, AuditKey::load)?)?;
             console::print(|out| {
                 writeln!(
                     out,
@@ -92,6 +95,7 @@ pub(super) async fn run(command: Audit) -> Result<()> {
             console::print(|out| writeln!(out, "{}", state.key.public()))
         }
         Audit::Prune { older_than, all } => {
+            let _wait = Wait::on("removing old logs");
             let removed = audit::prune(
                 &Home::open(None)?,
                 if all { Duration::ZERO } else { older_than },
@@ -147,7 +151,13 @@ fn search(asked: Search) -> Result<()> {
     })
 }
 
+fn verify(log: &AuditLog, key: &AuditKey) -> Result<u64> {
+    let _wait = Wait::on("verifying the log");
+    log.verify(key)
+}
+
 fn verify_all(key: &AuditKey) -> Result<()> {
+    let _wait = Wait::on("verifying every log");
     let (home, mut sound, mut failed, mut running) = (Home::open(None)?, 0, 0, 0);
     for id in audit::logged_ids(&home)? {
         if !Exported::has_ended(&home, id.as_str()) {

@@ -295,12 +295,9 @@ impl Usage {
     /// counts as used, since those of its descendants lie within it.
     fn add_subtask(&mut self, parents: &AuditLog, session: &str, is_child: bool) -> Result<()> {
         // The id becomes part of a path, so it must be nothing but an id.
-        let dir = parents
-            .path()
-            .parent()
-            .filter(|_| audit::is_session_id(session));
-        let log = dir
-            .and_then(|dir| AuditLog::open(dir.with_file_name(session)).ok())
+        let log = audit::is_session_id(session)
+            .then(|| parents.of_neighbour(session))
+            .filter(|log| log.path().exists())
             .ok_or_else(|| {
                 Error::new(
                     ErrorKind::Input,

@@ -13,7 +13,10 @@ mod image;
 mod tests;
 mod wiring;
 
-use super::thrown::{TAG, THROWN};
+use super::{
+    thrown::{TAG, THROWN},
+    tune::{Hot, tune},
+};
 use anyhow::{Result, bail};
 use image::Image;
 use std::{collections::HashMap, convert::Infallible};
@@ -56,10 +59,10 @@ struct Sections {
 
 /// Returns a component that does the same with one module. `objects` has the addresses of the
 /// Python objects that are to be immortal.
-pub(super) fn flatten(component: &[u8], objects: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn flatten(component: &[u8], objects: &[u8], hot: Hot) -> Result<Vec<u8>> {
     let mut whole = join(&Wiring::of(component)?)?;
     whole.image.make_immortal(objects)?;
-    let mut module = hooks::add_to(&whole.finish())?;
+    let mut module = tune(&hooks::add_to(&whole.finish())?, hot)?;
     let wit_component::DecodedWasm::Component(mut resolve, world) =
         wit_component::decode(component)?
     else {

@@ -1,4 +1,5 @@
 use super::{flatten, join, wiring::Wiring};
+use crate::runtime::tune::Hot;
 use wasmtime::{Engine, Instance, Linker, Module, Store};
 
 /// Laid out as wit-component links shared libraries. `libc` calls the host through the shim, and
@@ -136,7 +137,7 @@ fn a_listed_object_becomes_immortal_and_an_address_with_none_is_refused() {
     assert_eq!(memory.data(&store)[16..20], (5u32 << 28).to_le_bytes());
 
     for address in [32u32, 1 << 20] {
-        let refusal = flatten(&component, &address.to_le_bytes())
+        let refusal = flatten(&component, &address.to_le_bytes(), Hot::Everywhere)
             .unwrap_err()
             .to_string();
         assert!(refusal.contains("no object"), "{refusal}");
@@ -151,7 +152,9 @@ fn what_one_module_could_not_do_in_the_same_way_is_refused() {
         (r#"(data (global.get $base) "moved")"#, "no fixed address"),
         ("(table 1 funcref)", "one memory and one table"),
     ] {
-        let refusal = flatten(&linked(extra), &[]).unwrap_err().to_string();
+        let refusal = flatten(&linked(extra), &[], Hot::Everywhere)
+            .unwrap_err()
+            .to_string();
         assert!(refusal.contains(why), "{extra}: {refusal}");
     }
 }

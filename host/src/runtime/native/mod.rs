@@ -112,7 +112,6 @@ impl Runtimes {
             })?;
             let component = build::build(Runtime::Python, &dir, &|_| ())?;
             home::write_atomically(&linked, &component).map_err(unusable)?;
-            progress("compiling that for this machine");
         }
         self.tidy();
         self.load_with(names, compiler).map(drop)

@@ -30,6 +30,7 @@ use std::{
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio_util::task::TaskTracker;
 use wasmhost_inside::{EndedStore, Guest};
+use wasmhost_outside::waiting::Wait;
 use wasmhost_outside::{
     audit::{Recorder, StateDir},
     commit::Staging,
@@ -187,6 +188,7 @@ async fn run_admitted(
         let more_code = Vec::from_iter(interpreters.iter().chain(outside.commands.code_files()));
         let preparing = workers.prepare(code, &more_code, &setup.files, control);
         let wall = live.services.isolation.wall;
+        let _wait = wall.map(|wall| Wait::on(format!("starting the {wall} wall")));
         // A wall's start is not the guest's time. But a sub-task's pause would stop its parent too.
         let prepared = if wall.is_some() && live.parent.is_none() {
             let _paused = control.pause();

@@ -29,6 +29,7 @@ use wasmhost_outside::{
     tokens::{PLACEHOLDER, TokenOwner, Tokens},
     tools,
     tools::{Offer, Servers, Toolbox},
+    waiting,
 };
 use wasmhost_policy::{
     Cloud, DirGrant, EnvValue, Error, ErrorKind, FileRules, Intent, Policy, Result, join,
@@ -127,9 +128,7 @@ impl Run {
         let (mut cancel, mut fetcher, mut declared) = (cancel, None, None);
         let mut linked = Vec::new();
         if let Some(settings) = &policy.grants().packages {
-            let fetcher = fetcher.insert(packages::fetcher(services, |step| {
-                tracing::info!(step, "packages")
-            })?);
+            let fetcher = fetcher.insert(packages::fetcher(services, waiting::tell)?);
             if let Some(parent) = parent {
                 parent.installs.share_room(fetcher);
                 fetcher.keep_to(&parent.linked);
@@ -234,6 +233,9 @@ impl Run {
             },
             program: Some(program.facts()),
             policy: Some(policy.json()),
+            has_only_a_log: !(files.rules.can_change_real_files()
+                || policy.grants().audit.replay
+                || program.takes_steps()),
         };
         let recorder = Arc::new(Recorder::start(
             &state.home,

@@ -6,6 +6,7 @@ mod pattern;
 
 use super::sessions::{SessionSummary, first_id_within, logged_ids, summarise};
 use crate::home::Home;
+use crate::waiting::Wait;
 use facts::Facts;
 use pattern::Pattern;
 use serde::Serialize;
@@ -53,6 +54,7 @@ struct Matcher {
 
 /// Newest first. A session whose log cannot be read could match, so it is among them. It blocks.
 pub fn search(home: &Home, query: &Query) -> Result<Vec<Found>> {
+    let _wait = Wait::on("reading the logs that no search has read before");
     let (matcher, mut ids) = (Matcher::new(query)?, logged_ids(home)?);
     if let Some(first) = query.since.map(first_id_within) {
         ids.retain(|id| id.as_str() >= first.as_str());

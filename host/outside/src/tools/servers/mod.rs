@@ -5,6 +5,7 @@ mod connection;
 mod stdio;
 mod web;
 
+use crate::waiting::Wait;
 use crate::{net::Client, oversight::Oversight, tokens::Tokens};
 use connection::Connection;
 use serde_json::Value;
@@ -124,6 +125,7 @@ impl Servers {
         let Oversight {
             policy, recorder, ..
         } = &self.oversight;
+        let _wait = Wait::on(format!("connecting to the MCP server `{name}`"));
         let server = &policy.grants().servers[name];
         let connection = match &server.transport {
             Transport::Stdio {

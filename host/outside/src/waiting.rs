@@ -1,0 +1,52 @@
+//! Telling a person what they are waiting for.
+
+use std::{
+    io::{self, Write},
+    sync::{
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc,
+    },
+    time::Duration,
+};
+use wasmhost_policy::text;
+
+const PATIENCE: Duration = Duration::from_secs(1);
+const MAX_BYTES: usize = 500;
+
+static USES_STDERR: AtomicBool = AtomicBool::new(false);
+
+/// Work that may be slow. It is told of if this has not been dropped within a second.
+#[must_use]
+pub struct Wait {
+    _until_dropped: mpsc::Sender<()>,
+}
+
+impl Wait {
+    /// It starts a thread, so it is not for what every session does.
+    pub fn on(work: impl Into<String>) -> Self {
+        let (work, (_until_dropped, dropped)) = (work.into(), mpsc::channel());
+        // Where no thread can be had, the work goes on untold.
+        _ = std::thread::Builder::new().spawn(move || {
+            if dropped.recv_timeout(PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
+                tell(&work);
+            }
+        });
+        Self { _until_dropped }
+    }
+}
+
+/// For the command and the packages. An embedder in Rust hears of it through `tracing`.
+pub fn use_stderr() {
+    let is_quiet = std::env::var_os("WASMHOST_QUIET").is_some_and(|it| it == "1");
+    USES_STDERR.store(!is_quiet, Relaxed);
+}
+
+/// Tells of a step at once. A guest may have chosen a name in it.
+pub fn tell(step: &str) {
+    let step = text::shorten(step, MAX_BYTES);
+    let step = text::inert(&step);
+    tracing::info!(%step, "waiting");
+    if USES_STDERR.load(Relaxed) {
+        _ = io::stderr().write_all(format!("wasmhost: {step}\n").as_bytes());
+    }
+}
