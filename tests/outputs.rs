@@ -29,7 +29,8 @@ fn the_command_saves_them_and_the_report_and_the_log_have_them() {
     assert_eq!(report.outputs[0].data, PNG);
     let beside_log = report
         .audit
-        .with_file_name(format!("{}-1.png", run.session()));
+        .with_extension("")
+        .join(format!("{}-1.png", run.session()));
     assert_eq!(fs::read(&beside_log).unwrap(), PNG);
     assert_eq!(
         run.log_text().matches("wasmhost:display/outputs").count(),

@@ -2,6 +2,7 @@
 //! interpreters, and their compiled code.
 
 use std::{
+    fs::Metadata,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::OnceLock,
@@ -23,35 +24,51 @@ pub(crate) fn place() -> Option<PathBuf> {
     Some(OWN_FILE.get()?.with_file_name(RUNTIMES))
 }
 
-/// Its code is run as wasmhost's own, so it counts only if it has wasmhost's owner.
-pub(crate) fn runtimes() -> Option<PathBuf> {
-    place().filter(|dir| OWN_FILE.get().is_some_and(|own| have_one_owner(dir, own)))
+/// The file `name` among them. It counts only if it has wasmhost's own owner.
+pub(crate) fn interpreter(name: &str) -> Option<PathBuf> {
+    let (dir, own) = (place()?, OWN_FILE.get()?.metadata().ok()?);
+    let file = dir.join(name);
+    (has_owner_of(&own, &dir) && has_owner_of(&own, &file)).then_some(file)
 }
 
-/// The compiled code of the component with this digest.
-pub(crate) fn code_in(dir: &Path, sha256: &str) -> PathBuf {
-    dir.join(format!("{sha256}.cwasm"))
+/// The compiled code of the component with this digest. That is run as wasmhost's own, so nobody may
+/// be able to write it who cannot write wasmhost.
+pub(crate) fn code(sha256: &str) -> Option<PathBuf> {
+    let own = OWN_FILE.get()?.metadata().ok()?;
+    interpreter(&code_name(sha256)).filter(|file| has_no_more_writers(&own, file))
 }
 
-fn have_one_owner(dir: &Path, own: &Path) -> bool {
-    matches!((dir.metadata(), own.metadata()), (Ok(dir), Ok(own)) if dir.uid() == own.uid())
+pub(crate) fn code_name(sha256: &str) -> String {
+    format!("{sha256}.cwasm")
+}
+
+/// A link has an owner of its own.
+fn has_owner_of(own: &Metadata, path: &Path) -> bool {
+    path.symlink_metadata()
+        .is_ok_and(|it| it.uid() == own.uid())
+}
+
+fn has_no_more_writers(own: &Metadata, file: &Path) -> bool {
+    (file.symlink_metadata()).is_ok_and(|it| it.is_file() && it.mode() & !own.mode() & 0o022 == 0)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::{fs, os::unix::fs::PermissionsExt};
 
     #[test]
-    fn another_users_directory_does_not_count() {
-        let (own, dir) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        assert!(have_one_owner(dir.path(), own.path()));
-        // Only root can give a directory away, and for anyone else `/` is another's.
-        let is_given_away = std::os::unix::fs::chown(&dir, Some(12345), None).is_ok();
-        let foreign = if is_given_away {
-            dir.path()
-        } else {
-            "/".as_ref()
-        };
-        assert!(!have_one_owner(foreign, own.path()));
+    fn a_file_that_another_user_owns_or_can_write_does_not_count() {
+        let [own, file] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        let (own, file) = (own.as_file().metadata().unwrap(), file.path());
+        assert!(has_owner_of(&own, file) && has_no_more_writers(&own, file));
+        fs::set_permissions(file, fs::Permissions::from_mode(0o620)).unwrap();
+        assert!(!has_no_more_writers(&own, file));
+        // Only root can give a file away, and for anyone else `/` is another's.
+        let is_given_away = std::os::unix::fs::chown(file, Some(12345), None).is_ok();
+        assert!(!has_owner_of(
+            &own,
+            if is_given_away { file } else { "/".as_ref() }
+        ));
     }
 }

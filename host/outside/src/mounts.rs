@@ -73,7 +73,11 @@ fn with_later_versions(path: &Path) -> Vec<PathBuf> {
             .is_some_and(|name| name.as_encoded_bytes().starts_with(b".."))
             && dir.with_file_name("..data").is_symlink()
     };
-    let volume = real.ancestors().find(is_a_version).and_then(Path::parent);
+    let volume = match real.as_os_str().is_empty() {
+        // It may come with a later version.
+        true => path.ancestors().find(|dir| dir.join("..data").is_symlink()),
+        false => real.ancestors().find(is_a_version).and_then(Path::parent),
+    };
     [path]
         .into_iter()
         .chain(volume)
@@ -277,4 +281,18 @@ fn unopened(path: &Path, cause: io::Error) -> Error {
         Error::io(ErrorKind::Policy, "open the granted directory", path, cause).with_help(help),
         path,
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_that_has_yet_to_come_hides_its_volume_and_no_other_directory() {
+        let dir = tempfile::tempdir().unwrap();
+        let (volume, secret) = (dir.path(), dir.path().join("token"));
+        assert_eq!(with_later_versions(&secret), [&*secret]);
+        std::os::unix::fs::symlink("..1", volume.join("..data")).unwrap();
+        assert_eq!(with_later_versions(&secret), [&*secret, volume]);
+    }
 }

@@ -3,6 +3,7 @@
 use std::{
     io::{self, Write},
     sync::{
+        LazyLock,
         atomic::{AtomicBool, Ordering::Relaxed},
         mpsc,
     },
@@ -12,8 +13,16 @@ use wasmhost_policy::text;
 
 const PATIENCE: Duration = Duration::from_secs(1);
 const MAX_BYTES: usize = 500;
+const MAX_UNWRITTEN_LINES: usize = 64;
 
 static USES_STDERR: AtomicBool = AtomicBool::new(false);
+/// A stderr that nobody reads then holds up only this thread, and lines are lost.
+static WRITER: LazyLock<mpsc::SyncSender<String>> = LazyLock::new(|| {
+    let (sender, lines) = mpsc::sync_channel::<String>(MAX_UNWRITTEN_LINES);
+    let write = |line: String| _ = io::stderr().write_all(line.as_bytes());
+    _ = std::thread::Builder::new().spawn(move || lines.into_iter().for_each(write));
+    sender
+});
 
 /// Work that may be slow. It is told of if this has not been dropped within a second.
 #[must_use]
@@ -41,12 +50,12 @@ pub fn use_stderr() {
     USES_STDERR.store(!is_quiet, Relaxed);
 }
 
-/// Tells of a step at once. A guest may have chosen a name in it.
+/// Tells of a step at once. No guest may have chosen its words.
 pub fn tell(step: &str) {
     let step = text::shorten(step, MAX_BYTES);
     let step = text::inert(&step);
     tracing::info!(%step, "waiting");
     if USES_STDERR.load(Relaxed) {
-        _ = io::stderr().write_all(format!("wasmhost: {step}\n").as_bytes());
+        _ = WRITER.try_send(format!("wasmhost: {step}\n"));
     }
 }

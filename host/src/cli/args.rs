@@ -149,7 +149,7 @@ pub(super) struct SessionFlags {
     /// Write the session's report here, as JSON
     #[arg(long, value_name = "FILE")]
     pub(super) report: Option<PathBuf>,
-    /// Save the figures and tables that it displays here [default: beside its log]
+    /// Save the figures and tables that it displays here [default: in its session's directory]
     #[arg(long, value_name = "DIR")]
     pub(super) outputs: Option<PathBuf>,
     /// What caused this run, for the log

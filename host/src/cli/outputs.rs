@@ -33,7 +33,7 @@ impl Saver {
         Ok(Self { chosen, saved: 0 })
     }
 
-    /// Gives what to tell the user. The files go beside the log, unless they can go where the user said.
+    /// Gives what to tell the user. The files go in the session's directory, unless they can go where the user said.
     pub(super) fn save(
         &mut self,
         outputs: &[Output],

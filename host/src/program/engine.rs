@@ -196,20 +196,23 @@ impl Compiler {
     }
 
     /// The code that wasmhost was installed with, if this processor can run it.
-    fn bundled(&self, sha256: &str) -> Option<(Linked, Built)> {
-        let path = installation::code_in(&installation::runtimes()?, sha256);
-        let linked = Linked::new(&map_code(&self.engine, &path).ok()?, false).ok()?;
+    fn bundled(&self, source: &Source) -> Option<(Linked, Built)> {
+        let path = installation::code(&source.sha256)?;
+        let is_preview1 = wasmparser::Parser::is_core_wasm(&source.bytes);
+        let linked = Linked::new(&map_code(&self.engine, &path).ok()?, is_preview1).ok()?;
         let (code, surface) = (std::fs::read(path).ok()?.into(), linked.surface());
         Some((linked, Built { code, surface }))
     }
 
     fn compile(&self, cache: &CodeCache, source: &Source) -> Result<Result<Code, Denial>> {
         tracing::info!("compiling");
-        let name = source.name.rsplit('/').next().unwrap_or_default();
+        // A guest names the programs that it gives as bytes.
+        let name = source.file.as_deref().and_then(Path::file_name);
+        let name = name.unwrap_or("a program".as_ref()).display();
         let _wait = Wait::on(format!(
             "preparing {name} for this machine, which is done once"
         ));
-        let compiled = match (self.bundled(&source.sha256), &self.workers) {
+        let compiled = match (self.bundled(source), &self.workers) {
             (Some((linked, built)), workers) => Ok((workers.is_none().then_some(linked), built)),
             (None, Some(workers)) => workers
                 .compile(&source.binary(), &source.is_abandoned)?

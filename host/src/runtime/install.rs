@@ -64,9 +64,9 @@ impl Runtimes {
         let interpreter = self.load(runtime, compiler)?;
         let sha256 = interpreter.sha256();
         let copy = || {
-            crate::assets::write(&runtime.file_in(dir), interpreter.bytes()?)?;
+            crate::assets::write(&dir.join(runtime.file_name()), interpreter.bytes()?)?;
             let code = compiler.code_of_interpreter(sha256)?;
-            fs::write(crate::installation::code_in(dir, sha256), code)
+            fs::write(dir.join(crate::installation::code_name(sha256)), code)
         };
         copy().map_err(|cause| Error::io(ErrorKind::Input, "write to", dir, cause))
     }

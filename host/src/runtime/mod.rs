@@ -84,8 +84,8 @@ impl Runtime {
         }
     }
 
-    fn file_in(self, dir: &Path) -> PathBuf {
-        dir.join(format!("{}.wasm", self.name()))
+    fn file_name(self) -> String {
+        format!("{}.wasm", self.name())
     }
 
     /// Everything that its build reads, by its path in the build's directory.
@@ -125,15 +125,10 @@ impl Runtimes {
 
     /// The file that would be used, and whether someone supplied it.
     pub(crate) fn locate(&self, runtime: Runtime) -> Option<(PathBuf, bool)> {
-        let bundled = installation::runtimes();
-        let dirs = self
-            .chosen
-            .iter()
-            .chain([&self.home.supplied])
-            .chain(&bundled);
-        let supplied = dirs
-            .map(|dir| runtime.file_in(dir))
-            .find(|path| path.exists());
+        let dirs = self.chosen.iter().chain([&self.home.supplied]);
+        let supplied = (dirs.map(|dir| dir.join(runtime.file_name())))
+            .find(|path| path.exists())
+            .or_else(|| installation::interpreter(&runtime.file_name()));
         supplied
             .map(|path| (path, true))
             .or_else(|| Some((self.built_path(runtime), false)).filter(|(path, _)| path.exists()))
@@ -143,7 +138,7 @@ impl Runtimes {
     /// that could be used as a supplied interpreter. The files are listed too, since one may be a
     /// link to elsewhere.
     pub(crate) fn trusted_paths(&self) -> Vec<PathBuf> {
-        let files = |dir: &PathBuf| Runtime::ALL.map(|runtime| runtime.file_in(dir));
+        let files = |dir: &PathBuf| Runtime::ALL.map(|runtime| dir.join(runtime.file_name()));
         self.chosen
             .iter()
             .chain([&self.home.supplied])
@@ -180,7 +175,7 @@ impl Runtimes {
 
     #[cfg(feature = "cli")]
     fn supplied_path(&self, runtime: Runtime) -> PathBuf {
-        runtime.file_in(&self.home.supplied)
+        self.home.supplied.join(runtime.file_name())
     }
 
     /// Named for its sources, so that a wasmhost with other sources builds its own.

@@ -19,6 +19,7 @@ use std::{
 };
 use tokio::sync::{oneshot, watch};
 use tracing::Instrument;
+use wasmhost_outside::waiting::Wait;
 use wasmhost_policy::{Denial, Error, ErrorKind, Result};
 use wasmhost_protocol::{
     control::Stop,
@@ -134,6 +135,7 @@ impl Session {
         session: &str,
         mut task: Task,
     ) -> Result<Self> {
+        let _wait = Wait::on("playing the recording to go on from");
         task.origin = Some(Origin::load(services, session).await?);
         let mut resumed = Self::open(services, task).await?;
         resumed.until_idle().await?;

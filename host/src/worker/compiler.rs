@@ -134,6 +134,7 @@ impl Workers {
 
 /// Bounds and checks the compiler's answer, since the program may have taken the compiler over. The
 /// code cannot be checked, but only workers load it, where it can do no more than an escaped guest.
+/// An interpreter's is loaded anywhere, since no guest chose that.
 fn accept(compiled: Compiled) -> io::Result<Result<Result<Built, Denial>>> {
     let shown = |text: &str| inert(&shorten(text, 2000)).into_owned();
     Ok(match compiled {

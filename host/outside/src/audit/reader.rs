@@ -106,6 +106,15 @@ impl AuditLog {
         Self::among(sessions_dir_of(&self.path), session)
     }
 
+    /// Where its session's other files are, if there are any.
+    #[doc(hidden)]
+    pub fn session_dir(&self) -> PathBuf {
+        match self.path.parent().filter(|_| self.path.ends_with(LOG_FILE)) {
+            Some(dir) => dir.to_owned(),
+            None => self.path.with_extension(""),
+        }
+    }
+
     fn among(sessions: &Path, session: &str) -> Self {
         let alone = Some(sessions.join([session, LOG_SUFFIX].concat())).filter(|it| it.exists());
         Self {

@@ -1,7 +1,7 @@
 //! The sessions in the state directory: naming, finding and listing them.
 
 use super::{LOG_SUFFIX, reader::AuditLog};
-use crate::{home, home::Home};
+use crate::{home, home::Home, waiting::Wait};
 use serde::Serialize;
 use std::{
     fs,
@@ -134,6 +134,7 @@ pub fn find_session(home: &Home, query: &str) -> Result<String> {
 
 /// The newest `limit` sessions, and every older one whose changes are held, oldest first.
 pub fn list_sessions(home: &Home, limit: usize) -> Result<Vec<SessionSummary>> {
+    let _wait = Wait::on("reading the logs");
     let (ids, held) = (all_ids(home)?, home::names_in(&home.held)?);
     let first_recent = ids.len().saturating_sub(limit);
     let shown = ids

@@ -4,6 +4,7 @@ use super::{
     PATCH_FILE, SIGNATURE_CLOSING, SIGNATURE_OPENING, key::AuditKey, reader::AuditLog,
     recording::RECORDING_FILE,
 };
+use crate::waiting::Wait;
 use std::{fs::File, io, io::Read};
 use wasmhost_policy::{Error, ErrorKind, Result, text::inert};
 use wasmhost_protocol::{
@@ -12,6 +13,7 @@ use wasmhost_protocol::{
 };
 
 /// The signature is Ed25519's 64 bytes, as 128 hex digits.
+const LONG_BYTES: u64 = 16 << 20;
 const SEAL_BYTES: usize = SIGNATURE_OPENING.len() + 128 + SIGNATURE_CLOSING.len();
 
 #[warn(missing_docs)]
@@ -24,7 +26,10 @@ impl AuditLog {
     /// `changes.diff` is checked too, unless the log has been copied away without it. So is its
     /// recording, unless that has been deleted.
     pub fn verify(&self, key: &AuditKey) -> Result<u64> {
-        let (digest, seal) = read_signed(self.file()?).map_err(|cause| self.unreadable(cause))?;
+        let file = self.file()?;
+        let is_long = file.metadata().is_ok_and(|it| it.len() > LONG_BYTES);
+        let _wait = is_long.then(|| Wait::on("verifying a long log"));
+        let (digest, seal) = read_signed(file).map_err(|cause| self.unreadable(cause))?;
         let last = self
             .last_line()
             .and_then(|Line { seq, record, .. }| match record {

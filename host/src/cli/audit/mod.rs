@@ -20,10 +20,8 @@ use wasmhost_policy::{Error, ErrorKind, Result, text};
 pub(super) async fn run(command: Audit) -> Result<()> {
     match command {
         Audit::List { limit, all, json } => {
-            let wait = Wait::on("reading the logs");
             let sessions =
                 audit::list_sessions(&Home::open(None)?, if all { usize::MAX } else { limit })?;
-            drop(wait);
             if sessions.is_empty() && !json {
                 console::say("there are no sessions yet; run one with `wasmhost exec`");
                 return Ok(());
@@ -58,7 +56,7 @@ pub(super) async fn run(command: Audit) -> Result<()> {
         }
         Audit::Show { session, all, .. } => {
             let log = find_log(&session)?;
-            let verdict = own_key().and_then(|key| verify(&log, &key));
+            let verdict = own_key().and_then(|key| log.verify(&key));
             console::print(|out| timeline::write(out, &log, all, &verdict))
         }
         Audit::Search(asked) => search(asked),
@@ -72,7 +70,7 @@ pub(super) async fn run(command: Audit) -> Result<()> {
             ..
         } => {
             let log = find_log(&session)?;
-            let records = verify(&log, &key.map_or_else(own_key, AuditKey::load)?)?;
+            let records = log.verify(&key.map_or_else(own_key, AuditKey::load)?)?;
             console::print(|out| {
                 writeln!(
                     out,
@@ -149,11 +147,6 @@ fn search(asked: Search) -> Result<()> {
         ),
         false => table::write(out, found.iter().map(|it| (&it.summary, &it.matches[..]))),
     })
-}
-
-fn verify(log: &AuditLog, key: &AuditKey) -> Result<u64> {
-    let _wait = Wait::on("verifying the log");
-    log.verify(key)
 }
 
 fn verify_all(key: &AuditKey) -> Result<()> {

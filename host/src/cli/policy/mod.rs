@@ -6,6 +6,7 @@ use super::{args::PolicyCommand, audit, console};
 use crate::{assets, policy::Policy};
 use std::{io, io::Write};
 use usage::Usage;
+use wasmhost_outside::waiting::Wait;
 use wasmhost_outside::{audit::AuditKey, home::Home, mounts, tokens::PLACEHOLDER};
 use wasmhost_policy::{
     Error, ErrorKind, Result,
@@ -27,7 +28,9 @@ pub(super) fn run(command: PolicyCommand) -> Result<()> {
                 }
                 verified => _ = verified?,
             }
+            let wait = Wait::on("reading the log");
             let usage = Usage::read(&log)?;
+            drop(wait);
             let mut policy =
                 usage
                     .policy

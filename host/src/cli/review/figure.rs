@@ -8,14 +8,14 @@ use wasmhost_outside::audit::AuditLog;
 use wasmhost_policy::Result;
 use wasmhost_protocol::digest;
 
-/// `None` unless its bytes are in the record at `at`, or were saved beside the log.
+/// `None` unless its bytes are in the record at `at`, or were saved in its session's directory.
 pub(super) fn read(log: &AuditLog, at: u64) -> Result<Option<Output>> {
     let record = Records::one(log, at)?;
     let (mime, payload) = (record["args"]["mime"].as_str(), &record["args"]["data"]);
     let data = match (payload["text"].as_str(), payload["base64"].as_str()) {
         (Some(text), _) => Some(text.into()),
         (_, Some(encoded)) => BASE64_STANDARD.decode(encoded).ok(),
-        _ => log.path().parent().and_then(|dir| saved_in(dir, payload)),
+        _ => saved_in(&log.session_dir(), payload),
     };
     // This refuses every type that could hold a script.
     let checked = |(mime, data): (&str, _)| Output::new(mime.to_owned(), data).ok();

@@ -11,6 +11,8 @@ const TINY: usize = 20;
 const MAX_GROWTH: usize = 1500;
 /// How many calls deep it goes.
 const DEPTH: usize = 3;
+/// Each copy brings its locals along, and the engine allows a function 50,000.
+const MAX_LOCALS: usize = 10_000;
 
 /// Where the time is spent. Only there is a larger function copied, since code costs time to compile
 /// and to start.
@@ -50,7 +52,8 @@ pub(super) fn small_functions(program: &mut Program, hot: Hot) {
                 size <= TINY || hot.contains(&index) && size <= MAX_GROWTH / calls[callee]
             };
             for operator in std::mem::take(&mut caller.code) {
-                match called(&operator).filter(|it| *it != index && is_worth_it(it)) {
+                let has_room = caller.locals.len() < MAX_LOCALS;
+                match called(&operator).filter(|it| has_room && *it != index && is_worth_it(it)) {
                     Some(callee) => append(&program.types, caller, &callees[&callee]),
                     None => caller.code.push(operator),
                 }

@@ -24,11 +24,15 @@ use wasmhost_outside::{
 use wasmhost_policy::{Error, ErrorKind, PackageSettings, Result};
 use wasmhost_protocol::seam::FileSetup;
 
-/// Tells `progress` of each step, and of why a resolver failed.
-pub(crate) fn fetcher(services: &Arc<Services>, progress: fn(&str)) -> Result<Fetcher> {
+/// Tells `step` of each step, and `failure` of why a resolver failed.
+pub(crate) fn fetcher(
+    services: &Arc<Services>,
+    step: fn(&str),
+    failure: fn(&str),
+) -> Result<Fetcher> {
     let progress = Progress {
-        step: Arc::new(progress),
-        for_the_operator: Arc::new(progress),
+        step: Arc::new(step),
+        for_the_operator: Arc::new(failure),
     };
     let sandbox = Arc::new(PythonSandbox(services.clone()));
     Ok(Fetcher::new(
@@ -42,7 +46,7 @@ pub(crate) fn fetcher(services: &Arc<Services>, progress: fn(&str)) -> Result<Fe
 pub(crate) fn building_fetcher(services: &Arc<Services>, progress: fn(&str)) -> Result<Fetcher> {
     let own = services.clone();
     let build = move |names: &[String]| own.runtimes.build_native(names, &own.compiler, &progress);
-    Ok(fetcher(services, progress)?.building_with(Arc::new(build)))
+    Ok(fetcher(services, progress, progress)?.building_with(Arc::new(build)))
 }
 
 /// The Python that has the native code of the packages `linked`, unless there are none.

@@ -128,7 +128,11 @@ impl Run {
         let (mut cancel, mut fetcher, mut declared) = (cancel, None, None);
         let mut linked = Vec::new();
         if let Some(settings) = &policy.grants().packages {
-            let fetcher = fetcher.insert(packages::fetcher(services, waiting::tell)?);
+            // An agent may read stderr. A resolver's words can hold a login, and a guest names a
+            // sub-task's packages.
+            let trace: fn(&str) = |step| tracing::info!(step, "packages");
+            let tell = parent.map_or(waiting::tell as fn(&str), |_| trace);
+            let fetcher = fetcher.insert(packages::fetcher(services, tell, trace)?);
             if let Some(parent) = parent {
                 parent.installs.share_room(fetcher);
                 fetcher.keep_to(&parent.linked);

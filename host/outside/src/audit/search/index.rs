@@ -2,7 +2,7 @@
 
 use super::facts::Facts;
 use crate::{
-    audit::sessions::Id,
+    audit::{AuditLog, sessions::Id},
     home::{self, Home, Locked},
 };
 use std::{
@@ -73,14 +73,15 @@ pub(in crate::audit) fn forget_pruned(home: &Home) -> Result<()> {
     let path = home.sessions.join(FILE);
     let work = || {
         let (_lock, mut kept) = (lock(home)?, BufWriter::new(home::create_beside(&path)?));
-        each_line(&File::open(&path)?, |id, json| {
-            match home.sessions.join(id.as_str()).exists() {
+        each_line(
+            &File::open(&path)?,
+            |id, json| match AuditLog::of_session(home, id.as_str()).path().exists() {
                 true => kept
                     .write_all(id.as_str().as_bytes())
                     .and_then(|()| kept.write_all(json)),
                 false => Ok(()),
-            }
-        })?;
+            },
+        )?;
         kept.into_inner()?.persist(&path)?;
         Ok(())
     };
