@@ -26,6 +26,7 @@ IN_PYTHON = {
     "zlib": "Zlib",
 }
 IN_JAVASCRIPT = {"QuickJS-NG": "MIT", "wasi-libc": IN_PYTHON["wasi-libc"]}
+NOT_IN_THE_LOCK = {"querystring-es3": "MIT"}
 RECIPES = {
     "bz2": "bzip2-1.0.6",
     "contourpy": "BSD-3-Clause",
@@ -72,7 +73,7 @@ def shell_crates() -> Iterator[Work]:
 def python_packages() -> Iterator[Work]:
     with tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copytree("components/python", f"{scratch}/python")
-        subprocess.check_call([sys.executable, "-I", "-S", "download.py"], cwd=copy, stdout=sys.stderr)
+        subprocess.check_output([sys.executable, "-I", "-S", "download.py"], cwd=copy)
         for package in metadata.distributions(path=[f"{copy}/site", f"{copy}/site/_pip_libraries"]):
             facts = package.metadata
             classes = [it.split(" :: ")[-1] for it in facts.get_all("Classifier", []) if "License ::" in it]
@@ -85,7 +86,8 @@ def npm_packages() -> Iterator[Work]:
     for path, package in locked.items():
         # The optional ones are esbuild's builds for each system.
         if path and not package.get("optional"):
-            yield f"{path.split('node_modules/')[-1]} {package['version']}", package.get("license", "")
+            name = path.split("node_modules/")[-1]
+            yield f"{name} {package['version']}", package.get("license") or NOT_IN_THE_LOCK.get(name, "")
 
 
 def recipes() -> Iterator[Work]:

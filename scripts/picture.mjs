@@ -14,7 +14,7 @@ const browser = await chromium.launch({
 const server = spawn(wasmhost, ["review"], { stdio: ["ignore", "pipe", "inherit"] });
 try {
   const link = new URL(String(await once(server.stdout, "data")).trim());
-  const page = await browser.newPage({ viewport: { width: 1100, height: 720 }, locale: "en-US" });
+  const page = await browser.newPage({ viewport: { width: 1100, height: 1010 }, locale: "en-US" });
   await page.goto(link.href);
   await page.getByRole("heading", { name: "Sessions" }).waitFor();
   await page.goto(`${link.origin}/#/session/${session}/changes`);

@@ -44,8 +44,9 @@ def _add_interpreters(tree: Path, home: Path) -> None:
     inherited = {
         name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONNOUSERSITE")
     }
-    command = [sys.executable, "-S", "-B", "-m", "wasmhost", "runtime", "bundle", "wasmhost/wasmhost-runtimes"]
-    subprocess.run(command, cwd=tree, env={**inherited, "WASMHOST_HOME": str(home)}, check=True)
+    command = [sys.executable, "-S", "-B", "-m", "wasmhost", "runtime", "bundle"]
+    environment = {**inherited, "WASMHOST_HOME": str(home)}
+    subprocess.run([*command, "wasmhost/wasmhost-runtimes"], cwd=tree, env=environment, check=True)
 
 
 def _run(module: str, *arguments: str | Path) -> None:
