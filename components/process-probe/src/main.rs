@@ -84,7 +84,8 @@ fn run(step: &[&str], started: &mut Vec<Child>) -> Result<()> {
             run(&["wait"], started)?;
         }
         ["await", path] => {
-            while !std::fs::exists(path)? {
+            // A file exists a moment before its bytes do.
+            while !std::fs::metadata(path).is_ok_and(|file| file.len() > 0) {
                 std::thread::sleep(Duration::from_millis(1));
             }
         }
