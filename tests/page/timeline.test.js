@@ -107,7 +107,7 @@ test("a running session's timeline grows, and is sealed at its end", async (t) =
   box.write("live.sh", "echo before; read line; echo $line");
   const { child, printed } = box.start("exec", "live.sh");
   await printed("before");
-  const page = await box.open(`session/${box.list("home/sessions")[0]}`);
+  const page = await box.open(`session/${box.list("home/sessions")[0]?.replace(".jsonl", "")}`);
   await sees(page, "not sealed yet");
   await sees(page, "before");
   child.stdin.end("afterwards\n");
