@@ -313,8 +313,10 @@ fn what_a_killed_process_staged_is_removed_and_a_live_ones_is_not() {
 #[test]
 fn the_next_session_never_sees_a_commit_that_was_killed_midway() {
     let sandbox = Sandbox::new();
-    sandbox.probe(WRITABLE, "many . 2000 old").exits(0);
-    let committing = sandbox.start_probe(WRITABLE, "many . 2000 new");
+    (0..2000).for_each(|index| sandbox.write(&format!("work/{index}"), "old"));
+    // An emulated machine takes minutes over so many files.
+    let patient = format!("limits.timeout = '10m'\n{WRITABLE}");
+    let committing = sandbox.start_probe(&patient, "many . 2000 new");
     while sandbox.read("work/0") == "old" {
         std::thread::yield_now();
     }
