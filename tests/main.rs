@@ -26,6 +26,7 @@ mod gate;
 mod git;
 mod guarded_files;
 mod guest_api;
+mod guest_parsers;
 mod help;
 mod host_tools;
 mod http;

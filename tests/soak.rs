@@ -1,14 +1,14 @@
 //! Many sessions on one host. `SOAK_SESSIONS=100000` runs the long form; `--nocapture` shows its
 //! figures.
 
-use crate::support::{Sandbox, guests::guest, steps, workers_of};
+use crate::support::{guests::guest, registry::Registry, steps, workers_of};
 use futures::StreamExt;
 use std::{fs, time::Instant};
-use wasmhost::{Limit, Policy, Task};
+use wasmhost::{Host, Language, Limit, Policy, Task};
 
 const AT_ONCE: usize = 64;
 const ROUNDS: usize = 5;
-/// Set in the process that this test starts, so that no other test shares what it measures.
+/// Names the probe in the process that this test starts, so that no other test shares what it measures.
 const ALONE: &str = "SOAK_ALONE";
 
 #[derive(Debug)]
@@ -47,15 +47,19 @@ fn footprint() -> Footprint {
 #[test]
 fn nothing_piles_up_and_nobody_starves() {
     if std::env::var_os(ALONE).is_none() {
-        let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
+        let registry = Registry::usual();
+        let sandbox = registry.sandbox().with_files(&["a"]);
+        let mut alone = sandbox.tool(std::env::current_exe().unwrap().to_str().unwrap());
         alone
             .args([
                 "--exact",
                 "soak::nothing_piles_up_and_nobody_starves",
                 "--nocapture",
             ])
-            .env(ALONE, "1");
-        return assert!(alone.status().unwrap().success());
+            .env(ALONE, guest("probe"))
+            .envs(std::env::var("SOAK_SESSIONS").map(|count| ("SOAK_SESSIONS", count)));
+        assert!(alone.status().unwrap().success());
+        return assert!(sandbox.state("staging").is_empty());
     }
     tokio::runtime::Runtime::new().unwrap().block_on(soak(
         std::env::var("SOAK_SESSIONS").map_or(640, |count| count.parse().unwrap()),
@@ -63,34 +67,46 @@ fn nothing_piles_up_and_nobody_starves() {
 }
 
 async fn soak(sessions: usize) {
-    let sandbox = Sandbox::new().with_files(&["a"]);
-    let host = sandbox.host();
-    let program = host.load(guest("probe")).await.unwrap();
-    let policy = |limits: &str| -> Policy {
-        format!(
-            "limits = {{ {limits} }}\n[[dir]]\npath = '{}'\naccess = 'write'",
-            sandbox.path("work").display()
-        )
-        .parse()
-        .unwrap()
+    let host = Host::builder().no_proxy().build().unwrap();
+    let probe = host.load(std::env::var(ALONE).unwrap()).await.unwrap();
+    let policy = |rest: &str| -> Policy {
+        let text = format!("{rest}\n[[dir]]\npath = 'work'\naccess = 'write'");
+        text.parse().unwrap()
     };
-    let (roomy, brief) = (
-        policy("memory = '16MiB', output = '64KiB'"),
-        policy("timeout = '100ms', fuel = 'unlimited'"),
-    );
-    // Eight in ten behave. One that starved would meet the default timeout.
-    let kind = |index: usize| match index % 20 {
-        0 => (&brief, "spin", Some(Limit::Timeout)),
-        1 => (&brief, "write b x; sleep 60000", Some(Limit::Timeout)),
-        2 => (&roomy, "alloc 8; alloc 64", Some(Limit::Memory)),
-        3 => (&roomy, "flood 1000000", Some(Limit::Output)),
-        _ => (&roomy, "read a; write /work/t x; rm /work/t", None),
+    let roomy = policy("limits = { memory = '16MiB', output = '64KiB' }");
+    let brief = policy("limits = { timeout = '100ms', fuel = 'unlimited' }");
+    let plain = policy("");
+    let stocked = policy("packages = { python = ['app'], npm = ['app'], on_install = 'allow' }");
+    host.build_packages(&stocked).await.unwrap();
+    let shell = async |line| host.load_source(Language::Bash, line).await.unwrap();
+    let pipeline = shell("cat a | sed s/a/b/ | grep -q b && (echo x >t; rm t)").await;
+    let killing = shell("python -c 'while 1: pass' & bash -c true; kill -9 $!; wait").await;
+    let forking = shell("for n in 1 2 3; do bash -c 'sleep 60' & done; wait").await;
+    let importing = shell("python -c 'import app, lib' && node -e 'require(\"app\")'").await;
+    let installing = shell("pip install -q other && python -c 'import other'").await;
+    // Most behave. One that starved would meet the default timeout.
+    let kind = |index: usize| match (index % 20, index % 100) {
+        (0, _) => (&probe, &brief, "spin", Some(Limit::Timeout)),
+        (1, _) => (
+            &probe,
+            &brief,
+            "write b x; sleep 60000",
+            Some(Limit::Timeout),
+        ),
+        (2, _) => (&probe, &roomy, "alloc 8; alloc 64", Some(Limit::Memory)),
+        (3, _) => (&probe, &roomy, "flood 1000000", Some(Limit::Output)),
+        (4 | 5, _) => (&pipeline, &plain, "", None),
+        (_, 6 | 26) => (&killing, &plain, "", None),
+        (_, 46) => (&forking, &brief, "", Some(Limit::Timeout)),
+        (_, 66) => (&importing, &stocked, "", None),
+        (_, 86) => (&installing, &stocked, "", None),
+        _ => (&probe, &roomy, "read a; write /work/t x; rm /work/t", None),
     };
     let mut footprints = Vec::new();
     for round in 1..=ROUNDS {
         let run = |index| {
-            let (host, (policy, script, limit)) = (host.clone(), kind(index));
-            let task = Task::new(&program, policy).args(steps(script));
+            let (host, (program, policy, script, limit)) = (host.clone(), kind(index));
+            let task = Task::new(program, policy).args(steps(script));
             tokio::spawn(async move {
                 let report = host.run(task).await.unwrap();
                 assert!(
@@ -134,5 +150,5 @@ async fn soak(sessions: usize) {
     );
     host.shutdown().await;
     // One worker is kept ready.
-    assert!(sandbox.state("staging").is_empty() && workers_of(std::process::id()).len() <= 1);
+    assert!(workers_of(std::process::id()).len() <= 1);
 }

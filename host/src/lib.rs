@@ -32,7 +32,7 @@ mod check;
 #[doc(hidden)]
 pub mod cli;
 mod describe;
-#[cfg(all(any(test, fuzzing), target_os = "linux"))]
+#[cfg(all(any(test, fuzzing), feature = "cli", target_os = "linux"))]
 #[doc(hidden)]
 pub mod fuzzing;
 mod host;

@@ -15,6 +15,11 @@ mod gate;
 #[cfg(target_os = "linux")]
 pub mod worker;
 
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing {
+    pub use crate::{compile::fuzzing::*, gate::fuzzing::*};
+}
+
 pub use call::{arguments, from_json, to_json};
 pub use code::{Loaded, map_code};
 pub use compile::{Binary, compile, identify, new_engine, to_component};

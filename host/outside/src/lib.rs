@@ -24,6 +24,14 @@ pub mod waiting;
 #[cfg(target_os = "linux")]
 pub mod worker;
 
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing {
+    pub use crate::{
+        commit::fuzzing::*, git::fuzzing::*, machine::git::fuzzing::*, net::fuzzing::*,
+        otlp::fuzzing::*, packages::fuzzing::*, secrets::fuzzing::*, tokens::fuzzing::*,
+    };
+}
+
 pub use audit::{AuditKey, AuditLog, SessionSummary};
 pub use commit::{Changes, Recovery};
 pub use oversight::{Approver, Question};

@@ -37,7 +37,8 @@ impl Wait {
         // Where no thread can be had, the work goes on untold.
         _ = std::thread::Builder::new().spawn(move || {
             if dropped.recv_timeout(PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
-                tell(&work);
+                tracing::info!(step = %shown(&work), "waiting");
+                say(&work);
             }
         });
         Self { _until_dropped }
@@ -50,12 +51,13 @@ pub fn use_stderr() {
     USES_STDERR.store(!is_quiet, Relaxed);
 }
 
-/// Tells of a step at once. No guest may have chosen its words.
-pub fn tell(step: &str) {
-    let step = text::shorten(step, MAX_BYTES);
-    let step = text::inert(&step);
-    tracing::info!(%step, "waiting");
+/// Tells of a step at once, where stderr is used. No guest may have chosen its words.
+pub fn say(step: &str) {
     if USES_STDERR.load(Relaxed) {
-        _ = WRITER.try_send(format!("wasmhost: {step}\n"));
+        _ = WRITER.try_send(format!("wasmhost: {}\n", shown(step)));
     }
+}
+
+fn shown(step: &str) -> String {
+    text::inert(&text::shorten(step, MAX_BYTES)).into_owned()
 }

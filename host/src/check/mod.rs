@@ -12,8 +12,7 @@ use crate::{policy::Policy, program::Outline};
 pub(crate) use machine::from_error;
 use serde::Serialize;
 use std::fmt;
-use wasmhost_outside::home::Home;
-use wasmhost_outside::waiting::Wait;
+use wasmhost_outside::{home::Home, waiting::Wait};
 use wasmhost_policy::{Error, Grants, RuleOrigin, Warning, text::visible};
 
 /// What each package or interface is for, by the start of its name.

@@ -10,6 +10,8 @@ mod changes;
 mod check;
 mod console;
 mod exec;
+#[cfg(all(any(test, fuzzing), target_os = "linux"))]
+pub(crate) mod fuzzing;
 mod help;
 mod isolation;
 mod mcp;

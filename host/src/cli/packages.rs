@@ -3,7 +3,6 @@
 use super::{args, console, runtime};
 use crate::{Host, Language, policy::Policy, session};
 use std::{io::Write, path::PathBuf, sync::Arc};
-use wasmhost_outside::waiting::Wait;
 use wasmhost_outside::{
     home::Home,
     packages::{Fetcher, Lock, Store},
@@ -53,7 +52,6 @@ pub(super) async fn run(command: args::Packages) -> Result<()> {
         args::Packages::List { json } => list(json)?,
         args::Packages::Prune { older_than, all } => {
             let age = if all { Default::default() } else { older_than };
-            let _wait = Wait::on("deleting packages, once no install is running");
             let deleted = Store::open(&Home::open(None)?)?.prune(age)?;
             console::say(format_args!("deleted {}", text::count(deleted, "package")));
         }

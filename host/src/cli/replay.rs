@@ -9,8 +9,10 @@ use crate::session;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::{io::Write, sync::Arc};
-use wasmhost_outside::audit::{AuditKey, Recording};
-use wasmhost_outside::waiting::Wait;
+use wasmhost_outside::{
+    audit::{AuditKey, Recording},
+    waiting::Wait,
+};
 use wasmhost_policy::{Error, ErrorKind, Result, text};
 use wasmhost_protocol::seam::{FIRST_PROCESS, Played};
 

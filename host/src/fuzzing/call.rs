@@ -3,8 +3,9 @@
 use wasmhost_inside::{from_json, to_json};
 use wasmhost_protocol::call::Shape;
 
-/// Whatever is accepted is accepted again, as the same value, once it has been written out.
-pub(crate) fn json_to_wit(shape: &[u8], json: &[u8]) {
+/// `SHAPE|JSON`. Whatever is accepted is accepted again, as the same value, once it has been written out.
+pub(super) fn json_to_wit(bytes: &[u8]) {
+    let [shape, json] = super::parts(bytes);
     let Ok(json) = serde_json::from_slice(json) else {
         return;
     };

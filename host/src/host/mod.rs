@@ -85,8 +85,10 @@ impl Host {
     pub async fn install(&self, language: Language) -> Result<()> {
         let services = self.services.clone();
         blocking(move || {
-            let tell = |step: &str| waiting::tell(&format!("installing {language}: {step}"));
-            services.install_with(language, &tell)
+            services.install_with(language, &|step| {
+                tracing::info!(%language, step, "installing");
+                waiting::say(&format!("installing {language}: {step}"));
+            })
         })
         .await
     }
@@ -103,7 +105,7 @@ impl Host {
         if !settings.declared(Registry::Python).is_empty() {
             self.install(Language::Python).await?;
         }
-        let fetcher = session::building_fetcher(&self.services, waiting::tell)?;
+        let fetcher = session::building_fetcher(&self.services, session::tell_of_packages)?;
         fetcher.declared(settings).await.map(drop)
     }
 
@@ -255,6 +257,7 @@ impl Host {
     /// or whose changes are held, stay.
     pub async fn prune(&self, age: Duration) -> Result<usize> {
         let state = self.services.state.clone();
+        let _wait = waiting::Wait::on("removing old logs");
         blocking(move || audit::prune(&state.home, age)).await
     }
 

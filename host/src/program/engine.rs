@@ -6,8 +6,7 @@ use super::{
 use crate::{installation, isolation::WallKind, worker::Workers};
 use std::{path::Path, sync::Arc};
 use wasmhost_inside::{Linked, Loaded, compile, identify, map_code, new_engine};
-use wasmhost_outside::waiting::Wait;
-use wasmhost_outside::{audit::Recording, home::Home, machine::ulimits};
+use wasmhost_outside::{audit::Recording, home::Home, machine::ulimits, waiting::Wait};
 use wasmhost_policy::{Denial, Result};
 use wasmhost_protocol::{entry::Stamp, seam::Built};
 use wasmtime::Engine;

@@ -5,6 +5,7 @@
 //! faster. `native` makes a Python that has packages such as numpy linked in.
 
 mod build;
+mod expression;
 mod flatten;
 mod install;
 mod native;

@@ -45,9 +45,9 @@ pub use open::{Interrupter, Session, Step};
 pub(crate) use playback::{play, print_output};
 #[cfg(all(any(test, fuzzing), target_os = "linux"))]
 pub(crate) use replay::replay;
-pub(crate) use run::building_fetcher;
 #[cfg(feature = "cli")]
 pub(crate) use run::parse_labels;
+pub(crate) use run::{building_fetcher, tell_of_packages};
 pub(crate) use services::Services;
 #[cfg(feature = "cli")]
 pub(crate) use stdout::write_fd;

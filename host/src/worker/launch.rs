@@ -37,7 +37,7 @@ type Job = Box<dyn FnOnce() + Send>;
 
 /// Starts and reaps workers on two threads of its own, so that neither blocks a session.
 pub(super) struct Launcher {
-    /// The kernel kills a worker when the *thread* that started it ends. So they are all started by
+    /// The kernel kills a worker when the *thread* that started it ends. So they are started by
     /// this thread, which outlives them.
     starter: mpsc::Sender<Job>,
     reaper: mpsc::Sender<Job>,
@@ -79,6 +79,13 @@ impl Launcher {
 
     /// Begins to start a worker, and returns without waiting.
     pub(super) fn launch(&self, purpose: Purpose) -> io::Result<Launched> {
+        let (launched, start) = self.plan(purpose)?;
+        (self.starter.send(start)).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(launched)
+    }
+
+    /// The job starts the worker, which dies with the thread that runs it.
+    pub(super) fn plan(&self, purpose: Purpose) -> io::Result<(Launched, Job)> {
         let (ours, theirs) = UnixStream::pair()?;
         let (mut command, bundle) = match &self.wall {
             Some(wall) => wall.command(purpose)?,
@@ -121,10 +128,7 @@ impl Launcher {
                 reaper,
             }));
         };
-        self.starter
-            .send(Box::new(start))
-            .map_err(|_| io::ErrorKind::BrokenPipe)?;
-        Ok((ours, process))
+        Ok(((ours, process), Box::new(start)))
     }
 
     fn plain_command(&self, role: &str) -> io::Result<Command> {

@@ -27,10 +27,14 @@ impl Spare {
         })
     }
 
-    /// Starts a worker behind no wall.
+    /// Starts a worker behind no wall, without waiting for another thread. This one has to outlive it.
     #[cfg(feature = "cli")]
     pub(crate) fn started() -> io::Result<Self> {
-        Self::new(None).inspect(|spare| spare.fill(0))
+        let spare = Self::new(None)?;
+        let (launched, start) = spare.launcher.plan(Purpose::session(0))?;
+        start();
+        *spare.waiting.lock() = Some((launched, 0));
+        Ok(spare)
     }
 
     /// Starts a worker, unless one is waiting. A failure is ignored here, because the session that

@@ -47,7 +47,7 @@ pub fn to_component(module: &[u8]) -> Result<Vec<u8>, Unadaptable> {
 }
 
 /// The adapter turns every failing exit code into 1, so `proc_exit` goes to the gate directly.
-fn redirect_exit(module: &[u8]) -> Result<Vec<u8>, Unadaptable> {
+pub(super) fn redirect_exit(module: &[u8]) -> Result<Vec<u8>, Unadaptable> {
     let mut rewritten = Module::new();
     let (mut has_start, mut describes_imports, mut foreign) = (false, false, None);
     for payload in Parser::new(0).parse_all(module) {

@@ -5,6 +5,8 @@
 
 mod adapt;
 mod binary;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod identify;
 mod nesting;
 mod portable;

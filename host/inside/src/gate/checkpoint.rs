@@ -33,7 +33,7 @@ pub(super) fn save(group: &ProcessGroup, fs: &Filesystem, interpreters: Vec<(Wai
     }
     let (waiting, handles) = interpreters.into_iter().unzip();
     put(Piece::Session {
-        clock_ns: group.clock_ns(),
+        clock_ns: group.clock_ns(group.control.elapsed_ns()),
         handles,
     });
     _ = group.outside.tell(Notice::Checkpoint(List(waiting)));

@@ -27,10 +27,10 @@ pub(super) struct Timer {
 
 pub(super) fn link(linker: &mut Linker<StoreData>) {
     let mut monotonic = Interface::wasi(linker, "wasi:clocks/monotonic-clock");
-    monotonic.quick("now", |g, ()| Ok(g.group.clock_ns()));
+    monotonic.quick("now", |g, ()| Ok(g.group.clock_ns(g.entered_at)));
     monotonic.quick("resolution", |g, ()| Monotonic::resolution(&mut g.clocks()));
     monotonic.quick("subscribe-instant(when)", |g, (when,): (u64,)| {
-        g.timer(when.saturating_sub(g.group.clock_ns()))
+        g.timer(when.saturating_sub(g.group.clock_ns(g.entered_at)))
     });
     monotonic.quick("subscribe-duration(when)", |g, (when,)| g.timer(when));
 

@@ -186,10 +186,10 @@ impl ProcessGroup {
         self.kill_each(signal, |process, _| process.step == Some(step));
     }
 
-    /// The guest's monotonic clock.
-    pub(super) fn clock_ns(&self) -> u64 {
+    /// The guest's monotonic clock, when the session's has just read `elapsed_ns`.
+    pub(super) fn clock_ns(&self, elapsed_ns: u64) -> u64 {
         self.control
-            .charged_ns()
+            .charged_ns_at(elapsed_ns)
             .saturating_add(self.clock_lead_ns.load(Relaxed))
     }
 

@@ -247,7 +247,8 @@ impl Gate {
         self.group.note_running(self.process.id);
         self.record.open(signature, params);
         self.require_room()?;
-        self.control.check()
+        self.entered_at = self.control.check()?;
+        Ok(self.entered_at)
     }
 
     /// The recorded result of the call that has just been entered. `None` if it is to be made.

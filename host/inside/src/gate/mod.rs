@@ -62,6 +62,8 @@ use std::{
     ops::{Deref, DerefMut},
     sync::Arc,
 };
+#[cfg(feature = "fuzzing")]
+pub(crate) use tape::fuzzing;
 use wasmhost_protocol::{control::Control, seam, seam::Outside};
 use wasmtime::component::{Component, Linker, ResourceTable};
 use wasmtime_wasi::clocks::WasiClocksCtx;
@@ -75,6 +77,8 @@ pub(crate) struct Gate {
     record: record::CallRecord,
     /// When the guest last let other tasks run, in nanoseconds since the start.
     yielded_at: u64,
+    /// When its present call began.
+    entered_at: u64,
     /// What the guest's handles refer to. Its capacity is `limits.handles`.
     table: ResourceTable,
     /// Its part of the session's count of handles.

@@ -166,6 +166,7 @@ fn new_store(
         process: process.clone(),
         record: CallRecord::new(group.payloads, control.limit(Limit::Audit)),
         yielded_at: control.elapsed_ns(),
+        entered_at: 0,
         table,
         counted_handles: 0,
         memory: MemoryMeter::new(control.clone(), group.memory.clone()),

@@ -12,8 +12,8 @@ use wasmhost_protocol::{
     record::{Line, Record},
 };
 
-/// The signature is Ed25519's 64 bytes, as 128 hex digits.
 const LONG_BYTES: u64 = 16 << 20;
+/// The signature is Ed25519's 64 bytes, as 128 hex digits.
 const SEAL_BYTES: usize = SIGNATURE_OPENING.len() + 128 + SIGNATURE_CLOSING.len();
 
 #[warn(missing_docs)]

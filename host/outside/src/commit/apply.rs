@@ -11,8 +11,7 @@ use super::{
     recover,
     swap::{settle, swap_in},
 };
-use crate::audit::StateDir;
-use crate::waiting::Wait;
+use crate::{audit::StateDir, waiting::Wait};
 use cap_std::fs::Dir;
 use std::io;
 use tokio_util::sync::CancellationToken;

@@ -10,8 +10,10 @@ use super::{
     plan::Plan,
     staging::Staging,
 };
-use crate::audit::{PATCH_FILE, Recorder, StateDir};
-use crate::waiting::Wait;
+use crate::{
+    audit::{PATCH_FILE, Recorder, StateDir},
+    waiting::Wait,
+};
 use std::io;
 use wasmhost_policy::{CommitMode, Denial, Limit, describe_io, text};
 use wasmhost_protocol::{

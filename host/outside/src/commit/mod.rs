@@ -45,6 +45,8 @@ mod swap;
 
 pub use changes::Changes;
 pub use conclude::{Concluded, Conclusion, is_due};
+#[cfg(feature = "fuzzing")]
+pub(crate) use history::fuzzing;
 pub use judge::judge;
 pub use patch::{BINARY_MARK, NOT_SHOWN};
 pub use plan::list_changes;

@@ -7,8 +7,7 @@ use super::{
     lock, staging,
     swap::settle,
 };
-use crate::waiting::Wait;
-use crate::{audit::StateDir, home};
+use crate::{audit::StateDir, home, waiting::Wait};
 use std::{collections::BTreeSet, fmt};
 use tokio_util::sync::CancellationToken;
 use wasmhost_policy::{Error, ErrorKind, Result, describe_io, text};

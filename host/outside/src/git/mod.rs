@@ -1,5 +1,7 @@
 //! Reading the git data that a guest has made, which may be hostile. git itself is never run.
 
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod objects;
 mod outline;
 mod patience;

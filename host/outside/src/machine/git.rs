@@ -463,3 +463,15 @@ fn files_named_by(line: &str, top: &Path) -> Vec<PathBuf> {
         names.filter_map(|name| Some(locate(name, top)).filter(|path| could_be_a_file(name, path)));
     paths.collect::<BTreeSet<_>>().into_iter().collect()
 }
+
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing {
+    /// Whatever a file of settings holds, a `-c` in it brings one with a plain name. No file is read.
+    pub fn git_settings(text: &str) {
+        for setting in super::parse(text.to_owned()).unwrap_or_default() {
+            for brought in super::settings_in(&setting.command().unwrap_or(setting.value)) {
+                assert!(!brought.key.contains(char::is_whitespace));
+            }
+        }
+    }
+}

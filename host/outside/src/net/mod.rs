@@ -12,6 +12,8 @@ mod dial;
 mod exchange;
 mod failure;
 mod fetch;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod headers;
 mod http1;
 mod meter;

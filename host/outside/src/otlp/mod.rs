@@ -1,6 +1,8 @@
 //! Sending logs to an OpenTelemetry collector, over OTLP/HTTP.
 
 mod convert;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 
 use crate::{audit::Exported, machine::variable, net::Network};
 use bytes::Bytes;

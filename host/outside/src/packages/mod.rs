@@ -10,6 +10,8 @@
 mod archive;
 mod buildable;
 mod fetch;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod installs;
 mod layout;
 mod lock;

@@ -9,7 +9,10 @@ use super::{
     layout,
     lock::{Lock, Pin},
 };
-use crate::home::{self, Home, Locked};
+use crate::{
+    home::{self, Home, Locked},
+    waiting::Wait,
+};
 use cap_std::{ambient_authority, fs::Dir};
 use serde::{Deserialize, Serialize};
 use std::{
@@ -116,6 +119,7 @@ impl Store {
     /// Deletes what no session has used for `age`, and returns how many packages went. It waits for
     /// installs that are running, and spares what running sessions have.
     pub fn prune(&self, age: Duration) -> Result<usize> {
+        let _wait = Wait::on("deleting packages, once no install is running");
         let failed = |cause| self.failed(cause);
         let alone = Locked(home::open_to_lock(&self.top.join("lock")).map_err(failed)?);
         alone.0.lock().map_err(failed)?;

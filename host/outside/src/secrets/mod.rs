@@ -6,6 +6,8 @@
 //! guest could guess one.
 
 mod form;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod stream;
 #[cfg(test)]
 mod tests;

@@ -13,8 +13,7 @@ use super::{
     revoker::Revoker,
     secret,
 };
-use crate::waiting::Wait;
-use crate::{audit::Recorder, command::Command, machine::files, secrets::Secrets};
+use crate::{audit::Recorder, command::Command, machine::files, secrets::Secrets, waiting::Wait};
 use parking_lot::Mutex;
 use std::{
     collections::BTreeMap,

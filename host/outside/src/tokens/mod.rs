@@ -24,6 +24,8 @@ mod verify;
 
 use crate::audit::{Recorder, StateDir};
 pub(crate) use cloud::aws_paths;
+#[cfg(feature = "fuzzing")]
+pub(crate) use cloud::fuzzing;
 pub use courier::Courier;
 pub use credential::{Credential, Outgoing};
 use futures::StreamExt;

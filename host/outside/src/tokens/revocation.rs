@@ -11,13 +11,13 @@ use super::{
     provider::TokenProvider,
     revoker::Revoker,
 };
-use crate::waiting::Wait;
 use crate::{
     command::{Command, Environment, own_environment},
     home,
     home::{Home, SealingKey},
     secrets::Secrets,
     tokens::courier::Courier,
+    waiting::Wait,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};

@@ -109,7 +109,8 @@ impl HeldFiles {
         let rules = &self.files.rules;
         // A sub-task's root can hold more than its grants.
         if let (Some(name), Area::Root(path)) = (ask.name(), area)
-            && !(rules.grants().iter()).any(|(root, _)| is_on_the_way(&join(path, name), root))
+            && let path = join(path, name)
+            && !(rules.grants().iter()).any(|(root, _)| is_on_the_way(&path, root))
         {
             return Err(Errno::NOENT.into());
         }

@@ -4,30 +4,46 @@
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use std::fmt;
 
-/// `fields` is `"call":…,"args":…,"result":…`, perhaps with `,"target":…`.
-pub(crate) fn is_a_call(fields: &[u8]) -> bool {
-    let Some(mut rest) = str::from_utf8(fields)
-        .ok()
-        .filter(|_| memchr::memchr2(b'\n', b'\r', fields).is_none())
-    else {
-        return false;
-    };
-    for key in ["\"call\":", ",\"args\":", ",\"result\":", ",\"target\":"] {
-        let Some(value) = rest.strip_prefix(key) else {
-            return rest.is_empty() && key == ",\"target\":";
-        };
-        // The depth stays under serde_json's limit of 128, with room for the record around the
-        // value.
-        let mut values = serde_json::Deserializer::from_str(value).into_iter::<Depth>();
-        if !values
-            .next()
-            .is_some_and(|depth| depth.is_ok_and(|Depth(depth)| depth <= 100))
-        {
-            return false;
-        }
-        rest = &value[values.byte_offset()..];
+const MAX_KEPT_BYTES: usize = 256;
+
+#[derive(Default)]
+pub(super) struct CallCheck {
+    /// A call's name and arguments that have passed. A guest in a loop repeats them.
+    opening: String,
+}
+
+impl CallCheck {
+    /// `fields` is `"call":…,"args":…,"result":…`, perhaps with `,"target":…`.
+    pub(super) fn is_a_call(&mut self, fields: &[u8]) -> bool {
+        let text = str::from_utf8(fields).ok();
+        text.filter(|_| memchr::memchr2(b'\n', b'\r', fields).is_none())
+            .and_then(|text| after_member(self.after_opening(text)?, ",\"result\":"))
+            .is_some_and(|rest| rest.is_empty() || after_member(rest, ",\"target\":") == Some(""))
     }
-    rest.is_empty()
+
+    fn after_opening<'a>(&mut self, text: &'a str) -> Option<&'a str> {
+        if let Some(rest) = text.strip_prefix(&self.opening)
+            && !self.opening.is_empty()
+            && rest.starts_with(',')
+        {
+            return Some(rest);
+        }
+        let rest = after_member(after_member(text, "\"call\":")?, ",\"args\":")?;
+        let opening = &text[..text.len() - rest.len()];
+        if opening.len() <= MAX_KEPT_BYTES {
+            opening.clone_into(&mut self.opening);
+        }
+        Some(rest)
+    }
+}
+
+/// What follows `key` and its value at the start of `text`.
+fn after_member<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    let value = text.strip_prefix(key)?;
+    let mut values = serde_json::Deserializer::from_str(value).into_iter::<Depth>();
+    // The depth stays under serde_json's limit of 128, with room for the record around the value.
+    let Depth(depth) = values.next()?.ok()?;
+    (depth <= 100).then(|| &value[values.byte_offset()..])
 }
 
 /// Any value that a reader could parse, and how deep it is.
@@ -105,9 +121,30 @@ impl Visitor<'_> for Key {
 
 #[test]
 fn a_key_that_a_reader_would_choke_on_makes_no_call() {
-    let call =
-        |args: &str| is_a_call(format!(r#""call":"a","args":{args},"result":null"#).as_bytes());
+    let call = |args: &str| {
+        let fields = format!(r#""call":"a","args":{args},"result":null"#);
+        CallCheck::default().is_a_call(fields.as_bytes())
+    };
     assert!(call(r#"{"a":"$serde_json::private::RawValue"}"#));
     assert!(!call(r#"{"$serde_json::private::RawValue":1}"#));
     assert!(!call(r#"[{"\u0024serde_json::private::RawValue":1}]"#));
+}
+
+#[test]
+fn an_opening_that_has_passed_vouches_for_nothing_after_it() {
+    let mut check = CallCheck::default();
+    assert!(!check.is_a_call(br#","result":2"#));
+    for (rest, is_sound) in [
+        (r#","result":2"#, true),
+        (r#","result":3,"target":"b""#, true),
+        (r#"0,"result":2"#, true),
+        (r#"x,"result":2"#, false),
+        (r#","result":2,"seq":0"#, false),
+        (r#","result":2}{"#, false),
+        ("", false),
+    ] {
+        assert!(check.is_a_call(br#""call":"a","args":1,"result":1"#));
+        let fields = format!(r#""call":"a","args":1{rest}"#);
+        assert_eq!(check.is_a_call(fields.as_bytes()), is_sound, "{fields}");
+    }
 }

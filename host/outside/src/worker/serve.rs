@@ -5,7 +5,7 @@ use super::{
     channel::{Channel, Handing, code_bytes},
     disk::HeldFiles,
     files::RealFiles,
-    record,
+    record::CallCheck,
 };
 use std::{
     future::poll_fn,
@@ -43,6 +43,9 @@ pub(crate) struct Server {
     real_files: RealFiles,
     held_files: HeldFiles,
     asks: OpenAsks,
+    call_check: CallCheck,
+    /// A time that has come, in nanoseconds since the start.
+    passed_ns: u64,
     /// How many labels the worker has been told of. None is ever taken off, so a count will do.
     labels_told: usize,
     /// Output that has come, and how much of it the worker has heard is taken.
@@ -75,6 +78,8 @@ impl Server {
             real_files: RealFiles::new(files.clone()),
             files,
             asks,
+            call_check: CallCheck::default(),
+            passed_ns: 0,
             labels_told: 0,
             output: (0, 0),
             is_open: [true; 2],
@@ -242,12 +247,15 @@ impl Server {
         match &mut notice {
             Notice::Call { ns, fields } => {
                 require(
-                    record::is_a_call(fields),
+                    self.call_check.is_a_call(fields),
                     "it wrote a record that is no call",
                 )?;
                 // A time in the future would drag every later record's along, since the log's never
                 // goes back.
-                *ns = self.control.elapsed_ns().min(*ns);
+                if *ns > self.passed_ns {
+                    self.passed_ns = self.control.elapsed_ns();
+                    *ns = self.passed_ns.min(*ns);
+                }
             }
             Notice::Label { label, source } => {
                 require(

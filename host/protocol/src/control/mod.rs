@@ -174,6 +174,11 @@ impl Control {
         self.charged_at(Instant::now())
     }
 
+    /// The same, for the time that [`Self::check`] has just given.
+    pub fn charged_ns_at(&self, elapsed_ns: u64) -> u64 {
+        self.charged_at(self.started + Duration::from_nanos(elapsed_ns))
+    }
+
     /// Stops the clock of this session's whole family, until the result is dropped.
     pub fn pause(&self) -> Paused {
         self.clock.pause()

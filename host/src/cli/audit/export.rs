@@ -8,11 +8,11 @@ use std::{
     io::{self, Write},
     time::Duration,
 };
-use wasmhost_outside::waiting::Wait;
 use wasmhost_outside::{
     audit::{self, Cursor, Exported, StateDir},
     net::Network,
     otlp::Collector,
+    waiting::Wait,
 };
 use wasmhost_policy::{Error, ErrorKind, Result, text};
 

@@ -9,11 +9,11 @@ use super::{
 };
 use crate::assets;
 use std::{io, io::Write, path::Path, time::Duration};
-use wasmhost_outside::waiting::Wait;
 use wasmhost_outside::{
     audit,
     audit::{AuditKey, AuditLog, Exported, Query, StateDir},
     home::Home,
+    waiting::Wait,
 };
 use wasmhost_policy::{Error, ErrorKind, Result, text};
 

@@ -20,7 +20,7 @@ pub(super) const MAX_BYTES: usize = 64 << 20;
 const MAX_VALUES: usize = 250_000;
 
 /// A message that was refused, with enough of it to address an answer.
-pub(super) struct Unreadable {
+pub(in crate::cli) struct Unreadable {
     error: ErrorData,
     head: Head,
     is_json: bool,
@@ -36,7 +36,7 @@ struct Head {
 
 /// Parses one message. For one that is longer than [`MAX_BYTES`], the caller need keep only enough
 /// to exceed that.
-pub(super) fn read(bytes: &[u8]) -> Result<ClientJsonRpcMessage, Box<Unreadable>> {
+pub(in crate::cli) fn read(bytes: &[u8]) -> Result<ClientJsonRpcMessage, Box<Unreadable>> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     parse(bytes).map_err(|error| {
         let mut head = Head::default();
@@ -85,7 +85,7 @@ fn parse(bytes: &[u8]) -> Result<ClientJsonRpcMessage, ErrorData> {
 
 /// An upper bound on the number of values, found without parsing. Each value but the outermost
 /// follows a comma or an opening bracket.
-pub(super) fn count_values(json: &[u8]) -> usize {
+pub(in crate::cli) fn count_values(json: &[u8]) -> usize {
     let (mut count, mut is_in_string, mut bytes) = (1, false, json.iter());
     while let Some(byte) = bytes.next() {
         match byte {
@@ -104,7 +104,7 @@ impl Unreadable {
         self.is_json && self.head.has_method && self.head.id.is_none()
     }
 
-    pub(super) fn answer(self) -> ServerJsonRpcMessage {
+    pub(in crate::cli) fn answer(self) -> ServerJsonRpcMessage {
         // Only a request's id is repeated. That of a response is the server's own, and the client
         // may have a request with the same id.
         ServerJsonRpcMessage::error(

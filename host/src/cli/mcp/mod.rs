@@ -18,7 +18,7 @@ mod files;
 mod for_model;
 mod handler;
 mod jwt;
-mod message;
+pub(super) mod message;
 mod metrics;
 mod open_sessions;
 mod origins;

@@ -1,13 +1,12 @@
 //! `wasmhost policy`.
 
-mod usage;
+pub(super) mod usage;
 
 use super::{args::PolicyCommand, audit, console};
 use crate::{assets, policy::Policy};
 use std::{io, io::Write};
 use usage::Usage;
-use wasmhost_outside::waiting::Wait;
-use wasmhost_outside::{audit::AuditKey, home::Home, mounts, tokens::PLACEHOLDER};
+use wasmhost_outside::{audit::AuditKey, home::Home, mounts, tokens::PLACEHOLDER, waiting::Wait};
 use wasmhost_policy::{
     Error, ErrorKind, Result,
     text::{inert_json, shorten, visible},

@@ -25,7 +25,7 @@ const WRITING_CALLS: [&str; 9] = [
 ];
 
 /// What one log says of a session, for `policy suggest`.
-pub(super) struct Usage {
+pub(in crate::cli) struct Usage {
     pub(super) start: Start,
     /// `None` if the log is unsealed.
     pub(super) end: Option<End>,
@@ -44,7 +44,7 @@ pub(super) struct Usage {
 
 impl Usage {
     /// Reads `log` and the logs of its sub-tasks. It verifies none of them.
-    pub(super) fn read(log: &AuditLog) -> Result<Self> {
+    pub(in crate::cli) fn read(log: &AuditLog) -> Result<Self> {
         let mut lines = log.lines()?;
         let not_a_run = |help: String| {
             Error::new(

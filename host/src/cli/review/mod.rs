@@ -7,7 +7,7 @@ mod api;
 mod changes;
 mod figure;
 mod guard;
-mod patch;
+pub(super) mod patch;
 
 use super::{console, server, server::Reply, signals::Signals};
 use crate::assets;

@@ -40,7 +40,7 @@ pub(super) struct Patch {
 }
 
 #[derive(Serialize, Default)]
-pub(super) struct FileDiff {
+pub(in crate::cli) struct FileDiff {
     /// `None` for the whole diff, where no log says how to cut it.
     pub(super) change: Option<Change>,
     added: u64,
@@ -146,7 +146,11 @@ fn lengths_in(log: &AuditLog, changes: &Changes) -> Vec<(Option<Change>, u64)> {
 }
 
 /// Copies one file's diff to `start` in `out`, with a note in place of binary data.
-fn copy_text(diff: impl BufRead, out: &mut impl Write, start: u64) -> io::Result<FileDiff> {
+pub(in crate::cli) fn copy_text(
+    diff: impl BufRead,
+    out: &mut impl Write,
+    start: u64,
+) -> io::Result<FileDiff> {
     let mut file = FileDiff {
         place: start..start,
         ..FileDiff::default()

@@ -14,6 +14,7 @@ mod tests;
 mod wiring;
 
 use super::{
+    expression::{number_in, only_operator},
     thrown::{TAG, THROWN},
     tune::{Hot, tune},
 };
@@ -240,25 +241,11 @@ fn initial_values(module: &Module) -> Result<Vec<Option<i32>>> {
             None
         }
     });
-    let value = |global: wasmparser::Global| {
-        Ok(match only_operator(&global.init_expr) {
-            Some(Operator::I32Const { value }) => Some(value),
-            _ => None,
-        })
-    };
     section
         .into_iter()
         .flatten()
-        .map(|global| value(global?))
+        .map(|global| Ok(number_in(&global?.init_expr)))
         .collect()
-}
-
-fn only_operator<'a>(expression: &wasmparser::ConstExpr<'a>) -> Option<Operator<'a>> {
-    let mut operators = expression.get_operators_reader();
-    operators
-        .read()
-        .ok()
-        .filter(|_| matches!(operators.read(), Ok(Operator::End)))
 }
 
 impl Sections {
@@ -298,7 +285,7 @@ impl Sections {
                         let DataKind::Active { offset_expr, .. } = &data.kind else {
                             bail!("it has passive data")
                         };
-                        let Some(Operator::I32Const { value }) = only_operator(offset_expr) else {
+                        let Some(value) = number_in(offset_expr) else {
                             bail!("it has data at no fixed address")
                         };
                         self.image.write(value as u32 as usize, data.data);

@@ -22,7 +22,6 @@ pub(super) fn shorten(program: &mut Program) {
     let ty = || FuncType::new([ValType::I32; 3], []);
     let copy = program.add(
         ty(),
-        &[],
         by_length(
             MemoryCopy {
                 dst_mem: 0,
@@ -31,7 +30,7 @@ pub(super) fn shorten(program: &mut Program) {
             copy_both_ends,
         ),
     );
-    let fill = program.add(ty(), &[], by_length(MemoryFill { mem: 0 }, fill_both_ends));
+    let fill = program.add(ty(), by_length(MemoryFill { mem: 0 }, fill_both_ends));
     for function in &mut program.functions[..own] {
         for place in 1..function.code.len() {
             let function_index = match function.code[place - 1..=place] {

@@ -1,5 +1,6 @@
 //! A core module with its functions decoded. Functions keep their indices, and new ones go last.
 
+use crate::runtime::expression::number_in;
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::HashMap;
 use wasm_encoder::{
@@ -7,8 +8,8 @@ use wasm_encoder::{
     reencode::{Reencode, RoundtripReencoder},
 };
 use wasmparser::{
-    ConstExpr, DataKind, ElementItems, ElementKind, ExternalKind, FuncType, KnownCustom, Name,
-    Operator, Parser, Payload, TableType, TypeRef, ValType,
+    DataKind, ElementItems, ElementKind, ExternalKind, FuncType, KnownCustom, Name, Operator,
+    Parser, Payload, TableType, TypeRef, ValType,
 };
 
 #[derive(Default)]
@@ -78,10 +79,10 @@ impl<'a> Program<'a> {
     }
 
     /// Returns its index.
-    pub(super) fn add(&mut self, ty: FuncType, locals: &[ValType], code: Vec<Operator<'a>>) -> u32 {
+    pub(super) fn add(&mut self, ty: FuncType, code: Vec<Operator<'a>>) -> u32 {
         self.functions.push(Function {
             ty: self.types.len() as u32,
-            locals: [ty.params(), locals].concat(),
+            locals: ty.params().to_vec(),
             code,
         });
         self.types.push(ty);
@@ -167,7 +168,8 @@ impl<'a> Program<'a> {
             }
             Payload::GlobalSection(section) => {
                 for (index, global) in (0..).zip(section.clone()) {
-                    (self.globals).extend(number(&global?.init_expr).map(|value| (index, value)));
+                    (self.globals)
+                        .extend(number_in(&global?.init_expr).map(|value| (index, value)));
                 }
             }
             Payload::ExportSection(section) => {
@@ -199,7 +201,7 @@ impl<'a> Program<'a> {
                     let functions = functions.into_iter().collect::<Result<Vec<_>, _>>()?;
                     self.entries.extend(&functions);
                     let first =
-                        number(&offset_expr).context("it fills its table at no fixed place")?;
+                        number_in(&offset_expr).context("it fills its table at no fixed place")?;
                     self.slots.extend((first as u32..).zip(functions));
                 }
             }
@@ -207,7 +209,7 @@ impl<'a> Program<'a> {
                 for data in section.clone() {
                     let data = data?;
                     if let DataKind::Active { offset_expr, .. } = &data.kind {
-                        let start = number(offset_expr).map(|it| it as u32 as usize);
+                        let start = number_in(offset_expr).map(|it| it as u32 as usize);
                         self.data.extend(start.map(|start| (start, data.data)));
                     }
                 }
@@ -225,13 +227,5 @@ impl<'a> Program<'a> {
             _ => {}
         }
         Ok(())
-    }
-}
-
-fn number(expression: &ConstExpr) -> Option<i32> {
-    let mut operators = expression.get_operators_reader();
-    match (operators.read(), operators.read()) {
-        (Ok(Operator::I32Const { value }), Ok(Operator::End)) => Some(value),
-        _ => None,
     }
 }

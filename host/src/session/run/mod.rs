@@ -16,7 +16,7 @@ use crate::{program::Place, report::Report};
 pub(crate) use finish::Ended;
 use futures::future::BoxFuture;
 pub(crate) use outside::SessionOutside;
-pub(crate) use packages::building_fetcher;
+pub(crate) use packages::{building_fetcher, tell_of_packages};
 pub(crate) use start::parse_labels;
 use std::{
     convert::Infallible,
@@ -30,11 +30,11 @@ use std::{
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio_util::task::TaskTracker;
 use wasmhost_inside::{EndedStore, Guest};
-use wasmhost_outside::waiting::Wait;
 use wasmhost_outside::{
     audit::{Recorder, StateDir},
     commit::Staging,
     tokens::ExistingSecrets,
+    waiting::Wait,
 };
 use wasmhost_policy::{Denial, Limit, describe_io};
 use wasmhost_protocol::{

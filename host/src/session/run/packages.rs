@@ -20,9 +20,15 @@ use wasmhost_outside::{
     audit::StateDir,
     machine::blocking,
     packages::{Buildable, Fetcher, Progress, PythonJob, Sandbox, Set, Store},
+    waiting,
 };
 use wasmhost_policy::{Error, ErrorKind, PackageSettings, Result};
 use wasmhost_protocol::seam::FileSetup;
+
+pub(crate) fn tell_of_packages(step: &str) {
+    tracing::info!(step, "packages");
+    waiting::say(step);
+}
 
 /// Tells `step` of each step, and `failure` of why a resolver failed.
 pub(crate) fn fetcher(

@@ -29,7 +29,6 @@ use wasmhost_outside::{
     tokens::{PLACEHOLDER, TokenOwner, Tokens},
     tools,
     tools::{Offer, Servers, Toolbox},
-    waiting,
 };
 use wasmhost_policy::{
     Cloud, DirGrant, EnvValue, Error, ErrorKind, FileRules, Intent, Policy, Result, join,
@@ -131,7 +130,7 @@ impl Run {
             // An agent may read stderr. A resolver's words can hold a login, and a guest names a
             // sub-task's packages.
             let trace: fn(&str) = |step| tracing::info!(step, "packages");
-            let tell = parent.map_or(waiting::tell as fn(&str), |_| trace);
+            let tell = parent.map_or(packages::tell_of_packages as fn(&str), |_| trace);
             let fetcher = fetcher.insert(packages::fetcher(services, tell, trace)?);
             if let Some(parent) = parent {
                 parent.installs.share_room(fetcher);

@@ -4,6 +4,8 @@
 //! no other process, no file and no outside to be played. Of each call's arguments it has only a
 //! digest, by which a process that goes another way is noticed.
 
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod values;
 mod wasi_values;
 

@@ -5,8 +5,7 @@ pub(super) mod index;
 mod pattern;
 
 use super::sessions::{SessionSummary, first_id_within, logged_ids, summarise};
-use crate::home::Home;
-use crate::waiting::Wait;
+use crate::{home::Home, waiting::Wait};
 use facts::Facts;
 use pattern::Pattern;
 use serde::Serialize;

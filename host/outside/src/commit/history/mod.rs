@@ -6,6 +6,8 @@
 mod account;
 mod examine;
 mod formats;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod index;
 
 pub(super) use examine::examine;

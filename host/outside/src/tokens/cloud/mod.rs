@@ -3,6 +3,8 @@
 
 mod aws;
 mod aws_http;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 pub(super) mod github;
 pub(super) mod oauth;
 mod sigv4;

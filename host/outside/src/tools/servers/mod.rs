@@ -5,8 +5,7 @@ mod connection;
 mod stdio;
 mod web;
 
-use crate::waiting::Wait;
-use crate::{net::Client, oversight::Oversight, tokens::Tokens};
+use crate::{net::Client, oversight::Oversight, tokens::Tokens, waiting::Wait};
 use connection::Connection;
 use serde_json::Value;
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
