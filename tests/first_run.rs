@@ -1,7 +1,7 @@
 //! A wasmhost that comes with its interpreters, and what it says while someone waits.
 
 use crate::support::{Run, Sandbox, interpreters::sandbox_for};
-use std::fs;
+use std::{fs, os::unix::fs::PermissionsExt};
 
 /// A machine with no tool and no cache, on which the tarball is unpacked into `bin`.
 fn unpacked() -> Sandbox {
@@ -44,6 +44,24 @@ fn bundled_interpreters_run_with_no_compiling_and_no_guest_changes_them() {
     );
     exec(&sandbox, &["plant.sh", "--policy", "task.toml"]).says("denied");
     assert!(sandbox.has("bin/beside") && !sandbox.has("bin/wasmhost-runtimes/a.cwasm"));
+
+    // Nor what one of them is a link to.
+    let shell = sandbox.path("bin/wasmhost-runtimes/bash.wasm");
+    fs::rename(&shell, sandbox.path("bin/real.wasm")).unwrap();
+    std::os::unix::fs::symlink("../real.wasm", shell).unwrap();
+    sandbox.write("plant.sh", "echo x > real.wasm");
+    (exec(&sandbox, &["plant.sh", "--policy", "task.toml"]).exits(1)).says("denied");
+
+    // A directory that others can write to is passed over, so the shell would have to be built.
+    let set_mode = |mode| {
+        fs::set_permissions(
+            sandbox.path("bin/wasmhost-runtimes"),
+            PermissionsExt::from_mode(mode),
+        )
+    };
+    set_mode(0o757).unwrap();
+    exec(&sandbox, &["all.sh"]).exits(125).says("cannot build");
+    set_mode(0o755).unwrap();
 
     // Code that this engine cannot load is passed over.
     fs::remove_dir_all(sandbox.home.join("cache/runtimes/code")).unwrap();

@@ -40,7 +40,7 @@ fn command(py: Python<'_>, args: Vec<OsString>) -> u8 {
 /// `file` is this library, beside which its interpreters lie.
 #[pyfunction]
 fn installed_as(file: PathBuf) {
-    wasmhost::installed_as(file);
+    wasmhost::packaged_as(file);
 }
 
 fn raise(error: wasmhost::Error) -> PyErr {

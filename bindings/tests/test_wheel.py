@@ -38,6 +38,11 @@ print(pathlib.Path(wasmhost.__file__).with_name("py.typed").exists())
     assert (done.stdout, done.returncode) == ("hi\n", 3)
     assert run("wasmhost", "exec", guest("hello")).stdout == "hello\n"
     assert run("wasmhost", "audit", "verify", "last").returncode == 0
+    (tmp_path / "task.toml").write_text("[[dir]]\npath = 'env'\naccess = 'write'")
+    (package,) = (tmp_path / "env").glob("lib/*/site-packages/wasmhost")
+    plant = "cd lib/*/site-packages; echo x >>wasmhost/__init__.py; rm wasmhost/*.so; echo x >beside"
+    assert run("wasmhost", "shell", "--policy", "task.toml", "-c", plant).stderr.count("wasmhost: denied") == 2
+    assert (package.parent / "beside").exists() and run("wasmhost", "--version").returncode == 0
     extras = {"ray": "ray", "deepagents": "deepagents", "smolagents": "smolagents", "inspect_ai": "inspect"}
     for module, extra in extras.items():
         assert f"needs the extra `{extra}`" in run("python", "-c", f"import wasmhost.{module}").stderr

@@ -50,7 +50,7 @@ mod worker;
 pub use check::Check;
 pub use host::{Host, HostBuilder};
 #[doc(hidden)]
-pub use installation::installed_as;
+pub use installation::{installed_as, packaged_as};
 pub use isolation::Isolation;
 pub use output::Output;
 pub use policy::Policy;

@@ -67,7 +67,7 @@ fn export(env: Env, object: JsObject) -> napi::Result<()> {
     exports.add("sessionJob", session::start)?;
     exports.add("interrupt", |cx, _| session::interrupt(cx))?;
     exports.add("installedAs", |cx, _| {
-        wasmhost::installed_as(cx.get::<String>(0)?.into());
+        wasmhost::packaged_as(cx.get::<String>(0)?.into());
         Ok(())
     })?;
     exports.add("command", |cx, _| {

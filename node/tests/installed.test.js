@@ -43,6 +43,12 @@ test("once installed, it runs the README's example with no other tool on the mac
   const done = await execute(t, "wasmhost", ["exec", "-", "--language", "python"], { ...alone, input });
   assert.deepEqual([done.stdout, done.status], ["hi\n", 3], done.stderr);
   assert.match((await node(t, `import "wasmhost-sandbox/ai"`, alone)).stderr, /Cannot find package 'ai'/);
+
+  writeFileSync(`${cwd}/plant.toml`, "[[dir]]\npath = 'node_modules'\naccess = 'write'");
+  const plant = "echo x >>wasmhost-sandbox/dist/index.js; rm wasmhost-sandbox/*.node; echo x >beside";
+  const planted = await execute(t, "wasmhost", ["shell", "--policy", "plant.toml", "-c", plant], alone);
+  assert.equal(planted.stderr.match(/wasmhost: denied/g).length, 2);
+  assert.equal(readFileSync(`${cwd}/node_modules/beside`, "utf8"), "x\n");
 });
 
 test("each example of the manual prints what its comments say", async (t) => {

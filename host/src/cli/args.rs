@@ -60,13 +60,13 @@ pub(super) enum Command {
         #[arg(long, default_value = "0", hide_default_value = true, value_name = "ADDRESS", value_parser = parse_address)]
         listen: SocketAddr,
     },
-    /// List and install the interpreters
+    /// List, install and bundle the interpreters
     #[command(subcommand, after_help = help::RUNTIME)]
     Runtime(Runtime),
     /// Get what gVisor or a virtual machine needs
     #[command(subcommand, after_help = help::ISOLATION)]
     Isolation(IsolationCommand),
-    /// Lock, fetch, list and prune Python and npm packages
+    /// Lock, fetch, build, list and prune Python and npm packages
     #[command(subcommand, after_help = help::PACKAGES)]
     Packages(Packages),
     /// Write a Rust project for a new tool, with its policy
@@ -82,7 +82,7 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct Exec {
-    /// A WASI 0.2 component, a WASI 0.1 module, a .py, .js, .mjs, .ts or .sh file, or - for source
+    /// A WASI 0.2 component, a WASI 0.1 module, a .py, .js, .mjs, .cjs, .ts or .sh file, or - for source
     /// on stdin
     pub(super) program: PathBuf,
     /// python, javascript, typescript or bash, where the program's name does not say

@@ -143,9 +143,10 @@ impl Runtimes {
         self.chosen
             .iter()
             .chain([&self.home.supplied])
+            .chain(&installation::place())
             .flat_map(files)
             .chain(self.chosen.clone())
-            .chain(installation::place())
+            .chain(installation::trusted_paths())
             .collect()
     }
 

@@ -47,7 +47,7 @@ pub(super) async fn run(args: Export) -> Result<()> {
         StateDir::open(None)?,
         args.cursor.or(collector.as_ref().map(Collector::url)),
     );
-    let _wait = (collector.as_ref()).map(|it| Wait::on(format!("sending logs to {}", it.url())));
+    let _wait = (collector.as_ref()).map(|_| Wait::on("sending logs to the collector"));
     let home = state.home.clone();
     let mut exporter = Exporter {
         state,
