@@ -165,10 +165,10 @@ async fn fuzz(target: &str) {
     });
     let [_, _, sandbox] = ["py", "js", "sh"].map(sandbox_for);
     let policy: Policy = format!(
-        "limits = {{ step = '{}s', timeout = '1h', memory = '256MiB', output = '4MiB', disk = '16MiB' }}
+        "limits = {{ step = '{}', timeout = '1h', memory = '256MiB', output = '4MiB', disk = '16MiB' }}
         packages = {{}}\nchanges.commit = 'never'\nenv.URL = '{}'
         [[dir]]\npath = {:?}\nmount = '/work'\naccess = 'write'\ngit = 'commit'\n{}",
-        if std::env::var_os("SECONDS_EACH").is_some() { 1 } else { 60 },
+        if std::env::var_os("SECONDS_EACH").is_some() { "300ms" } else { "60s" },
         server.url("/r"),
         sandbox.path("work"),
         server.rule(),
@@ -225,15 +225,17 @@ async fn fuzz(target: &str) {
                 println!("seed {runs}: {:?} {said:.400}", step.exit_code);
             }
             runs += 1;
+            let shown = format!("{} {}", input.step(), input.stdin().escape_ascii());
             if let Some(crash) = crash_in(&step) {
-                let shown = format!("{}\n{}", input.step(), input.stdin().escape_ascii());
                 crashes
                     .entry(crash)
-                    .or_insert([shown, String::from_utf8_lossy(&step.stderr).into()]);
-            } else if step.error.is_none() && kinds.insert(input.kind_of_answer(&step)) {
+                    .or_insert([shown.clone(), String::from_utf8_lossy(&step.stderr).into()]);
+            } else if !step.is_interrupted && kinds.insert(input.kind_of_answer(&step)) {
                 kept.push(input);
             }
-            if step.error.is_some() || step.report.is_some() {
+            if step.is_interrupted || step.report.is_some() {
+                // Such as an endless loop, which only a reader can tell from a fault.
+                println!("stopped: {shown:?}");
                 break;
             }
         }

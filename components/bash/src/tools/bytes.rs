@@ -80,7 +80,7 @@ pub async fn split(tool: &mut Tool<'_>) -> Done {
     }
     let (bytes, length) = (
         tool.read(&options.operands_or("-")[0]).await?,
-        options.number("a")?.unwrap_or(2u32),
+        options.number("a")?.unwrap_or(2u8).into(),
     );
     let (first, base) = if options.has("d") {
         (b'0', 10usize)

@@ -298,6 +298,9 @@ fn interval(rest: &mut &str, is_extended: bool, is_strict: bool) -> Done<Option<
         && !inside.is_empty()
         && inside.splitn(2, ',').all(is_count)
     {
+        if (inside.split(',')).any(|count| !count.is_empty() && count.parse::<i16>().is_err()) {
+            return usage("Regular expression too big");
+        }
         *rest = after;
         return Ok(Some(format!(
             "{{{}{inside}}}",

@@ -116,6 +116,11 @@ impl Pack {
 pub fn keep_pack(common_dir: &str, pack: &[u8]) -> Result<()> {
     let (verify, sums) = (input::Mode::Verify, input::EntryDataMode::Crc32);
     let mut entries = input::BytesToEntriesIter::new_from_header(pack, verify, sums, HASH)?;
+    // The library makes room for as many as the header claims.
+    ensure!(
+        entries.len() < pack.len(),
+        "it claims more objects than it has bytes"
+    );
     if entries.len() == 0 {
         return Ok(());
     }

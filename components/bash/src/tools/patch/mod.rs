@@ -267,7 +267,7 @@ impl Patcher {
         // How many lines have been passed, how far the last hunk was from its place, and how many have been gained.
         let (mut copied, mut offset, mut growth) = (0, 0, 0);
         for (number, hunk) in (1..).zip(&patch.hunks) {
-            let found = (0..=self.most_fuzz)
+            let found = (0..=self.most_fuzz.min(hunk.lines.len()))
                 .find_map(|fuzz| Some((self.locate(hunk, &lines, copied, offset, fuzz)?, fuzz)));
             let Some((mut at, fuzz)) = found else {
                 outcome.report += &format!(
@@ -332,7 +332,8 @@ impl Patcher {
             return false;
         };
         let fuzz = |hunk: &Hunk| {
-            (0..=self.most_fuzz).find(|fuzz| self.locate(hunk, lines, 0, 0, *fuzz).is_some())
+            (0..=self.most_fuzz.min(hunk.lines.len()))
+                .find(|fuzz| self.locate(hunk, lines, 0, 0, *fuzz).is_some())
         };
         patch.names[0].is_none() && !lines.is_empty()
             || fuzz(first).unwrap_or(usize::MAX) > fuzz(&first.reversed()).unwrap_or(usize::MAX)
