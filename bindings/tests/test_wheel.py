@@ -41,7 +41,9 @@ print(pathlib.Path(wasmhost.__file__).with_name("py.typed").exists())
     (tmp_path / "task.toml").write_text("[[dir]]\npath = 'env'\naccess = 'write'")
     (package,) = (tmp_path / "env").glob("lib/*/site-packages/wasmhost")
     plant = "cd lib/*/site-packages; echo x >>wasmhost/__init__.py; rm wasmhost/*.so; echo x >beside"
-    assert run("wasmhost", "shell", "--policy", "task.toml", "-c", plant).stderr.count("wasmhost: denied") == 2
+    assert (
+        run("wasmhost", "shell", "--policy", "task.toml", "-c", plant).stderr.count("wasmhost: denied") == 2
+    )
     assert (package.parent / "beside").exists() and run("wasmhost", "--version").returncode == 0
     extras = {"ray": "ray", "deepagents": "deepagents", "smolagents": "smolagents", "inspect_ai": "inspect"}
     for module, extra in extras.items():

@@ -20,6 +20,19 @@ from . import Failure, environment, registry, wheels
 from .wishes import Project
 
 _SETUPTOOLS = {"requires": ["setuptools>=64"], "build-backend": "setuptools.build_meta:__legacy__"}
+# What is read of a `pyproject.toml`. A `*` stands for any key.
+_SHAPE = {
+    "build-system": {"requires": [str], "build-backend": str, "backend-path": [str]},
+    "project": {
+        "name": str,
+        "version": str,
+        "dynamic": [str],
+        "dependencies": [str],
+        "optional-dependencies": {"*": [str]},
+        "scripts": {"*": str},
+        "entry-points": {"*": {"*": str}},
+    },
+}
 _CALL_HOOK = """
 import json, pkgutil, site, sys
 backend, paths, prefixes, hook, args, answer = json.loads(sys.argv.pop())
@@ -67,6 +80,7 @@ def _build(source: Path, scratch: Path, is_editable: bool, say: Callable[[str], 
         raise Failure(f"{source} is not installable: it has neither 'setup.py' nor 'pyproject.toml'")
     try:
         settings = tomllib.loads(file.read_text("utf-8-sig")) if file.exists() else {}
+        _require_shape(settings, _SHAPE, "")
     except ValueError as error:
         raise Failure(f"{file} is not valid: {error}") from None
     system = _SETUPTOOLS | settings.get("build-system", {})
@@ -103,6 +117,19 @@ def _build(source: Path, scratch: Path, is_editable: bool, say: Callable[[str], 
     if not name:
         raise Failure(f"{system['build-backend']} cannot make an editable install; leave out -e")
     return scratch / str(name)
+
+
+def _require_shape(value: object, shape: object, key: str) -> None:
+    match value, shape:
+        case dict(table), dict(shapes):
+            for name, inner in table.items():
+                _require_shape(inner, shapes.get(name, shapes.get("*")), f"{key}.{name}")
+        case list(items), [each]:
+            for item in items:
+                _require_shape(item, each, key)
+        case _ if shape is not None and type(value) is not shape:
+            wanted = {dict: "a table", list: "a list"}.get(type(shape), "a string")
+            raise ValueError(f"`{key[1:]}` has {value!r} where {wanted} belongs")
 
 
 def without_marker(wanted: Requirement) -> str:

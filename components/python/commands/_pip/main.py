@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 
 from _sandbox import installed
+from packaging.requirements import InvalidRequirement
 from packaging.utils import canonicalize_name
 
 from . import Failure, environment, install, listing
@@ -79,7 +80,7 @@ def main() -> None:
         if options.registry:
             raise Failure(ONLY_NAMES)
         options.run(options)
-    except (Failure, OSError) as failure:
+    except (Failure, OSError, InvalidRequirement) as failure:
         sys.exit(f"ERROR: {failure}")
 
 

@@ -177,7 +177,11 @@ def _serve_source_lines() -> None:
 
 def _remember(filename: str, source: bytes) -> list[str]:
     """Lets tracebacks and `inspect` show the lines of a file that cannot be opened."""
-    lines = io.StringIO(importlib.util.decode_source(source)).readlines()
+    try:
+        lines = io.StringIO(importlib.util.decode_source(source)).readlines()
+    except (SyntaxError, UnicodeError):
+        # The compiler takes some encodings that this does not. `linecache` then has no lines either.
+        return []
     if lines and not lines[-1].endswith("\n"):
         lines[-1] += "\n"
     linecache.cache[filename] = (len(source), None, lines, filename)
