@@ -37,7 +37,7 @@ type Event = { id: number } & (
 const jobs = new Map<number, { resolve(outcome: Outcome<any>): void; reject(error: Error): void }>();
 const listeners = new Map<number, Listener>();
 /** Even a cancelled session waits for one that `isNeeded`. */
-const requests = new Map<number, { withdrawal: AbortController; isNeeded: boolean }>();
+const requests = new Map<number, { job: number; withdrawal: AbortController; isNeeded: boolean }>();
 // It never does anything. Only while there is a job does it keep the process alive.
 let anchor: NodeJS.Timeout | undefined;
 
@@ -57,6 +57,13 @@ export function cancelOn(signal: AbortSignal | undefined, job: number): () => vo
   if (signal?.aborted) cancel();
   signal?.addEventListener("abort", cancel);
   return () => signal?.removeEventListener("abort", cancel);
+}
+
+/** For when the session of `job` has ended. The library says so too, but by then nothing may keep the process alive. */
+export function withdrawAll(job: number): void {
+  for (const request of requests.values()) {
+    if (request.job === job && !request.isNeeded) request.withdrawal.abort();
+  }
 }
 
 export function isBusy(): boolean {
@@ -94,7 +101,7 @@ function deliver(message: Message | null): void {
     case "asked": {
       const { request, callback, isNeeded } = event.value;
       const withdrawal = new AbortController();
-      requests.set(request, { withdrawal, isNeeded });
+      requests.set(request, { job: id, withdrawal, isNeeded });
       return listeners.get(id)?.hear({
         callback,
         payload: buffers[0]!,

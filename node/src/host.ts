@@ -1,7 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 import { Caller } from "./caller.js";
-import { cancelOn, type Outcome, settle } from "./events.js";
+import { cancelOn, type Outcome, settle, withdrawAll } from "./events.js";
 import { cancelAtExit, closeAtExit } from "./exit.js";
 import { camelCase, type Check, readCheck, type Signature } from "./facts.js";
 import { type Handle, native } from "./native.js";
@@ -111,7 +111,8 @@ export class Host implements AsyncDisposable {
       caller,
       signal,
     };
-    const { value, buffers } = await this.#ask<object>({ run }, operands);
+    const [job, outcome] = this.#start<object>({ run }, operands);
+    const { value, buffers } = await outcome.finally(() => withdrawAll(job));
     const report = new Report(value, buffers);
     // A signal that came too late has stopped nothing, and must not hide a commit.
     if (report.outcome === "cancelled") signal?.throwIfAborted();

@@ -2,7 +2,7 @@
 
 import type { Caller } from "./caller.js";
 import { WasmhostError } from "./errors.js";
-import { cancelOn, type Outcome, settle } from "./events.js";
+import { cancelOn, type Outcome, settle, withdrawAll } from "./events.js";
 import type { DirEntry } from "./facts.js";
 import { type Handle, native } from "./native.js";
 import type { Language } from "./program.js";
@@ -63,6 +63,7 @@ export class Session implements AsyncDisposable {
       const { value, buffers } = await this.#ask<object>({ run }, undefined, signal);
       const step = new Step(value, buffers);
       this.#report ??= step.report;
+      if (step.report) withdrawAll(this.#origin.job);
       return step;
     }).finally(stopWatching);
   }
@@ -180,6 +181,7 @@ export class Session implements AsyncDisposable {
       );
       this.#report = new Report(value, buffers);
     }
+    withdrawAll(this.#origin.job);
     return this.#report;
   }
 }

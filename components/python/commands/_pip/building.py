@@ -128,7 +128,7 @@ def _require_shape(value: object, shape: object, key: str) -> None:
             for item in items:
                 _require_shape(item, each, key)
         case _ if shape is not None and type(value) is not shape:
-            wanted = {dict: "a table", list: "a list"}.get(type(shape), "a string")
+            wanted = "a string" if shape is str else "a list" if isinstance(shape, list) else "a table"
             raise ValueError(f"`{key[1:]}` has {value!r} where {wanted} belongs")
 
 
