@@ -60,7 +60,10 @@ fn bundled_interpreters_run_with_no_compiling_and_no_guest_changes_them() {
         )
     };
     set_mode(0o757).unwrap();
-    exec(&sandbox, &["all.sh"]).exits(125).says("cannot build");
+    exec(&sandbox, &["all.sh"])
+        .exits(125)
+        .says("chmod go-w")
+        .says("cannot build");
     set_mode(0o755).unwrap();
 
     // Code that this engine cannot load is passed over.

@@ -45,6 +45,10 @@ print(pathlib.Path(wasmhost.__file__).with_name("py.typed").exists())
         run("wasmhost", "shell", "--policy", "task.toml", "-c", plant).stderr.count("wasmhost: denied") == 2
     )
     assert (package.parent / "beside").exists() and run("wasmhost", "--version").returncode == 0
+    assert "when wasmhost starts" in run("wasmhost", "check", "--policy", "task.toml").stdout
+    (tmp_path / "task.toml").write_text("[[dir]]\npath = 'env'\naccess = 'write'\nprotect = ['lib/']")
+    checked = run("wasmhost", "check", "--policy", "task.toml").stdout
+    assert "On these terms" in checked and "when wasmhost starts" not in checked
     extras = {"ray": "ray", "deepagents": "deepagents", "smolagents": "smolagents", "inspect_ai": "inspect"}
     for module, extra in extras.items():
         assert f"needs the extra `{extra}`" in run("python", "-c", f"import wasmhost.{module}").stderr

@@ -192,6 +192,20 @@ fn the_official_definitions_decode_it_and_a_callers_trace_carries_through() {
 }
 
 #[test]
+fn no_message_has_the_path_of_the_collector() {
+    let (sandbox, (collector, status)) = (Sandbox::new(), collector(503));
+    sandbox.probe("", "print hi");
+    let url = collector.url("/s3cret");
+    let send = || sandbox.wasmhost(&["audit", "export", "--format", "otlp", "--endpoint", &url]);
+    let refused = send().exits(125).says("trying again");
+    status.store(200, SeqCst);
+    for run in [refused, send().exits(0)] {
+        assert!(!run.says(&collector.origin).stderr.contains("s3cret"));
+    }
+    assert_eq!(collector.requests()[0].uri().path(), "/s3cret/v1/logs");
+}
+
+#[test]
 fn nothing_is_lost_while_the_collector_is_down() {
     let (sandbox, (collector, status)) = (Sandbox::new(), collector(503));
     let sessions_since = |first: usize| {

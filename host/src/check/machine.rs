@@ -2,7 +2,7 @@
 //! read.
 
 use super::{git_history, git_hooks};
-use crate::policy::Policy;
+use crate::{installation, policy::Policy};
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 use std::{
     collections::VecDeque,
@@ -77,6 +77,7 @@ pub(super) fn inspect(policy: &Policy, home: &Home) -> Vec<Warning> {
                     .flat_map(|route| exposed_credentials(&files.rules, route)),
             );
             warnings.extend(commands_in_grants(policy.grants(), &files.rules));
+            warnings.extend(environment_in_grant(&files.rules));
             warnings.extend(git_hooks::writable_files_of_hooks(&files.rules));
             warnings.extend(git_history::guarded_files_in_history(&files.rules));
         }
@@ -260,16 +261,6 @@ fn is_credential(name: &str) -> bool {
 /// Warns of a token's or a server's command that runs in or from a writable directory. The program itself is
 /// protected, but there is no telling what it loads from beside it.
 fn commands_in_grants(grants: &Grants, rules: &FileRules) -> Vec<Warning> {
-    let is_writable = |dir: &Path| {
-        let real = fs::canonicalize(dir)
-            .ok()
-            .and_then(|real| real.into_os_string().into_string().ok());
-        real.is_some_and(|real| {
-            rules
-                .decide_write(None, &join(&real, "module"), false)
-                .is_ok()
-        })
-    };
     let exposed = grants.host_programs().filter_map(|program| {
         let files = command::trusted_files_of(&program).into_iter();
         let beside = files
@@ -279,7 +270,7 @@ fn commands_in_grants(grants: &Grants, rules: &FileRules) -> Vec<Warning> {
             program.owner,
             beside
                 .chain([program.directory.to_owned()])
-                .find(|dir| is_writable(dir))?,
+                .find(|dir| is_writable(rules, dir))?,
         ))
     });
     let mut exposed = Vec::from_iter(exposed);
@@ -295,4 +286,28 @@ fn commands_in_grants(grants: &Grants, rules: &FileRules) -> Vec<Warning> {
         )
     };
     exposed.into_iter().map(warn).collect()
+}
+
+/// The same for wasmhost's own Python or Node package.
+fn environment_in_grant(rules: &FileRules) -> Option<Warning> {
+    let dir = installation::environment().filter(|dir| is_writable(rules, dir))?;
+    Some(Warning::new(
+        "command-in-grant",
+        format!(
+            "the guest can write in {}, where code is loaded from when wasmhost starts",
+            dir.display()
+        ),
+        "install wasmhost outside the writable grants, or list its .venv or node_modules under `protect`",
+    ))
+}
+
+fn is_writable(rules: &FileRules, dir: &Path) -> bool {
+    let real = fs::canonicalize(dir)
+        .ok()
+        .and_then(|real| real.into_os_string().into_string().ok());
+    real.is_some_and(|real| {
+        rules
+            .decide_write(None, &join(&real, "module"), false)
+            .is_ok()
+    })
 }

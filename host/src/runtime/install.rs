@@ -1,7 +1,7 @@
 //! Putting an interpreter in place, safely when several processes try at once.
 
 use super::{Runtime, Runtimes, build::build};
-use crate::program::Compiler;
+use crate::{installation, program::Compiler};
 use std::{fs, fs::File, path::Path, time::Duration};
 use wasmhost_outside::home;
 use wasmhost_policy::{Error, ErrorKind, Result};
@@ -21,6 +21,9 @@ impl Runtimes {
         // The lock comes before the look, so that a process that had to wait finds the work done.
         let _lock = self.lock(runtime.name(), progress)?;
         if self.locate(runtime).is_none() {
+            if let Some(why) = installation::why_passed_over(&runtime.file_name()) {
+                progress(&why);
+            }
             self.home.require_place_to_build()?;
             let unusable = |cause| home::unusable(&self.home.built, cause);
             let dir = self.home.built.join(format!("{}-build", runtime.name()));
@@ -66,7 +69,7 @@ impl Runtimes {
         let copy = || {
             crate::assets::write(&dir.join(runtime.file_name()), interpreter.bytes()?)?;
             let code = compiler.code_of_interpreter(sha256)?;
-            fs::write(dir.join(crate::installation::code_name(sha256)), code)
+            fs::write(dir.join(installation::code_name(sha256)), code)
         };
         copy().map_err(|cause| Error::io(ErrorKind::Input, "write to", dir, cause))
     }

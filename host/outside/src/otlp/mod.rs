@@ -70,6 +70,12 @@ impl Collector {
         self.endpoint.to_string().trim_end_matches('/').to_owned()
     }
 
+    /// For messages. The rest of the URL can hold a token.
+    pub fn origin(&self) -> String {
+        let origin = &self.endpoint.origin;
+        format!("{}://{}", origin.scheme.name(), origin.authority())
+    }
+
     /// Some of it may wait for [`Self::flush`].
     pub async fn add(&mut self, session: &Exported, with_calls: bool) -> Result<()> {
         let mut converter = Converter::new(session);
@@ -112,7 +118,7 @@ impl Collector {
         };
         let (body, mut wait, mut tried) = (Bytes::from(signal.request(&items)), FIRST_WAIT, 0);
         while let Err((why, least_wait)) = self.post(&url, body.clone()).await {
-            let message = format!("cannot send to {url}: {why}");
+            let message = format!("cannot send {} to {}: {why}", signal.name(), self.origin());
             tried += 1;
             let Some(least_wait) = least_wait.filter(|_| tried < self.tries) else {
                 return Err(Error::new(ErrorKind::Host, message).with_help(

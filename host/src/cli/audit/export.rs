@@ -86,7 +86,7 @@ pub(super) async fn run(args: Export) -> Result<()> {
         console::say(format!(
             "sent {} to {}",
             text::count(given, "session"),
-            collector.url()
+            collector.origin()
         ));
     }
     Ok(())
