@@ -1,18 +1,13 @@
-//! Lists the files under `assets/`, so that an installed wasmhost carries them, and tells the linker
-//! how to make the command start sooner.
+//! Lists the files under `assets/`, so that an installed wasmhost carries them.
 
 use std::{
     env, fs,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 fn main() -> io::Result<()> {
-    if reads_packed_relocations() == Some(true) {
-        println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
-    }
     let mut files = Vec::new();
     collect(Path::new("assets"), &mut files)?;
     files.sort();
@@ -34,14 +29,6 @@ fn main() -> io::Result<()> {
             files.iter().map(entry).collect::<io::Result<String>>()?
         ),
     )
-}
-
-/// glibc does from 2.36. The linker does not check, and an older loader would refuse the command.
-fn reads_packed_relocations() -> Option<bool> {
-    let libc = Command::new("getconf").arg("GNU_LIBC_VERSION").output();
-    let libc = String::from_utf8(libc.ok()?.stdout).ok()?;
-    let minor: u32 = libc.trim().strip_prefix("glibc 2.")?.parse().ok()?;
-    Some(minor >= 36 && env::var("HOST") == env::var("TARGET"))
 }
 
 /// Follows links: most of `assets/` is links into the repository, which `cargo package` turns into
