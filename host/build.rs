@@ -1,5 +1,8 @@
 //! Lists the files under `assets/`, so that an installed wasmhost carries them.
 
+#[path = "link/order.rs"]
+mod order;
+
 use std::{
     env, fs,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
@@ -8,24 +11,23 @@ use std::{
 };
 
 fn main() -> io::Result<()> {
+    order::order_functions("bins")?;
     let mut files = Vec::new();
     collect(Path::new("assets"), &mut files)?;
     files.sort();
+    let name = |path: &PathBuf| format!("{}\n", path.iter().skip(1).collect::<PathBuf>().display());
     let entry = |path: &PathBuf| {
-        let (name, hash) = (
-            path.iter().skip(1).collect::<PathBuf>(),
-            BuildHasherDefault::<DefaultHasher>::new().hash_one(fs::read(path)?),
-        );
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(fs::read(path)?);
         Ok(format!(
-            "({name:?}, include_bytes!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/\", {path:?})), \
-             {hash}),\n"
+            "(include_bytes!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/\", {path:?})), {hash}),\n"
         ))
     };
     let out_dir = env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?;
     fs::write(
         Path::new(&out_dir).join("assets.rs"),
         format!(
-            "&[\n{}]",
+            "({:?}, &[\n{}])",
+            files.iter().map(name).collect::<String>(),
             files.iter().map(entry).collect::<io::Result<String>>()?
         ),
     )

@@ -4,15 +4,20 @@ use std::{fs, io, path::Path};
 use wasmhost_policy::is_within;
 use wasmhost_protocol::digest;
 
-/// Each file's path, its bytes, and a hash of them that the build script has worked out.
-const FILES: &[(&str, &[u8], u64)] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
+/// The paths, a line for each. Then each file's bytes, and a hash of them that the build script has
+/// worked out. A path of its own would lie beside its bytes, and cost a page fault at each start.
+static FILES: (&str, &[(&[u8], u64)]) = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
+
+fn files() -> impl Iterator<Item = (&'static str, &'static (&'static [u8], u64))> {
+    FILES.0.lines().zip(FILES.1)
+}
 
 /// The files under `dir`, by their paths inside it.
 ///
 /// A name loses a final `.in`. That suffix keeps cargo from taking a manifest among the assets for
 /// a package of its own.
 pub(crate) fn under(dir: &str) -> impl Iterator<Item = (&'static str, &'static [u8])> {
-    FILES.iter().filter_map(move |(path, bytes, _)| {
+    files().filter_map(move |(path, (bytes, _))| {
         let inside = path.strip_prefix(dir)?.strip_prefix('/')?;
         Some((inside.strip_suffix(".in").unwrap_or(inside), *bytes))
     })
@@ -21,11 +26,9 @@ pub(crate) fn under(dir: &str) -> impl Iterator<Item = (&'static str, &'static [
 /// Changes whenever a file under one of `dirs` does. It is cheap, because it uses the hashes from
 /// the build and reads no file's bytes.
 pub(crate) fn fingerprint(dirs: &[&str]) -> String {
-    let files = FILES
-        .iter()
-        .filter(|(path, ..)| dirs.iter().any(|dir| is_within(path, dir)));
-    let listing: String = files
-        .map(|(path, _, hash)| format!("{path} {hash}\n"))
+    let listing: String = files()
+        .filter(|(path, _)| dirs.iter().any(|dir| is_within(path, dir)))
+        .map(|(path, (_, hash))| format!("{path} {hash}\n"))
         .collect();
     digest::sha256(listing.as_bytes())[..16].to_owned()
 }

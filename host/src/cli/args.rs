@@ -24,7 +24,9 @@ pub(super) struct Cli {
     pub(super) command: Command,
 }
 
+// Deferred, so that a start builds the flags of only one command.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Run a program under a policy
     #[command(after_help = help::EXEC)]
@@ -328,6 +330,7 @@ pub(super) struct Mcp {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum PolicyCommand {
     /// Print the narrowest policy that covers what a session used, with its denials as comments
     Suggest {
@@ -342,6 +345,7 @@ pub(super) enum PolicyCommand {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Token {
     /// Print the public keys of minted tokens, as a JSON Web Key Set
     Jwks,
@@ -385,6 +389,7 @@ pub(super) enum Token {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Audit {
     /// List recent sessions, and all whose changes are held
     List {
@@ -507,6 +512,7 @@ pub(super) enum ExportFormat {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Changes {
     /// List the sessions whose changes are held
     List {
@@ -552,6 +558,7 @@ pub(super) enum Changes {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Runtime {
     /// Show which interpreters there are, and their files
     List,
@@ -572,6 +579,7 @@ pub(super) enum Runtime {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum IsolationCommand {
     /// Unpack what the system lacks from Debian's packages, without root, and try the wall
     Prepare {
@@ -585,6 +593,7 @@ pub(super) enum IsolationCommand {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Packages {
     /// Choose the newest versions that a policy allows, and write its lock file
     Lock {

@@ -30,7 +30,7 @@ use wasmhost_protocol::seam::SHELL;
 const WIT: &str = "interpreter-wit";
 /// Part of a built interpreter's file name. Raise it when this module comes to build something else
 /// from the same sources, so that the old file is not used.
-const BUILD_STEPS: u32 = 5;
+const BUILD_STEPS: u32 = 6;
 
 /// An interpreter. TypeScript has none of its own.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -84,6 +84,12 @@ def adopt(*twins: Any) -> None:
     _twin_ids.update(id(twin.__code__) for twin in twins)
 
 
+def knows(code: CodeType) -> bool:
+    """Whether it goes by the identity of this code or of some inside it, so that a copy would not do."""
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return id(code) in _twins or id(code) in _twin_ids or any(map(knows, inner))
+
+
 def _remember(code: CodeType, twin: CodeType | None) -> None:
     _twins[id(code)] = code, twin
     if twin:

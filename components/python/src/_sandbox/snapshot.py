@@ -8,20 +8,28 @@ import contextlib
 import functools
 import gc
 import io
+import itertools
 import linecache
 import logging
+import marshal
 import multiprocessing.util
+import operator
 import os
+import random
 import sys
 import types
+from collections.abc import Callable
+from typing import Any
 from unittest import mock
 
 from wit_world.imports import host
 
-from . import bundle, checkouts, interrupts, main, step_loop
+from . import bundle, checkouts, interrupts, main, resumable, step_loop
 
 _SCRIPT = "import os\nvalues = [n * 2 for n in range(3)]\nprint(values, f'{1.5}')\n"
 _STEPS = ["total = 0", "total += 1", "print(total)", "total"]
+# Each dialect, and whether it has steps.
+_KINDS = [("python", False), ("python", True), ("arguments", False)]
 # CPython rewrites an instruction once it has run a few times.
 _REHEARSALS = 70
 _MAX_HOLES = 1 << 17
@@ -35,14 +43,11 @@ _kept: list[object] = []
 
 def rehearse() -> None:
     """Runs what every session runs, with nothing leaving the interpreter, so that its caches are full."""
-    steps = iter([*_STEPS, None] * _REHEARSALS)
-    scripts = iter(
-        [
-            host.Script("main.py", _SCRIPT.encode(), "/", [], dialect, has_steps)
-            for dialect, has_steps in (("arguments", False), ("python", True), ("python", False))
-        ]
-        * _REHEARSALS
+    steps = itertools.cycle([*_STEPS, None])
+    scripts = itertools.cycle(
+        host.Script("main.py", _SCRIPT.encode(), "/", [], dialect, has_steps) for dialect, has_steps in _KINDS
     )
+    unrehearsed = [host.get_script, host.next_step, host.finish_step, random.Random.seed]
     stand_ins: list[tuple[object, str, object]] = [
         (host, "get_script", scripts.__next__),
         (host, "next_step", steps.__next__),
@@ -59,15 +64,40 @@ def rehearse() -> None:
     with contextlib.ExitStack() as patches:
         for stand_in in stand_ins:
             patches.enter_context(mock.patch.object(*stand_in))
-        for _ in range(3 * _REHEARSALS):
-            sys.argv[:] = "python", "-c", _SCRIPT
-            main.run()
-            checkouts.undo()
+        _gather([*unrehearsed, *(each for _ in _KINDS for each in _functions_run_by(_run))])
+        for _ in range(len(_KINDS) * _REHEARSALS):
+            _run()
     bundle.scripts.clear()
     # A traceback through `exec` would quote the rehearsal's script.
     vars(linecache)["_interactive_cache"].clear()
     step_loop.leave()
     interrupts.leave()
+
+
+def _run() -> None:
+    sys.argv[:] = "python", "-c", _SCRIPT
+    main.run()
+    checkouts.undo()
+
+
+def _functions_run_by(work: Callable[[], None]) -> list[Any]:
+    """Finds them by their caches. After a profiler, every function would have to be prepared again."""
+    functions: list[Any] = [each for each in gc.get_objects() if isinstance(each, types.FunctionType)]
+    before = [hash(each.__code__._co_code_adaptive) for each in functions]
+    work()
+    after = [hash(each.__code__._co_code_adaptive) for each in functions]
+    return list(itertools.compress(functions, map(operator.ne, before, after)))
+
+
+def _gather(functions: list[Any]) -> None:
+    """Puts their code side by side, since running it writes to it, and to its constants."""
+    fillers = _fill_holes()
+    for each in dict.fromkeys(functions):
+        if resumable.knows(each.__code__):
+            continue
+        # Freed now, the old code would leave a hole for the next.
+        fillers += (code := each.__code__, constants := marshal.dumps(code.co_consts))
+        each.__code__ = code.replace(co_consts=marshal.loads(constants))
 
 
 def settle() -> None:
@@ -78,7 +108,10 @@ def settle() -> None:
     gc.freeze()
     # This one empties CPython's own lists of freed objects.
     gc.collect()
-    _fill_holes()
+    _kept.append(_fill_holes())
+    # What that has freed lies in holes too, and these take its place.
+    _kept.append([(number, [number], {}, bytes(number % 128)) for number in range(1000, 2000)])
+    gc.freeze()
 
 
 def _disown_files() -> None:
@@ -108,13 +141,12 @@ def _list_objects() -> None:
         file.write(array.array("I", found))
 
 
-def _fill_holes() -> None:
+def _fill_holes() -> list[object]:
     """The allocator would scatter a session's objects over them, a page for each.
 
     It keeps holes by size, and has no more of one when it hands out a long run of neighbours.
     """
     fillers: list[object] = [None] * _MAX_HOLES
-    _kept.append(fillers)
     places = iter(range(_MAX_HOLES))
     for size in range(_LARGE_HOLE_BYTES, 0, -16):
         make = object if size <= 16 else functools.partial(bytes, size - _BYTES_OVERHEAD)
@@ -122,3 +154,4 @@ def _fill_holes() -> None:
         while run < _UNBROKEN_RUN_BYTES:
             filler = fillers[next(places)] = make()
             run, last = run + size if id(filler) - last == size else 0, id(filler)
+    return fillers

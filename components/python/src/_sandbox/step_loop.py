@@ -21,13 +21,18 @@ _run_in_own_loop = asyncio.run
 _loop = EventLoop()
 # Shared, or what a step that awaits sets in it, such as the precision of `decimal`, would be lost.
 _context = contextvars.Context()
+# The rehearsal's, since making one writes to many pages.
+_policy: object = None
 
 
 def enter() -> None:
     vars(asyncio).update(create_task=_create_task, get_running_loop=_get_running_loop, run=_run)
+    vars(asyncio.events).update(_event_loop_policy=_policy)
 
 
 def leave() -> None:
+    global _policy
+    _policy = vars(asyncio.events)["_event_loop_policy"]
     vars(asyncio).update(_originals)
     vars(asyncio.events).update(_event_loop_policy=None)
 

@@ -1,23 +1,11 @@
 //! What was variable only so that the libraries could be linked, and is fixed by the snapshot.
 
 use super::program::Program;
-use std::collections::HashSet;
 use wasmparser::{BlockType, Operator, ValType};
 
 /// Among them are those that linked the libraries, and so set their addresses.
 pub(super) fn empty_unused_functions(program: &mut Program) {
-    let (mut used, mut pending) = (HashSet::new(), program.entries.clone());
-    while let Some(index) = pending.pop() {
-        let code = program.function(index).filter(|_| used.insert(index));
-        for operator in code.iter().flat_map(|function| &function.code) {
-            if let Operator::Call { function_index }
-            | Operator::ReturnCall { function_index }
-            | Operator::RefFunc { function_index } = operator
-            {
-                pending.push(*function_index);
-            }
-        }
-    }
+    let used = program.used();
     for (index, function) in (program.imported..).zip(&mut program.functions) {
         if !used.contains(&index) {
             function.code = vec![Operator::Unreachable];

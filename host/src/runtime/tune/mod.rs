@@ -1,13 +1,14 @@
 //! Rewriting an interpreter's module so that it runs faster under fuel. It does the same, with
 //! fewer instructions and fewer calls.
 //!
-//! `program` takes the module apart and puts it together. `constants` finds what a snapshot has
-//! fixed, `addresses` moves additions into loads and stores, `copies` keeps short copies from
-//! calling the host, and `inline` removes calls.
+//! `program` takes the module apart, and `encoding` puts it together. `constants` finds what a
+//! snapshot has fixed, `addresses` moves additions into loads and stores, `copies` keeps short
+//! copies from calling the host, and `inline` removes calls.
 
 mod addresses;
 mod constants;
 mod copies;
+mod encoding;
 mod inline;
 mod program;
 #[cfg(test)]
@@ -26,5 +27,5 @@ pub(super) fn tune(module: &[u8], hot: Hot) -> Result<Vec<u8>> {
     program.functions.iter_mut().for_each(addresses::fold);
     copies::shorten(&mut program);
     inline::small_functions(&mut program, hot);
-    program.encode()
+    encoding::encode(&program)
 }

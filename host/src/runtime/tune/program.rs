@@ -2,11 +2,7 @@
 
 use crate::runtime::expression::number_in;
 use anyhow::{Context, Result, bail, ensure};
-use std::collections::HashMap;
-use wasm_encoder::{
-    CodeSection, FunctionSection, RawSection, TableSection, TypeSection,
-    reencode::{Reencode, RoundtripReencoder},
-};
+use std::collections::{BTreeSet, HashMap};
 use wasmparser::{
     DataKind, ElementItems, ElementKind, ExternalKind, FuncType, KnownCustom, Name, Operator,
     Parser, Payload, TableType, TypeRef, ValType,
@@ -14,8 +10,8 @@ use wasmparser::{
 
 #[derive(Default)]
 pub(super) struct Program<'a> {
-    bytes: &'a [u8],
-    payloads: Vec<Payload<'a>>,
+    pub(super) bytes: &'a [u8],
+    pub(super) payloads: Vec<Payload<'a>>,
     pub(super) types: Vec<FuncType>,
     /// How many functions it imports. The index of `functions[0]` is this.
     pub(super) imported: u32,
@@ -97,53 +93,21 @@ impl<'a> Program<'a> {
         ))
     }
 
-    pub(super) fn encode(&self) -> Result<Vec<u8>> {
-        let (mut module, mut encoder) = (wasm_encoder::Module::new(), RoundtripReencoder);
-        for payload in &self.payloads {
-            match payload {
-                Payload::TypeSection(_) => {
-                    let mut section = TypeSection::new();
-                    for ty in &self.types {
-                        section.ty().func_type(&encoder.func_type(ty.clone())?);
-                    }
-                    module.section(&section)
+    /// The functions that can be reached from `entries`.
+    pub(super) fn used(&self) -> BTreeSet<u32> {
+        let (mut used, mut pending) = (BTreeSet::new(), self.entries.clone());
+        while let Some(index) = pending.pop() {
+            let code = self.function(index).filter(|_| used.insert(index));
+            for operator in code.iter().flat_map(|function| &function.code) {
+                if let Operator::Call { function_index }
+                | Operator::ReturnCall { function_index }
+                | Operator::RefFunc { function_index } = operator
+                {
+                    pending.push(*function_index);
                 }
-                Payload::FunctionSection(_) => {
-                    let mut section = FunctionSection::new();
-                    (self.functions.iter()).for_each(|function| _ = section.function(function.ty));
-                    module.section(&section)
-                }
-                Payload::TableSection(_) => {
-                    let mut section = TableSection::new();
-                    for table in &self.tables {
-                        section.table(encoder.table_type(*table)?);
-                    }
-                    module.section(&section)
-                }
-                Payload::CodeSectionStart { .. } => module.section(&self.code()?),
-                other => match other.as_section() {
-                    Some((id, range)) => module.section(&RawSection {
-                        id,
-                        data: &self.bytes[range],
-                    }),
-                    None => continue,
-                },
-            };
-        }
-        Ok(module.finish())
-    }
-
-    fn code(&self) -> Result<CodeSection> {
-        let (mut section, mut encoder) = (CodeSection::new(), RoundtripReencoder);
-        for Function { ty, locals, code } in &self.functions {
-            let own = locals[self.types[*ty as usize].params().len()..].to_vec();
-            let mut body = wasm_encoder::Function::new_with_locals_types(encoder.val_types(own)?);
-            for operator in code.iter().chain([&Operator::End]) {
-                body.instruction(&encoder.instruction(operator.clone())?);
             }
-            section.function(&body);
         }
-        Ok(section)
+        used
     }
 
     fn note(&mut self, payload: &Payload<'a>) -> Result<()> {

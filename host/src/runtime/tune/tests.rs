@@ -109,6 +109,20 @@ fn only_a_global_that_nothing_sets_becomes_a_number() {
 }
 
 #[test]
+fn unused_functions_go_and_the_others_keep_their_names_and_slots() {
+    let items = "
+        (table 1 funcref) (elem (i32.const 0) func $listed) (global $g (mut i32) (i32.const 0))
+        (func $unused (call $unused)) (func $first (global.set $g (i32.const 5))) (start $first)
+        (func $inlined (result i32) (global.get $g))
+        (func $listed (result i32) (i32.add (call $inlined) (i32.const 1)))
+        (func $run (param i32 i32 i32) (result i32) (call_indirect (result i32) (local.get 0)))";
+    let tuned = same_for(items, each(0..2));
+    let program = Program::parse(&tuned).unwrap();
+    let names = (0..program.functions.len() as u32).map(|index| program.names[&index]);
+    assert_eq!(Vec::from_iter(names), ["first", "listed", "run"]);
+}
+
+#[test]
 fn a_call_through_a_pointer_follows_the_pointer_and_the_table_when_they_change() {
     let items = |change: &str| {
         format!(
