@@ -65,12 +65,17 @@ impl Bench {
     }
 
     /// `program`, here, with no variable but those that keep its state here too.
-    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(program);
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        // Given a bare name, `Command` would fork, and this process's memory would slow the peer.
+        let search = std::env::var_os("PATH").unwrap();
+        let found = std::env::split_paths(&search)
+            .map(|dir| dir.join(&program))
+            .find(|path| path.is_file());
+        let mut command = Command::new(found.as_deref().unwrap_or(program.as_ref()));
         command
             .current_dir(self.dir.path())
             .env_clear()
-            .env("PATH", std::env::var_os("PATH").unwrap());
+            .env("PATH", search);
         command
             .env("HOME", self.dir.path())
             .env("WASMHOST_HOME", self.path("home"));

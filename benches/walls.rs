@@ -1,5 +1,5 @@
 //! How long each wall takes to start and what it then holds, against `runsc` and QEMU alone. Both have
-//! to be on PATH. Without `/dev/kvm`, set `WASMHOST_MICROVM_EMULATE=1`.
+//! to be on PATH. Where KVM does not work, set `WASMHOST_MICROVM_EMULATE=1`.
 
 use crate::{
     bench::{Bench, output},
