@@ -2,10 +2,11 @@
 
 use crate::guests::{guest, repository};
 use std::{
+    collections::HashMap,
     fs,
     path::{Path, PathBuf},
     process::Command,
-    sync::LazyLock,
+    sync::{LazyLock, Mutex},
 };
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -66,16 +67,11 @@ impl Bench {
 
     /// `program`, here, with no variable but those that keep its state here too.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
-        // Given a bare name, `Command` would fork, and this process's memory would slow the peer.
-        let search = std::env::var_os("PATH").unwrap();
-        let found = std::env::split_paths(&search)
-            .map(|dir| dir.join(&program))
-            .find(|path| path.is_file());
-        let mut command = Command::new(found.as_deref().unwrap_or(program.as_ref()));
+        let mut command = Command::new(located(program.as_ref()));
         command
             .current_dir(self.dir.path())
             .env_clear()
-            .env("PATH", search);
+            .env("PATH", std::env::var_os("PATH").unwrap());
         command
             .env("HOME", self.dir.path())
             .env("WASMHOST_HOME", self.path("home"));
@@ -101,6 +97,20 @@ impl Bench {
             .arg(program);
         command
     }
+}
+
+/// Given a bare name, `Command` would fork, and this process's memory would slow the peer. Each is
+/// looked for once, so that no timed run pays for the search.
+fn located(program: &Path) -> PathBuf {
+    static FOUND: LazyLock<Mutex<HashMap<PathBuf, PathBuf>>> = LazyLock::new(Mutex::default);
+    let search = || {
+        std::env::split_paths(&std::env::var_os("PATH").unwrap())
+            .map(|dir| dir.join(program))
+            .find(|path| path.is_file())
+            .unwrap_or_else(|| panic!("install {}, and put it on PATH", program.display()))
+    };
+    let mut found = FOUND.lock().unwrap();
+    (found.entry(program.to_owned()).or_insert_with(search)).clone()
 }
 
 pub fn host(home: &Path, isolation: Isolation) -> Host {

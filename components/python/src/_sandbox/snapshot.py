@@ -37,6 +37,9 @@ _LARGE_HOLE_BYTES = 256
 _UNBROKEN_RUN_BYTES = 32 << 10
 # What the allocator and CPython add to the length of a `bytes`, with some to spare.
 _BYTES_OVERHEAD = 24
+# Numbers that CPython does not keep ready, so each is a new object.
+_FILLER_NUMBERS = range(1000, 2000)
+_SMALL_HOLE_BYTES = 128
 
 _kept: list[object] = []
 
@@ -110,7 +113,7 @@ def settle() -> None:
     gc.collect()
     _kept.append(_fill_holes())
     # What that has freed lies in holes too, and these take its place.
-    _kept.append([(number, [number], {}, bytes(number % 128)) for number in range(1000, 2000)])
+    _kept.append([(number, [number], {}, bytes(number % _SMALL_HOLE_BYTES)) for number in _FILLER_NUMBERS])
     gc.freeze()
 
 

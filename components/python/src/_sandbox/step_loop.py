@@ -21,8 +21,8 @@ _run_in_own_loop = asyncio.run
 _loop = EventLoop()
 # Shared, or what a step that awaits sets in it, such as the precision of `decimal`, would be lost.
 _context = contextvars.Context()
-# The rehearsal's, since making one writes to many pages.
-_policy: object = None
+# Made ahead, since making one writes to many pages.
+_policy = vars(asyncio.events)["_get_event_loop_policy"]()
 
 
 def enter() -> None:
@@ -31,8 +31,6 @@ def enter() -> None:
 
 
 def leave() -> None:
-    global _policy
-    _policy = vars(asyncio.events)["_event_loop_policy"]
     vars(asyncio).update(_originals)
     vars(asyncio.events).update(_event_loop_policy=None)
 

@@ -84,7 +84,7 @@ impl Guest {
             first,
         } = self;
         let (process, fs) = (group.first(), first.fs.clone());
-        let takes_steps = first.steps.is_some();
+        let steps = first.steps.clone();
         let dispatcher = Dispatcher::new(&group, &process, &first);
         let mut own_program = pin!(async {
             match dispatcher {
@@ -99,9 +99,10 @@ impl Guest {
             _ => running.push(start((process.clone(), first))),
         }
         let mut kept = None;
-        let mut keep_or_free = |ended: EndedStore| {
+        let mut keep_or_free = |ended: EndedStore, is_last: bool| {
             // Its memory is no longer counted, so it cannot stay while other interpreters go on.
-            if ended.id == FIRST_PROCESS && !takes_steps {
+            let is_over = (steps.as_ref()).is_none_or(|steps| is_last && steps.is_closed());
+            if ended.id == FIRST_PROCESS && is_over {
                 kept = Some(ended)
             }
         };
@@ -112,7 +113,7 @@ impl Guest {
                 tokio::select! {
                     biased;
                     Some(setup) = to_run.recv() => running.push(start(setup)),
-                    Some(ended) = running.next() => keep_or_free(ended),
+                    Some(ended) = running.next() => keep_or_free(ended, running.is_empty()),
                     ending = &mut own_program => break ending,
                     never = &mut showing => match never {},
                 }
@@ -127,7 +128,7 @@ impl Guest {
         group.kill_all();
         running.extend(std::iter::from_fn(|| to_run.try_recv().ok()).map(start));
         while let Some(ended) = running.next().await {
-            keep_or_free(ended);
+            keep_or_free(ended, running.is_empty());
         }
         if let (Ok(Some(ProcessEnding::Ended(Ending::Exited(0)))), Some(name)) =
             (&ending, fs.half_written())

@@ -32,7 +32,7 @@ impl StepChannel {
         self.wait_until(|progress| progress.source.is_some() || progress.is_closed)
             .await;
         let mut source = None;
-        self.quietly(|progress| {
+        self.0.send_modify(|progress| {
             source = progress.source.take();
             (progress.is_waiting, progress.is_working, progress.exit_code) =
                 (false, source.is_some(), None);
@@ -41,7 +41,8 @@ impl StepChannel {
     }
 
     pub(super) fn note_rest(&self, calls: u64, handles: SavedHandles) {
-        self.quietly(|progress| progress.rest = Some((calls, handles)));
+        self.0
+            .send_modify(|progress| progress.rest = Some((calls, handles)));
     }
 
     pub(super) fn dialect(&self) -> String {
@@ -49,19 +50,19 @@ impl StepChannel {
     }
 
     pub(super) fn set_status(&self, status: u8) {
-        self.quietly(|progress| progress.exit_code = Some(status));
+        self.0
+            .send_modify(|progress| progress.exit_code = Some(status));
     }
 
     /// A guest cannot answer twice, or answer a step that it has not taken.
     pub(super) fn finish(&self, result: StepResult) {
-        self.0.send_if_modified(|progress| {
+        self.0.send_modify(|progress| {
             if std::mem::take(&mut progress.is_working) {
                 progress.result = Some(StepResult {
                     exit_code: progress.exit_code,
                     ..result
                 });
             }
-            progress.is_waiting
         });
     }
 }
@@ -84,7 +85,7 @@ impl StepChannel {
 
     pub(super) fn rest(&self) -> (u64, String) {
         let mut rest = None;
-        self.quietly(|progress| {
+        self.0.send_modify(|progress| {
             rest = (progress.rest.as_mut()).map(|(calls, handles)| (*calls, handles()))
         });
         rest.unwrap_or_default()
@@ -92,7 +93,8 @@ impl StepChannel {
 
     pub(super) fn take_result(&self) -> Option<StepResult> {
         let mut result = None;
-        self.quietly(|progress| result = progress.result.take());
+        self.0
+            .send_modify(|progress| result = progress.result.take());
         result
     }
 
@@ -100,12 +102,8 @@ impl StepChannel {
         self.0.send_modify(|progress| progress.is_closed = true);
     }
 
-    /// For a change that nobody waits for, since waking a waiter wakes a thread too.
-    fn quietly(&self, change: impl FnOnce(&mut StepProgress)) {
-        self.0.send_if_modified(|progress| {
-            change(progress);
-            false
-        });
+    pub(super) fn is_closed(&self) -> bool {
+        self.0.borrow().is_closed
     }
 
     async fn wait_until(&self, holds: fn(&StepProgress) -> bool) {

@@ -5,7 +5,6 @@ use rustix::process::{Resource, getrlimit};
 use std::{
     fs,
     path::{Path, PathBuf},
-    sync::LazyLock,
     thread,
     time::Duration,
 };
@@ -31,8 +30,7 @@ const AMPLE_THREADS: u64 = 1024;
 
 /// Fails where no guest could run, since running into one of these limits would abort the process.
 pub fn require_room() -> Result<()> {
-    static HAS_LOW_THREAD_LIMIT: LazyLock<bool> = LazyLock::new(has_low_thread_limit);
-    refuse(obstacles(*HAS_LOW_THREAD_LIMIT).into_iter().next())
+    refuse(obstacles(has_low_thread_limit()).into_iter().next())
 }
 
 /// Fails if the stack is too small. Call it first: with so little stack, the command would not get
