@@ -100,8 +100,8 @@ impl Guest {
         }
         let mut kept = None;
         let mut keep_or_free = |ended: EndedStore, is_last: bool| {
-            // Its memory is no longer counted, so it cannot stay while other interpreters go on.
-            let is_over = (steps.as_ref()).is_none_or(|steps| is_last && steps.is_closed());
+            // Its memory is no longer counted, so it cannot stay while other code may yet run.
+            let is_over = is_last && steps.as_ref().is_none_or(|steps| steps.is_closed());
             if ended.id == FIRST_PROCESS && is_over {
                 kept = Some(ended)
             }
@@ -113,7 +113,9 @@ impl Guest {
                 tokio::select! {
                     biased;
                     Some(setup) = to_run.recv() => running.push(start(setup)),
-                    Some(ended) = running.next() => keep_or_free(ended, running.is_empty()),
+                    Some(ended) = running.next() => {
+                        keep_or_free(ended, running.is_empty() && to_run.is_empty())
+                    }
                     ending = &mut own_program => break ending,
                     never = &mut showing => match never {},
                 }
@@ -128,7 +130,7 @@ impl Guest {
         group.kill_all();
         running.extend(std::iter::from_fn(|| to_run.try_recv().ok()).map(start));
         while let Some(ended) = running.next().await {
-            keep_or_free(ended, running.is_empty());
+            keep_or_free(ended, true);
         }
         if let (Ok(Some(ProcessEnding::Ended(Ending::Exited(0)))), Some(name)) =
             (&ending, fs.half_written())
